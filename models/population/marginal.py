@@ -1,0 +1,140 @@
+"""The population's marginal likelihood, and the posterior of what its subjects share.
+
+Given the shared coefficients c, subjects are independent with covariances V. Summing Hᵀ V⁻¹ H and
+Hᵀ V⁻¹ y over them leaves one p × p Cholesky factorisation, so the cost is linear in the rows.
+"""
+
+import math
+
+import numpy as np
+
+from ..jit import Array, kernel
+from .kalman import GAIN_COLUMNS, Terms, filter_gains, subject_end, whiten
+
+_BATCH_ROWS = 128  # whitened rows gathered for one matrix product
+
+
+@kernel
+def _twins(terms: Terms, basis: Array, start: int, size: int) -> int:
+    """How many subjects in a row, from the one at `start`, have the same design and noise."""
+    order, subject, profile = terms.order, terms.subject, terms.profile
+    count = 1
+    while True:
+        other = start + count * size
+        if other + size > len(order) or subject_end(terms, other) != other + size:
+            return count
+        for k in range(size):
+            a, b = order[start + k], order[other + k]
+            differs = terms.time[a] != terms.time[b] or terms.noise[a] != terms.noise[b]
+            if differs or terms.scale[a] != terms.scale[b]:
+                return count
+            if k:
+                last_a, last_b = order[start + k - 1], order[other + k - 1]
+                differs = (profile[a] == profile[last_a]) != (profile[b] == profile[last_b])
+            for j in range(basis.shape[1]):
+                differs |= basis[a, j] != basis[b, j]
+            for j in range(terms.effects.shape[1]):
+                differs |= terms.effects[a, j] != terms.effects[b, j]
+            if differs or subject[b] != subject[order[other]]:
+                return count
+        count += 1
+
+
+@kernel
+def gram(terms: Terms, basis: Array, y: Array) -> tuple[Array, float]:
+    """Σ Xᵀ V⁻¹ X for X = (basis, y), and Σ log det V, over subjects.
+
+    Twins share one factorisation: their mean meets the basis, and their deviations from it add
+    to yᵀ V⁻¹ y alone.
+    """
+    order, (rows, p), q = terms.order, basis.shape, terms.effects.shape[1]
+    longest = start = 0
+    while start < rows:
+        end = subject_end(terms, start)
+        longest, start = max(longest, end - start), end
+    gains = np.full((longest, GAIN_COLUMNS), np.nan)
+    batch = np.empty((_BATCH_ROWS + longest + q, q + p + 1))
+    work, total = np.empty((2, q + p + 1)), np.zeros((p + 1, p + 1))
+    log_det, start, used = 0.0, 0, 0
+    while start < rows:
+        size = subject_end(terms, start) - start
+        count = _twins(terms, basis, start, size)
+        root, own, x = math.sqrt(count), gains[:size], batch[used : used + size + q]
+        for k in range(size):
+            row, summed = order[start + k], 0.0
+            for j in range(p):
+                x[k, q + j] = root * basis[row, j]
+            for twin in range(count):
+                summed += y[order[start + twin * size + k]]
+            x[k, q + p] = summed / root
+        log_det += count * filter_gains(terms, start, own)
+        if count > 1:
+            spread = np.empty((size + q, q + count))
+            for k in range(size):
+                for twin in range(count):
+                    spread[k, q + twin] = y[order[start + twin * size + k]] - x[k, q + p] / root
+            whiten(terms, start, own, spread, np.empty((2, q + count)))
+            squares = 0.0
+            for k in range(size + q):
+                for twin in range(count):
+                    squares += spread[k, q + twin] ** 2
+            total[p, p] += squares
+        log_det += count * whiten(terms, start, own, x, work)
+        start, used = start + count * size, used + size + q
+        if used >= _BATCH_ROWS or start == rows:
+            product = np.dot(batch[:used].T, batch[:used])
+            for i in range(p + 1):
+                for j in range(p + 1):
+                    total[i, j] += product[q + i, q + j]
+            used = 0
+    return total, log_det
+
+
+@kernel
+def eliminate(matrix: Array, sd: Array) -> float:
+    """Integrate out the first columns of a Gram matrix G, whose coefficients are N(0, diag(sd²)).
+
+    In place, the lower triangle gets L, the Cholesky factor of I + S G S, in those columns, and
+    the Schur complement in the others. Returns log det L Lᵀ, which is NaN if that fails.
+    """
+    size, p = len(matrix), len(sd)
+    log_det = 0.0
+    for i in range(size):
+        for j in range(i + 1):
+            value = matrix[i, j] * (sd[i] if i < p else 1.0) * (sd[j] if j < p else 1.0)
+            for k in range(min(j, p)):
+                value -= matrix[i, k] * matrix[j, k]
+            if j >= p:
+                matrix[i, j] = value
+            elif i > j:
+                matrix[i, j] = value / matrix[j, j]
+            else:
+                matrix[i, i] = math.sqrt(value + 1.0)
+                log_det += math.log(value + 1.0)
+    return log_det
+
+
+@kernel
+def log_likelihood(terms: Terms, y: Array) -> float:
+    """log N(y; 0, H S² Hᵀ + V), or -inf where that is not a density."""
+    matrix, log_det = gram(terms, terms.basis, y)
+    log_det += eliminate(matrix, terms.basis_sd)
+    squares = matrix[-1, -1]
+    value = -0.5 * (len(y) * math.log(2 * math.pi) + log_det + squares)
+    return value if math.isfinite(value) and squares > -1e-6 else -np.inf
+
+
+@kernel
+def shared_posterior(terms: Terms, y: Array) -> Array:
+    """The posterior of z = c / basis_sd, as the p × (p + 1) matrix (R, mean) with Var z = R Rᵀ."""
+    factor, p = gram(terms, terms.basis, y)[0], len(terms.basis_sd)
+    eliminate(factor, terms.basis_sd)
+    result = np.zeros((p, p + 1))  # solves Lᵀ result = (I, L⁻¹ S Hᵀ V⁻¹ y)
+    for i in range(p - 1, -1, -1):
+        result[i, i], result[i, p] = 1.0, factor[p, i]
+        for k in range(i + 1, p):
+            for j in range(k, p + 1):
+                result[i, j] -= factor[k, i] * result[k, j]
+        for j in range(i, p + 1):
+            result[i, j] /= factor[i, i]
+    return result

@@ -1,0 +1,127 @@
+"""The population kernels as PyTensor Ops."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import grad_not_implemented, grad_undefined
+from pytensor.graph.basic import Apply
+
+from ..jit import Array, KernelOp, kernel
+from .kalman import Terms, transition, transition_slopes
+from .marginal import log_likelihood
+from .subjects import draw_own_curves, gradient
+
+_INDEX, _VECTOR, _MATRIX = ("int64", 1), ("float64", 1), ("float64", 2)
+_DIFFERENTIABLE = (_MATRIX, _VECTOR, _MATRIX, _VECTOR, _VECTOR, _VECTOR, _MATRIX)
+_TERMS = (_INDEX, _INDEX, _INDEX, _VECTOR, *_DIFFERENTIABLE)
+
+
+@kernel
+def transitions(poles: Array, steps: Array) -> Array:
+    """The six entries of `transition`, as rows, for each of `steps`."""
+    result = np.empty((6, len(steps)))
+    for i in range(len(steps)):
+        for entry, value in enumerate(transition(poles[0], poles[1], steps[i])):
+            result[entry, i] = value
+    return result
+
+
+@kernel
+def _transitions_slopes(poles: Array, steps: Array) -> Array:
+    result = np.empty((len(steps), 2, 6))
+    for i in range(len(steps)):
+        transition_slopes(poles[0], poles[1], steps[i], result[i])
+    return result
+
+
+@kernel
+def _checked(rows: int, terms: Terms) -> Terms:
+    """Kernels do not check bounds, so an Op's inputs are checked here."""
+    fits = len(terms.poles) == 2 and terms.initial.shape == (2, 2)
+    fits &= terms.basis.shape == (rows, len(terms.basis_sd)) and len(terms.effects) == rows
+    fits &= len(terms.order) == len(terms.subject) == len(terms.profile) == len(terms.time) == rows
+    fits &= len(terms.scale) == len(terms.noise) == rows
+    for row in terms.order:
+        fits &= 0 <= row < rows
+    if not fits:
+        raise ValueError("the population terms do not all have one row for each value")
+    return terms
+
+
+@kernel
+def _log_likelihood(y: Array, *terms: Array) -> Array:
+    return np.asarray(log_likelihood(_checked(len(y), Terms(*terms)), y))
+
+
+@kernel
+def _gradient(y: Array, *terms: Array) -> tuple[Array, ...]:
+    return gradient(_checked(len(y), Terms(*terms)), y)
+
+
+@kernel
+def _own_curves(normals: Array, *terms: Array) -> Array:
+    return draw_own_curves(_checked(len(normals), Terms(*terms)), normals)[0]
+
+
+class TransitionSlopes(KernelOp):
+    """(poles, steps) → the derivatives of `Transitions` in the poles, as (step, pole, entry)."""
+
+    compute = staticmethod(_transitions_slopes)
+    takes, gives = (_VECTOR, _VECTOR), (("float64", 3),)
+
+
+class Transitions(KernelOp):
+    """(poles, steps) → rows T11, T12, T22, Q11, Q12, Q22 of the two-state process."""
+
+    compute = staticmethod(transitions)
+    takes, gives = (_VECTOR, _VECTOR), (_MATRIX,)
+
+    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
+        return [(6, input_shapes[1][0])]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        (poles, steps), (weights,) = inputs, cotangents
+        t11, t12, t22 = (outputs[0][entry] for entry in range(3))
+        # dT/dh = A T, and dQ/dh = T B Bᵀ Tᵀ.
+        a1, a2 = poles[0], poles[1]
+        by_step = pt.stack([a1 * t11, a1 * t12 + t22, a2 * t22, t12 * t12, t12 * t22, t22 * t22])
+        by_pole = TransitionSlopes()(poles, steps) * weights.T[:, None, :]
+        return [by_pole.sum(axis=(0, 2)), (by_step * weights).sum(axis=0)]
+
+
+class PopulationGradient(KernelOp):
+    """(y, *terms) → the derivatives of `PopulationLogLikelihood` in y and from `basis` on."""
+
+    compute = staticmethod(_gradient)
+    takes, gives = (_VECTOR, *_TERMS), (_VECTOR, *_DIFFERENTIABLE)
+
+    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
+        return [input_shapes[0], *input_shapes[5:]]
+
+
+class PopulationLogLikelihood(KernelOp):
+    """(y, *terms) → log N(y; 0, Var y), with the covariance that `Terms` describes."""
+
+    compute = staticmethod(_log_likelihood)
+    takes, gives = (_VECTOR, *_TERMS), (("float64", 0),)
+
+    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
+        return [()]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        slopes: Any = PopulationGradient()(*inputs)
+        by_y, *by_terms = (cotangents[0] * slope for slope in slopes)
+        by_index = [grad_undefined(self, i, inputs[i]) for i in (1, 2, 3)]
+        return [by_y, *by_index, grad_not_implemented(self, 4, inputs[4]), *by_terms]
+
+
+class OwnCurves(KernelOp):
+    """(normals, *terms) → a draw of Z b + s x, from 1 + q standard normals a row."""
+
+    compute = staticmethod(_own_curves)
+    takes, gives = (_MATRIX, *_TERMS), (_VECTOR,)
+
+    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
+        return [(input_shapes[0][0],)]
