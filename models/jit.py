@@ -57,7 +57,7 @@ class KernelOp(Op):
         return Apply(self, tensors, outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
-        results = self.compute(*(np.require(x, requirements="CW") for x in inputs))
+        results = self.compute(*(np.require(x, requirements=["C", "W"]) for x in inputs))
         results = results if len(self.gives) > 1 else [results]
         for cell, result in zip(output_storage, results, strict=True):
             cell[0] = result

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import block_diag, expm
+from scipy.special import softmax
 
 from posology.models.population.kalman import Terms
 
@@ -87,3 +88,46 @@ def random_terms(seed, twins=False):
         order, subject, profile, time, basis, sd, effects, scale, noise, poles, root @ root.T
     )
     return terms, rng.normal(size=len(time))
+
+
+class Paper:
+    """The paper's model for a table of samples, with quadrature over its two variances."""
+
+    def __init__(self, table, prior=(1.0, 1e4), cv=0.1):
+        self.y, self.subject = table["concentration"].to_numpy(), table["subject"].to_numpy()
+        self.u, self.prior, self.noise = (
+            np.log1p(table["time"].to_numpy()),
+            prior,
+            (cv * self.y) ** 2,
+        )
+        self.typical = wiener(self.u, self.u)
+        self.shift = double_pole(self.u, self.u) * (self.subject[:, None] == self.subject)
+
+    def covariance(self, typical, shift):
+        return typical * self.typical + shift * self.shift + np.diag(self.noise)
+
+    def log_posterior(self, logs):
+        """In the logs of the two variances, under Gamma(shape, rate) priors on their inverses."""
+        prior = -self.prior[0] * logs - self.prior[1] * np.exp(-logs)
+        return log_normal(self.y, self.covariance(*np.exp(logs))) + prior.sum()
+
+    def quadrature(self, points=25):
+        """Nodes (the two log variances) and their weights, on a grid that finds the posterior."""
+        centre, width = np.full(2, 8.0), np.full(2, 8.0)
+        for _ in range(3):
+            axes = [c + w * np.linspace(-1, 1, points) for c, w in zip(centre, width, strict=True)]
+            nodes = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
+            weights = softmax([self.log_posterior(node) for node in nodes])
+            centre = weights @ nodes
+            width = 7 * np.sqrt(weights @ (nodes - centre) ** 2 + (width / points) ** 2 / 3)
+        return nodes[weights > 1e-7], weights[weights > 1e-7] / weights[weights > 1e-7].sum()
+
+    def curve(self, typical, shift, times, subject=None):
+        """The mean and covariance of the typical curve or a subject's, given the variances."""
+        u = np.log1p(times)
+        cross, prior = typical * wiener(u, self.u), typical * wiener(u, u)
+        if subject is not None:
+            cross = cross + shift * double_pole(u, self.u) * (self.subject == subject)
+            prior = prior + shift * double_pole(u, u)
+        gain = np.linalg.solve(self.covariance(typical, shift), cross.T).T
+        return gain @ self.y, prior - gain @ cross.T

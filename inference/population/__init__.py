@@ -1,0 +1,1 @@
+"""Samplers and curves for the population model."""

@@ -8,8 +8,8 @@ from scipy.linalg import solve_triangular
 from ..jit import Array
 
 EXACT_UP_TO = 64  # distinct times
-MOST_KNOTS = 160
-_TOLERANCE = 4e-7  # on the mean of residual variance × precision, with the axis scaled to 1
+MOST_KNOTS = 240
+_TOLERANCE = 1.5e-6  # on the mean of residual variance × precision, with the axis scaled to 1
 
 
 def wiener(s: Array, t: Array) -> Array:

@@ -62,8 +62,8 @@ class TwoPole(pm.gp.cov.Covariance):
         self.poles, self.initial = process_tensors(poles, initial)
 
     def _between(self, s: Any, t: Any) -> Any:
-        earlier, gap = pt.minimum(s, t), pt.abs(s - t)
-        earlier = pt.switch(earlier < 0, np.nan, earlier)  # the process starts at time 0
+        gap, started = abs(s - t), (s >= 0) & (t >= 0)  # the process starts at time 0
+        earlier: Any = pt.switch(started, pt.minimum(s, t), np.nan)
         flat = _covariance(
             lambda h: Transitions()(self.poles, h), self.initial, earlier.ravel(), gap.ravel()
         )

@@ -25,7 +25,9 @@ class DepthRV(SymbolicRandomVariable):
     @classmethod
     def rv_op(cls, start: Any, *, size: Any = None, rng: Any = None) -> Any:
         inputs = [normalize_rng_param(rng), normalize_size_param(size), pt.as_tensor(start)]
-        draw = pt.random.exponential(inputs[2], size=inputs[1], rng=inputs[0], return_next_rng=True)
+        draw: Any = pt.random.exponential(
+            inputs[2], size=inputs[1], rng=inputs[0], return_next_rng=True
+        )
         return cls(inputs=inputs, outputs=list(draw))(*inputs)
 
 
@@ -65,7 +67,7 @@ class PopulationNormalRV(SymbolicRandomVariable):
         inner = [param.type() for param in params]
         mean, terms = inner[0], Terms(*inner[3:])
         rows, effects = terms.effects.shape
-        normal = pt.random.normal
+        normal: Any = pt.random.normal
         after, shared = normal(size=terms.basis_sd.shape, rng=rng, return_next_rng=True)
         after, own = normal(size=(rows, 2 + effects), rng=after, return_next_rng=True)
         draw = mean + terms.basis @ (terms.basis_sd * shared) + pt.sqrt(terms.noise) * own[:, 0]

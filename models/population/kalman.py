@@ -36,6 +36,7 @@ class Terms(NamedTuple):
 # the predicted covariance P, the gain K, 1 / SD of the innovation, and the shift's scale.
 STEP, T11, T12, T22, Q11, Q12, Q22, P11, P12, P22, K1, K2, WEIGHT, SCALE, OPENS = range(15)
 GAIN_COLUMNS = 15
+FIRST: Any = np.int64(0)  # a plain 0 would make numba compile each callee twice
 
 
 @kernel
@@ -70,11 +71,25 @@ def propagate(t11: Any, t12: Any, t22: Any, p11: Any, p12: Any, p22: Any) -> tup
 
 @kernel
 def transition_slopes(a1: float, a2: float, step: float, out: Array) -> None:
-    """Fill out[pole] with the derivatives of `transition`, by a complex step (exact to rounding)."""
+    """Fill out[pole] with the derivatives of `transition`, by a complex step, which is exact."""
     for pole in range(2):
         values = transition(a1 + 1e-30j * (1 - pole), a2 + 1e-30j * pole, step)
         for entry in range(6):
             out[pole, entry] = values[entry].imag * 1e30
+
+
+@kernel
+def checked(rows: int, terms: Terms) -> Terms:
+    """Kernels do not check bounds, so an Op's inputs are checked here."""
+    fits = len(terms.poles) == 2 and terms.initial.shape == (2, 2)
+    fits &= terms.basis.shape == (rows, len(terms.basis_sd)) and len(terms.effects) == rows
+    fits &= len(terms.order) == len(terms.subject) == len(terms.profile) == len(terms.time) == rows
+    fits &= len(terms.scale) == len(terms.noise) == rows
+    for row in terms.order:
+        fits &= 0 <= row < rows
+    if not fits:
+        raise ValueError("the population terms do not all have one row for each value")
+    return terms
 
 
 @kernel

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ..jit import Array, kernel
-from .kalman import GAIN_COLUMNS, Terms, filter_gains, subject_end, whiten
+from .kalman import FIRST, GAIN_COLUMNS, Terms, checked, filter_gains, subject_end, whiten
 
 _BATCH_ROWS = 128  # whitened rows gathered for one matrix product
 
@@ -48,14 +48,14 @@ def gram(terms: Terms, basis: Array, y: Array) -> tuple[Array, float]:
     to yᵀ V⁻¹ y alone.
     """
     order, (rows, p), q = terms.order, basis.shape, terms.effects.shape[1]
-    longest = start = 0
+    longest = start = FIRST
     while start < rows:
         end = subject_end(terms, start)
         longest, start = max(longest, end - start), end
     gains = np.full((longest, GAIN_COLUMNS), np.nan)
     batch = np.empty((_BATCH_ROWS + longest + q, q + p + 1))
     work, total = np.empty((2, q + p + 1)), np.zeros((p + 1, p + 1))
-    log_det, start, used = 0.0, 0, 0
+    log_det, start, used = 0.0, FIRST, 0
     while start < rows:
         size = subject_end(terms, start) - start
         count = _twins(terms, basis, start, size)
@@ -115,20 +115,27 @@ def eliminate(matrix: Array, sd: Array) -> float:
 
 
 @kernel
-def log_likelihood(terms: Terms, y: Array) -> float:
-    """log N(y; 0, H S² Hᵀ + V), or -inf where that is not a density."""
+def log_likelihood(y: Array, *parts: Array) -> Array:
+    """log N(y; 0, H S² Hᵀ + V), or -inf where that is not a density. `parts` are the `Terms`."""
+    terms = checked(len(y), Terms(*parts))
     matrix, log_det = gram(terms, terms.basis, y)
     log_det += eliminate(matrix, terms.basis_sd)
     squares = matrix[-1, -1]
     value = -0.5 * (len(y) * math.log(2 * math.pi) + log_det + squares)
-    return value if math.isfinite(value) and squares > -1e-6 else -np.inf
+    return np.asarray(value if math.isfinite(value) and squares > -1e-6 else -np.inf)
 
 
 @kernel
 def shared_posterior(terms: Terms, y: Array) -> Array:
     """The posterior of z = c / basis_sd, as the p × (p + 1) matrix (R, mean) with Var z = R Rᵀ."""
-    factor, p = gram(terms, terms.basis, y)[0], len(terms.basis_sd)
-    eliminate(factor, terms.basis_sd)
+    return posterior_from_gram(gram(terms, terms.basis, y)[0], terms.basis_sd)
+
+
+@kernel
+def posterior_from_gram(factor: Array, sd: Array) -> Array:
+    """`shared_posterior` from the Gram matrix of (H, y), which is overwritten."""
+    p = len(sd)
+    eliminate(factor, sd)
     result = np.zeros((p, p + 1))  # solves Lᵀ result = (I, L⁻¹ S Hᵀ V⁻¹ y)
     for i in range(p - 1, -1, -1):
         result[i, i], result[i, p] = 1.0, factor[p, i]

@@ -9,7 +9,7 @@ from pytensor.gradient import grad_not_implemented, grad_undefined
 from pytensor.graph.basic import Apply
 
 from ..jit import Array, KernelOp, kernel
-from .kalman import Terms, transition, transition_slopes
+from .kalman import Terms, checked, transition, transition_slopes
 from .marginal import log_likelihood
 from .subjects import draw_own_curves, gradient
 
@@ -37,32 +37,8 @@ def _transitions_slopes(poles: Array, steps: Array) -> Array:
 
 
 @kernel
-def _checked(rows: int, terms: Terms) -> Terms:
-    """Kernels do not check bounds, so an Op's inputs are checked here."""
-    fits = len(terms.poles) == 2 and terms.initial.shape == (2, 2)
-    fits &= terms.basis.shape == (rows, len(terms.basis_sd)) and len(terms.effects) == rows
-    fits &= len(terms.order) == len(terms.subject) == len(terms.profile) == len(terms.time) == rows
-    fits &= len(terms.scale) == len(terms.noise) == rows
-    for row in terms.order:
-        fits &= 0 <= row < rows
-    if not fits:
-        raise ValueError("the population terms do not all have one row for each value")
-    return terms
-
-
-@kernel
-def _log_likelihood(y: Array, *terms: Array) -> Array:
-    return np.asarray(log_likelihood(_checked(len(y), Terms(*terms)), y))
-
-
-@kernel
-def _gradient(y: Array, *terms: Array) -> tuple[Array, ...]:
-    return gradient(_checked(len(y), Terms(*terms)), y)
-
-
-@kernel
 def _own_curves(normals: Array, *terms: Array) -> Array:
-    return draw_own_curves(_checked(len(normals), Terms(*terms)), normals)[0]
+    return draw_own_curves(checked(len(normals), Terms(*terms)), normals)[0]
 
 
 class TransitionSlopes(KernelOp):
@@ -94,7 +70,7 @@ class Transitions(KernelOp):
 class PopulationGradient(KernelOp):
     """(y, *terms) → the derivatives of `PopulationLogLikelihood` in y and from `basis` on."""
 
-    compute = staticmethod(_gradient)
+    compute = staticmethod(gradient)
     takes, gives = (_VECTOR, *_TERMS), (_VECTOR, *_DIFFERENTIABLE)
 
     def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
@@ -104,7 +80,7 @@ class PopulationGradient(KernelOp):
 class PopulationLogLikelihood(KernelOp):
     """(y, *terms) → log N(y; 0, Var y), with the covariance that `Terms` describes."""
 
-    compute = staticmethod(_log_likelihood)
+    compute = staticmethod(log_likelihood)
     takes, gives = (_VECTOR, *_TERMS), (("float64", 0),)
 
     def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:

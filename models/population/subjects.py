@@ -6,6 +6,7 @@ import numpy as np
 
 from ..jit import Array, kernel
 from .kalman import (
+    FIRST,
     GAIN_COLUMNS,
     K1,
     K2,
@@ -20,6 +21,7 @@ from .kalman import (
     T22,
     WEIGHT,
     Terms,
+    checked,
     filter_gains,
     propagate,
     smooth,
@@ -64,13 +66,13 @@ def _gains_for(table: Array, size: int) -> Array:
 def condition(terms: Terms, columns: Array) -> tuple[Array, Array, Array, Array]:
     """Treat each column X as data on the subjects' own curves g = Z b + s x.
 
-    Returns V⁻¹ X, the diagonal of V⁻¹, E(g | X) and Var(g | X), by row.
+    Returns V⁻¹ X, the diagonal of V⁻¹, E(g | X) and Var(g | X), for the rows in `order`.
     """
     (rows, width), q = columns.shape, terms.effects.shape[1]
     solved, mean = np.empty((rows, width)), np.empty((rows, width))
     precision, variance = np.empty(rows), np.empty(rows)
-    start, table, curve = 0, np.empty((0, GAIN_COLUMNS)), np.empty(q + width)
-    while start < rows:
+    start, table, curve = FIRST, np.empty((0, GAIN_COLUMNS)), np.empty(q + width)
+    while start < len(terms.order):
         size = subject_end(terms, start) - start
         table = _gains_for(table, size)
         gains = table[:size]
@@ -104,10 +106,20 @@ def draw_own_curves(terms: Terms, normals: Array) -> tuple[Array, Array]:
     rows = len(terms.order)
     order, subject, profile, time, basis, basis_sd, effects, scale, _, poles, initial = terms
     exact = Terms(
-        order, subject, profile, time, basis, basis_sd, effects, scale, np.zeros(rows), poles, initial
+        order,
+        subject,
+        profile,
+        time,
+        basis,
+        basis_sd,
+        effects,
+        scale,
+        np.zeros(rows),
+        poles,
+        initial,
     )
     curves, used = np.empty(rows), np.empty(rows, np.bool_)
-    start, table = 0, np.empty((0, GAIN_COLUMNS))
+    start, table = FIRST, np.empty((0, GAIN_COLUMNS))
     while start < rows:
         size = subject_end(terms, start) - start
         table = _gains_for(table, size)
@@ -174,18 +186,19 @@ def _add_process_gradient(
 
 
 @kernel
-def gradient(terms: Terms, y: Array) -> tuple[Array, ...]:
+def gradient(y: Array, *parts: Array) -> tuple[Array, ...]:
     """Derivatives of the log-likelihood in y and in each term from `basis` on.
 
     By Fisher's identity they are those of the likelihood given c and b, averaged over the
     posterior of c and b. That average is a sum over the residual columns.
     """
+    terms = checked(len(y), Terms(*parts))
     (rows, p), q = terms.basis.shape, terms.effects.shape[1]
     posterior = shared_posterior(terms, y)
     columns = residual_columns(terms, y, posterior)
     d_y, d_scale, d_noise = np.empty(rows), np.empty(rows), np.empty(rows)
     d_effects, d_poles, d_initial = np.zeros((rows, q)), np.zeros(2), np.zeros((2, 2))
-    start, table = 0, np.empty((0, GAIN_COLUMNS))
+    start, table = FIRST, np.empty((0, GAIN_COLUMNS))
     while start < rows:
         size = subject_end(terms, start) - start
         table = _gains_for(table, size)

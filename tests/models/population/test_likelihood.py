@@ -1,9 +1,8 @@
-import dense
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -11,6 +10,7 @@ from posology.models.population.kalman import transition
 from posology.models.population.marginal import shared_posterior
 from posology.models.population.ops import PopulationLogLikelihood
 from posology.models.population.subjects import condition, draw_own_curves
+from tests import dense
 
 designs = st.builds(dense.random_terms, st.integers(0, 10**6), st.booleans())
 
@@ -37,7 +37,6 @@ def test_a_tiny_step_keeps_its_digits():
     assert_allclose(transition(-2.0, -3.0, h), [1, h, 1, h**3 / 3, h**2 / 2, h], rtol=1e-10)
 
 
-@settings(max_examples=100)
 @given(designs)
 def test_value_and_gradient_equal_the_dense_formula(value_and_gradient, design):
     terms, y = design

@@ -1,0 +1,36 @@
+"""Arguments, and the one place where errors become messages."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="posology", description="What a dose does over time.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    fit = commands.add_parser(
+        "fit",
+        help="fit population and individual concentration curves",
+        description="Fit concentration curves, print the estimates and save a picture.",
+    )
+    fit.add_argument("source", help="a table of samples, or theophylline or indomethacin")
+    fit.add_argument("-o", "--output", type=Path, help="the picture (default: NAME.png, here)")
+    for role in ("subject", "time", "concentration", "dose"):
+        fit.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column, if not found")
+    fit.add_argument("--lloq", type=float, help="the lower limit of quantification")
+    fit.add_argument("--log", action="store_true", help="plot concentrations on a log axis")
+    fit.add_argument("--draws", type=int, default=1000, help="draws a chain (default: 1000)")
+    fit.add_argument("--seed", type=int, default=1, help="the random seed (default: 1)")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        import_module(f".{options.command}", __package__).run(options)
+    except (ValueError, OSError) as error:
+        print(f"posology: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,58 @@
+"""Whether a set of chains can be trusted, in numbers and in words."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ..models.jit import Array
+
+MOST_R_HAT, LEAST_ESS = 1.01, 400
+
+
+class ConvergenceWarning(UserWarning):
+    """The chains disagree, or hold too few effective draws."""
+
+
+def scalar_draws(variables: Mapping[str, Array]) -> dict[str, Array]:
+    """Split (chain, draw, ...) arrays into one (chain, draw) array for each element."""
+    return {
+        f"{name}{list(index) if index else ''}": draws[:, :, *index]
+        for name, draws in variables.items()
+        for index in np.ndindex(draws.shape[2:])
+    }
+
+
+def diagnose(draws: Mapping[str, Array]) -> pd.DataFrame:
+    """ArviZ's rank-normalised R-hat and its bulk and tail ESS, for each (chain, draw) array."""
+    from arviz_stats.base import array_stats  # slow to import
+
+    stacked = np.array(list(draws.values()))
+    if stacked.shape[1] == 1:  # one chain can still be compared with itself
+        half = stacked.shape[2] // 2
+        stacked = stacked[:, 0, : 2 * half].reshape(len(stacked), 2, half)
+    columns = {
+        "r_hat": array_stats.rhat(stacked),
+        "ess_bulk": array_stats.ess(stacked),
+        "ess_tail": array_stats.ess(stacked, method="tail", prob=(0.05, 0.95)),
+    }
+    return pd.DataFrame(columns, index=pd.Index(list(draws), name="parameter"))
+
+
+def problems(table: pd.DataFrame, advice: str) -> list[str]:
+    """What is wrong in a table from `diagnose`, a sentence each."""
+    names = table.index
+    r_hat = np.nan_to_num(table["r_hat"].to_numpy(), nan=np.inf, posinf=np.inf)
+    ess = np.nan_to_num(np.minimum(table["ess_bulk"].to_numpy(), table["ess_tail"].to_numpy()))
+    found = []
+    if r_hat.max() > MOST_R_HAT:
+        found.append(
+            f"The chains disagree about {names[r_hat.argmax()]}: R-hat is {r_hat.max():.3f}, "
+            f"and should be at most {MOST_R_HAT}. {advice}"
+        )
+    if ess.min() < LEAST_ESS:
+        found.append(
+            f"The effective sample size (ESS) of {names[ess.argmin()]} is {ess.min():.0f}, "
+            f"and should be at least {LEAST_ESS}. {advice}"
+        )
+    return found

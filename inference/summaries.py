@@ -1,0 +1,72 @@
+"""The five fields of every summary, from draws or from a mixture of normals."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from ..models.jit import Array, kernel
+
+FIELDS = ("median", "lower", "upper", "mean", "sd")
+
+
+def levels(prob: float) -> Array:
+    """The probabilities of the median and of an equal-tailed interval's two ends."""
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, not {prob}")
+    return np.array([0.5, (1 - prob) / 2, (1 + prob) / 2])
+
+
+def summarise_draws(draws: Array, prob: float) -> Array:
+    """`FIELDS` over the first axis."""
+    return np.array([*np.quantile(draws, levels(prob), axis=0), draws.mean(0), draws.std(0)])
+
+
+@kernel
+def _mixture_quantile(means: Array, sds: Array, level: float, z: float, start: float) -> float:
+    """Newton's method, kept between the least and the greatest of the components' quantiles."""
+    low, high, width = np.inf, -np.inf, 0.0
+    for d in range(len(means)):
+        low, high = min(low, means[d] + z * sds[d]), max(high, means[d] + z * sds[d])
+        width += sds[d] / len(means)
+    x = min(max(start, low), high)
+    for _ in range(200):
+        below = slope = 0.0
+        for d in range(len(means)):
+            steepness = 1 / (math.sqrt(2.0) * max(sds[d], 1e-150))
+            distance = (means[d] - x) * steepness
+            below += 0.5 * math.erfc(distance)
+            slope += steepness * math.exp(-distance * distance) / math.sqrt(math.pi)
+        miss = below - level * len(means)
+        low, high = (x, high) if miss < 0 else (low, x)
+        step = miss / slope
+        if not low <= x - step <= high:
+            step = x - 0.5 * (low + high)
+        x -= step
+        if abs(step) <= 1e-4 * width or high - low <= 1e-14 * abs(x):
+            break
+    return x
+
+
+@kernel
+def _mixture_quantiles(means: Array, sds: Array, levels: Array, zs: Array, starts: Array) -> Array:
+    for k in range(len(levels)):
+        for i in range(len(means)):
+            starts[k, i] = _mixture_quantile(means[i], sds[i], levels[k], zs[k], starts[k, i])
+    return starts
+
+
+def summarise_mixture(means: Array, variances: Array, prob: float, exponentiate: bool) -> Array:
+    """`FIELDS` of X or of exp X, where each row is an equal mixture of N(means, variances)."""
+    centre = means.mean(axis=1)
+    sd = np.sqrt(variances.mean(axis=1) + means.var(axis=1))
+    zs = np.array([NormalDist().inv_cdf(level) for level in levels(prob)])
+    starts = centre + zs[:, None] * sd
+    quantiles = _mixture_quantiles(means, np.sqrt(variances), levels(prob), zs, starts)
+    if not exponentiate:
+        return np.array([*quantiles, centre, sd])
+    with np.errstate(over="ignore", invalid="ignore"):
+        each = np.exp(means + variances / 2)
+        spread = (each**2 * np.expm1(variances)).mean(axis=1) + each.var(axis=1)
+        spread = np.where(np.isnan(spread), np.inf, spread)  # only overflow gives NaN
+        return np.array([*np.exp(quantiles), each.mean(axis=1), np.sqrt(spread)])

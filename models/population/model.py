@@ -1,0 +1,153 @@
+"""The population model that users build."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+
+from ...data import DataError, Study
+from ...data.study import name_rows
+from ..priors import Prior, declare
+from .classic import ClassicForm
+from .distribution import Depth, PopulationNormal
+from .form import Form, Scale, TimeAxis
+from .rows import coded_rows, kernel_order, rises_from_zero
+from .standard import StandardForm
+
+
+class PopulationGP:
+    """Each subject's curve is a typical curve plus a shift, both Gaussian processes.
+
+    `StandardForm` gives the formula and names the parameters. `priors` replaces any of them with
+    a number, a `.dist()` or a function of the name. `poles` fixes the shift's two poles, on a time
+    axis of length about 1. `time_axis` is "log", "sqrt", "linear" or a rising function of time.
+    `scale` is "log", which keeps curves positive, or "linear".
+
+    `pymc` is the PyMC model. Its observed variable, "y", lists the samples in the order of `rows`.
+    """
+
+    form: Form
+    options: dict[str, Any]
+
+    def __init__(
+        self,
+        study: Study,
+        *,
+        priors: Mapping[str, Prior] | None = None,
+        poles: tuple[float, float] | None = None,
+        time_axis: TimeAxis = "log",
+        scale: Scale = "log",
+    ) -> None:
+        if poles is not None and not (len(poles) == 2 and max(poles) < 0):
+            raise ValueError(f"poles must be two negative numbers, not {poles}")
+        self.options = {"poles": poles, "time_axis": time_axis, "scale": scale}
+        self._take(study, scale)
+        self.form = StandardForm(self.rows, rises=self.rises, **self.options)
+        self._build(priors or {})
+
+    @classmethod
+    def classic(
+        cls,
+        study: Study,
+        *,
+        cv: float | None = None,
+        sd: Any = None,
+        precision_prior: tuple[float, float] | None = None,
+        priors: Mapping[str, Prior] | None = None,
+        poles: tuple[float, float] = (-2.0, -2.0),
+        time_axis: TimeAxis = "log",
+        scale: Scale = "linear",
+        initial_typical: Any = None,
+        initial_shift: Any = None,
+    ) -> Self:
+        """The model of Neve, De Nicolao and Marchesi: y = z̄(u) + z̃(u) + v, with u = ln(t + 1).
+
+        z̄ is an integrated Wiener process with variance λ̄² (`lambda2_typical`), and z̃ a two-pole
+        process with variance λ̃² (`lambda2_shift`). They start from the covariances λ̄²
+        `initial_typical` and λ̃² `initial_shift`, by default 0. Doses and groups play no part.
+
+        The SD of v is `cv` |y| (by default 0.1 |y|), or `sd`: a number, or one for each row of
+        `study.samples`. Both 1/λ² have the Gamma prior `precision_prior`, (shape, rate). Its
+        default is (0.1, 0.01 max y² / max u³).
+        """
+        if cv is not None and sd is not None:
+            raise ValueError("give cv or sd, not both")
+        if len(poles) != 2 or not max(poles) <= 0:
+            raise ValueError(f"poles must be two numbers, neither positive, not {poles}")
+        if sd is not None and np.shape(sd) not in ((), (len(study.samples),)):
+            raise DataError(f"sd needs one value for each of the {len(study.samples)} samples")
+        self = cls.__new__(cls)
+        self.options = {
+            "cv": 0.1 if cv is None and sd is None else cv,
+            "sd": sd,
+            "precision_prior": precision_prior,
+            "poles": poles,
+            "time_axis": time_axis,
+            "scale": scale,
+            "initial_typical": initial_typical,
+            "initial_shift": initial_shift,
+        }
+        self._take(study, scale)
+        if sd is not None:
+            sd = np.broadcast_to(np.asarray(sd, float), len(study.samples))[self.rows["position"]]
+        self.form = ClassicForm(self.rows, **self.options | {"sd": sd})
+        self._build(priors or {})
+        return self
+
+    def _take(self, study: Study, scale: Scale) -> None:
+        if not isinstance(study, Study):
+            raise TypeError("a model takes a Study: pass the table to read_concentrations first")
+        self.study, self.notes, self.rises = study, study.notes, rises_from_zero(study)
+        rows, self.subjects = coded_rows(study, scale)
+        self.groups = None
+        self.profiles = rows.groupby(["subject", "group"], as_index=False)[["dose"]].median()
+        early = (rows["time"] == 0).to_numpy()
+        if self.rises and early.any():
+            self.notes += (
+                "Most profiles start at zero, so the model leaves out "
+                f"{name_rows(rows.index[early])} measured at time 0.",
+            )
+        self.rows = kernel_order(rows[~early] if self.rises else rows)
+
+    def _build(self, priors: Mapping[str, Prior]) -> None:
+        rows, censored = self.rows, np.flatnonzero(self.rows["censored"])
+        with pm.Model(coords={"observation": rows["position"].to_numpy()}, model=None) as self.pymc:
+            self.parameters = declare(self.form.priors(), priors)
+            self.fixed = {name: x for name, x in priors.items() if isinstance(x, Real)}
+            data = {name: _data(name, column) for name, column in self.form.columns(rows).items()}
+            terms = self.form.terms(data, self.parameters, pt)
+            if len(censored):
+                self.pymc.add_coord("censored_observation", rows["position"].to_numpy()[censored])
+                limits = rows["value"].to_numpy()[censored]
+                start = np.full(len(limits), 0.3) if self.form.scale == "log" else 0.3 * limits
+                terms["censored"] = _data("censored_rows", censored)
+                terms["depth"] = Depth(
+                    "depth", _data("depth_start", start), dims="censored_observation"
+                )
+            PopulationNormal(
+                "y",
+                order=_data("order", rows["sample"]),
+                subject=_data("subject_code", rows["subject"]),
+                profile=_data("group_code", rows["group"]),
+                observed=_data("value", rows["value"]),
+                dims="observation",
+                **terms,
+            )
+
+    def __repr__(self) -> str:
+        kind = "classic" if isinstance(self.form, ClassicForm) else "default"
+        return (
+            f"PopulationGP ({kind}, {self.form.scale} scale) of {self.study.name}: "
+            f"{len(self.rows)} samples, {len(self.subjects)} subjects"
+        )
+
+
+def _data(name: str, column: Any) -> Any:
+    """`pm.Data` would narrow integers, and each evaluation would widen them again."""
+    variable = pytensor.shared(np.array(column, order="C"), name)
+    pm.modelcontext(None).register_data_var(variable)
+    return variable

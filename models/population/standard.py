@@ -1,0 +1,129 @@
+"""The default population model. docs/population.md gives the reasons for each term."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from ..jit import Array
+from ..priors import Prior
+from .basis import WienerBasis
+from .covariance import stationary_covariance
+from .form import Form, Scale, TimeAxis, axis_function
+
+_WIDE_SDS = (5.0, 5.0, 10.0, 0.5)  # of the level, the slope, k and β
+
+
+def _log_normal(median: float, sigma: float) -> Prior:
+    return partial(pm.LogNormal, mu=np.log(median), sigma=sigma)
+
+
+def _bounded(sd: Any, limit: float, xp: Any) -> Any:
+    """A soft upper limit on an SD. Without one the population mean has no expectation."""
+    return sd / xp.sqrt(1 + (sd / limit) ** 2)
+
+
+class StandardForm(Form):
+    """With u the time axis, x its position in [-1, 1], and t₁ and T the first and last times:
+
+        log y = typical(u) - k t/T - m t₁/t + β log(dose / median dose)
+                + b₁ + b₂ t/T + h(x) shift(u) + noise(x)
+
+    The typical curve is an integrated Wiener process (`typical_sd`) with a free level and slope.
+    m is `onset`; its term is 0 unless the curve rises from zero. The subject's b₁ and b₂ have SDs
+    `level_sd` and `rate_sd`.
+
+    The shift has variance 1 and both poles at -`shift_decay`, unless `poles` fixes
+    them, and h = `shift_sd` exp(`shift_trend` x + `shift_bend` (x² - 1/3)). The noise has the SD
+    `noise_sd` exp(`noise_trend` x).
+
+    On the linear scale the right side, less the onset, is y / (height × dose / median dose).
+    """
+
+    def __init__(
+        self,
+        rows: pd.DataFrame,
+        *,
+        rises: bool,
+        scale: Scale,
+        time_axis: TimeAxis,
+        poles: tuple[float, float] | None,
+    ) -> None:
+        time = rows["time"].to_numpy()
+        self.idle = () if rises and scale == "log" else ("onset",)
+        self.scale, self.poles, self.onset = scale, poles, rises and scale == "log"
+        self.last = time.max() or 1.0
+        self.first = max(time[time > 0].min(initial=self.last), 1e-4 * self.last)
+        unscaled = axis_function(time_axis, self.first / 2)
+        start, end = unscaled(np.array([time.min(), self.last]))
+        span = max(end - start, end / 2)
+        self.axis, self.end = lambda t: unscaled(t) / span, end / span
+        self.dose = float(rows.groupby("subject")["dose"].median().median())
+        per_dose = (rows["concentration"] * self.dose / rows["dose"]).to_numpy()
+        self.height = np.log(per_dose).mean() if scale == "log" else np.sqrt((per_dose**2).mean())
+        self.wiener = WienerBasis.through(self.axis(time), np.full(len(time), 0.1**-2))
+
+    def priors(self) -> dict[str, Prior]:
+        priors = {
+            "typical_sd": _log_normal(4.5, 1.0),
+            "onset": _log_normal(1.0, 1.0),
+            "level_sd": _log_normal(0.2, 0.6),
+            "rate_sd": _log_normal(0.4, 0.7),
+            "shift_sd": _log_normal(0.2, 0.8),
+            "shift_trend": partial(pm.Normal, mu=0.0, sigma=1.0),
+            "shift_bend": partial(pm.Normal, mu=0.0, sigma=1.0),
+            "shift_decay": _log_normal(5.0, 0.5),
+            "noise_sd": _log_normal(0.12, 0.7),
+            "noise_trend": partial(pm.Normal, mu=0.0, sigma=0.4),
+        }
+        if self.poles is not None:
+            del priors["shift_decay"]
+        return priors
+
+    def columns(self, rows: pd.DataFrame) -> dict[str, Array]:
+        time, dose = rows["time"].to_numpy(), rows["dose"].to_numpy() / self.dose
+        u, ones, log = self.axis(time), np.ones(len(time)), self.scale == "log"
+        x = 2 * (u - self.end) + 1
+        unit = ones if log else self.height * dose
+        basis = np.column_stack([ones, x, -time / self.last, np.log(dose), self.wiener(u)])
+        # What varies with time alone is worked out once for each distinct time.
+        positions, at = np.unique(np.clip(x, -1.0, 1.0), return_inverse=True)
+        knots = np.ones(len(self.wiener.knots))
+        return {
+            "axis": u,
+            "positions": positions,
+            "position_index": at,
+            "unit": unit,
+            "offset": self.height + np.log(dose) if log else unit,
+            "rise": -self.first * self.onset / np.maximum(time, 1e-6 * self.first),
+            "basis": unit[:, None] * basis,
+            "wide_sd": np.r_[_WIDE_SDS, 0 * knots],
+            "is_wiener": np.r_[np.zeros(len(_WIDE_SDS)), knots],
+            "effects": np.column_stack([unit, unit * time / self.last]),
+        } | ({} if self.poles is None else {"poles": np.array(self.poles, float)})
+
+    def terms(self, data: Mapping[str, Any], value: Mapping[str, Any], xp: Any) -> dict[str, Any]:
+        x, at, unit = data["positions"], data["position_index"], data["unit"]
+        poles = data["poles"] if "poles" in data else -value["shift_decay"] * np.ones(2)
+        initial = stationary_covariance(poles[0], poles[1], xp)
+        shape = xp.exp(value["shift_trend"] * x + value["shift_bend"] * (x * x - 1 / 3))
+        scale = _bounded(value["shift_sd"] * shape, 2.0, xp) / xp.sqrt(initial[0, 0])
+        noise = value["noise_sd"] ** 2 * xp.exp(2 * value["noise_trend"] * x)
+        effect_sd = _bounded(xp.stack([value["level_sd"], value["rate_sd"]]), 5.0, xp)
+        return {
+            "mean": data["offset"] + value["onset"] * data["rise"],
+            "time": data["axis"],
+            "basis": data["basis"],
+            "basis_sd": data["wide_sd"] + value["typical_sd"] * data["is_wiener"],
+            "effects": data["effects"] * effect_sd,
+            "scale": unit * scale[at],
+            "noise": unit * unit * noise[at],
+            "poles": poles,
+            "initial": initial,
+        }
+
+    def roughness(self, data: Mapping[str, Array], value: Mapping[str, Any]) -> Array:
+        return value["typical_sd"] * data["unit"]

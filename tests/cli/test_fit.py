@@ -1,0 +1,36 @@
+import subprocess
+import sys
+
+from matplotlib.image import imread
+
+from posology.cli import main
+from tests.simulated import paper_study
+
+
+def test_fit_prints_estimates_and_saves_a_picture(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    paper_study(3).assign(subject=lambda t: "$\\" + t.subject.astype(str) + "$").to_csv(
+        "pk.csv", index=False
+    )
+    assert main(["fit", "pk.csv", "--draws", "100"]) == 0
+    output = capsys.readouterr().out
+    assert all(word in output for word in ("24 samples", "noise_sd", "r_hat", "Population mean"))
+    assert imread("pk.png").std() > 0.05
+
+
+def test_bad_input_is_one_line_and_a_failure(tmp_path, capsys):
+    assert main(["fit", str(tmp_path / "absent.csv")]) == 1
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+def test_the_input_is_never_overwritten(tmp_path):
+    path = tmp_path / "pk.csv"
+    paper_study(3).to_csv(path)
+    before = path.read_bytes()
+    assert main(["fit", str(path), "-o", str(path)]) == 1
+    assert path.read_bytes() == before
+
+
+def test_help_imports_no_heavy_library():
+    code = "import sys, posology.cli; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
