@@ -8,6 +8,7 @@ from benchmarks.common import show, timed  # isort: skip
 import resource
 import sys
 import warnings
+from functools import partial
 
 import arviz as az
 import numpy as np
@@ -53,13 +54,14 @@ def dense_nutpie(paper, draws, chains, repeats):
     return rate(lambda seed: nutpie.sample(compiled, seed=seed, **options).posterior, repeats)
 
 
-def dense_gibbs(paper, seed, sweeps=1500):
-    """Section III as printed, with the rank of each covariance in place of n."""
+def dense_gibbs(paper, seed, by_rank, sweeps=3000):
+    """Section III. As printed, each root is n × n; `by_rank` drops its empty columns."""
     rng, draws = np.random.default_rng(seed), np.empty((sweeps, 2))
     covariances, roots = (paper.typical, paper.shift), []
     for covariance in covariances:
         values, vectors = np.linalg.eigh(covariance)
-        roots.append((vectors * np.sqrt(np.abs(values)))[:, values > 1e-12 * values.max()])
+        root = vectors * np.sqrt(np.abs(values))
+        roots.append(root[:, values > 1e-12 * values.max()] if by_rank else root)
     variances = np.array([5e4, 2e4])
     for sweep in range(sweeps):
         for k, root in enumerate(roots):
@@ -81,7 +83,9 @@ def peers():
             paper = Paper(table)
             rates = {"dense PyMC, nutpie": dense_nutpie(paper, 1000, chains, repeats)}
             if subjects == 27:
-                rates["the paper's dense Gibbs"] = rate(lambda s, p=paper: dense_gibbs(p, s), 3)
+                for name, by_rank in ("as printed", False), ("by rank", True):
+                    sample = partial(dense_gibbs, paper, by_rank=by_rank)
+                    rates[f"the paper's Gibbs, {name}"] = rate(sample, 1)
             own = ours(table, paper.prior)
             rows += [
                 {"samples": len(table), "peer": peer, "peer's": x, "ours": own, "ratio": own / x}

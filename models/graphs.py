@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numba
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.graph.traversal import graph_inputs
@@ -29,13 +30,15 @@ class CompiledGraph:
     """`outputs` as a function of `inputs`. Shared variables are passed in, never compiled in."""
 
     def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        # Numba returns a number several times faster than an array of no dimensions.
+        outputs = [x if x.ndim else pt.scalar_from_tensor(x) for x in outputs]
         roots = graph_inputs(outputs, blockers=inputs)
         self._shared = [x for x in roots if isinstance(x, SharedVariable) and x not in inputs]
         self._graph = FrozenFunctionGraph.from_io([*self._shared, *inputs], outputs)
         _compile(self._graph)
 
     def bind(self) -> Callable[..., tuple[Any, ...]]:
-        """The function, at the shared variables' present values. It takes and returns arrays."""
+        """The function, at the shared variables' present values. It takes arrays."""
         return partial(_compile(self._graph), *(x.get_value(borrow=True) for x in self._shared))
 
 

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from pymc.pytensorf import extract_obs_data
 
 from .censoring import FollowingConditional
 from .mover import Mover
@@ -11,6 +12,7 @@ from .proposal import Mixture, fit_proposal
 from .step import PopulationStep
 from .target import Conditional, Point, mode
 
+_MANY_ROWS = 2000
 _STICKY = 1.75  # a log importance weight this far above the median holds a chain
 
 
@@ -23,12 +25,14 @@ class PopulationGibbs(PopulationStep):
     """
 
     name = "population_gibbs"
-    default_tune_steps = 100
     stats_dtypes_shapes = {"proposals": (int, [])}  # noqa: RUF012
 
     def __init__(self, vars: Any = None, *, model: Any = None, blocked: bool = True) -> None:
         super().__init__(vars, model=model)
+        self.default_tune_steps = 40 if len(self.vars) <= 2 else 100
         self._graph = self.graphs.density
+        # A large study has a plainer posterior and a dearer density, so it gets fewer retries.
+        self.costly = len(extract_obs_data(self.graphs.values)) > _MANY_ROWS
         self._prepared: dict[Any, tuple[Point, Mixture]] = {}
 
     def _conditional(self, point: Point) -> Conditional:
@@ -49,7 +53,8 @@ class PopulationGibbs(PopulationStep):
                     point = self.with_new_depths(point, rng)
                 point = point | density.values(mode(density, density.load(point)))
             peak = mode(density, density.load(point))
-            self._prepared = {key: (point | density.values(peak), fit_proposal(density, peak, rng))}
+            proposal = fit_proposal(density, peak, rng, rounds=3 if self.costly else 8)
+            self._prepared = {key: (point | density.values(peak), proposal)}
         return self._prepared[key]
 
     def begin(self, point: Point) -> Point:
@@ -93,6 +98,6 @@ class PopulationGibbs(PopulationStep):
             self._aim(point)  # other steps have by now moved their variables from the start
         if len(self.accepted) == self.tune_steps:
             rate = float(np.mean(self.accepted[half:]))
-            self.patience = 3 if rate > 0.7 else 20
-            self.strolls = (rate < 0.7) + (rate < 0.3)
+            self.patience = 2 if rate > 0.75 else 4 if self.costly else 20
+            self.strolls = (rate < (0.4 if self.costly else 0.7)) + (rate < 0.3)
             self.floor = float(np.median(self.excesses[half:])) + _STICKY

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 import numpy as np
 
@@ -49,13 +48,13 @@ class Mover:
 
         The first is an independence Metropolis step. Keeping the slice makes the retries valid.
         """
-        level, tries = math.nan, 0
-        for tries, (theta, offered, slack) in enumerate(islice(self._leaps, most), 1):
-            level = self._weight - slack if tries == 1 else level
-            height = self.density(theta)
-            if height - offered > level:
-                self.theta, self._height, self._weight = theta, height, height - offered
-                break
+        theta, offered, slack = next(self._leaps)
+        level, tries = self._weight - slack, 1
+        while (height := self.density(theta)) - offered <= level:
+            if tries == most:
+                return tries
+            (theta, offered, _), tries = next(self._leaps), tries + 1
+        self.theta, self._height, self._weight = theta, height, height - offered
         return tries
 
     def stroll(self, floor: float = -math.inf) -> bool:

@@ -10,7 +10,7 @@ from .target import curvature, mode
 
 _FREEDOM = 7.0
 _COMPONENTS = 4
-_ROUNDS, _DRAWS_A_DIMENSION = 8, 60
+_DRAWS_A_DIMENSION = 60
 _FLATTEN, _WIDE_SHARE = 0.5, 0.25
 _SCOUTS = 0.25
 _GOOD_ENOUGH = 0.6  # effective draws a draw
@@ -44,9 +44,9 @@ class Mixture:
 
 
 def fit_proposal(
-    density: Callable[[Array], float], peak: Array, rng: np.random.Generator
+    density: Callable[[Array], float], peak: Array, rng: np.random.Generator, rounds: int
 ) -> Mixture:
-    """Begin with Laplace's approximation at `peak`, and refit until it is good or time is up.
+    """Begin with Laplace's approximation at `peak`, and refit until it is good, at most `rounds` times.
 
     Every draw so far is weighted against the sum of the proposals so far (Cornuet et al. 2012).
     """
@@ -54,7 +54,7 @@ def fit_proposal(
     far = Mixture(np.ones(1), laplace.centres, laplace.scales + 36 / len(peak) * np.eye(len(peak)))
     proposal = _blend(laplace, far, _SCOUTS)  # the first round also scouts for a second mode
     count, tried, thetas, heights = max(_DRAWS_A_DIMENSION * len(peak), 250), [], [], []
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         latest = proposal.draw(count, rng)
         found = np.array([density(theta) for theta in latest])
         if not np.isfinite(found).any():

@@ -82,7 +82,7 @@ def _step_options(model: pm.Model, step_type: Any, cores: int) -> dict[str, Any]
         step.prepare(point)
     recorded = [x for x in model.unobserved_value_vars if x.name in model.named_vars]
     function = CompiledGraph(model.value_vars, recorded).bind()
-    pairs = list(zip(recorded, function(*point.values()), strict=True))
+    pairs = list(zip(recorded, map(np.asarray, function(*point.values())), strict=True))
     shapes, dtypes = {x.name: y.shape for x, y in pairs}, {x.name: y.dtype for x, y in pairs}
     trace = _Trace(model=model, vars=recorded, fn=function, var_shapes=shapes, var_dtypes=dtypes)
     return {"step": step, "trace": trace}

@@ -23,7 +23,7 @@ class PopulationGraphs:
         found = [rv for rv in model.observed_RVs if isinstance(rv.owner.op, PopulationNormalRV)]
         if len(found) != 1:
             raise ValueError("this step needs a model with one observed PopulationNormal")
-        self.model, self.observed = model, found[0]
+        self.model, self.observed, self.values = model, found[0], model.rvs_to_values[found[0]]
         self.names = [value.name for value in model.value_vars]
         depth = self.observed.owner.op.dist_params(self.observed.owner)[2]
         # Only a flat depth on its usual log scale has a truncated normal conditional.
@@ -41,7 +41,7 @@ class PopulationGraphs:
 
         def outputs() -> list[Any]:
             params = self.observed.owner.op.dist_params(self.observed.owner)
-            y = centred(self.model.rvs_to_values[self.observed], *params[:3])
+            y = centred(self.values, *params[:3])
             return self.model.replace_rvs_by_values([y, params[1], *params[3:]])
 
         return model_graph(self.model, "terms", outputs)
@@ -66,9 +66,13 @@ class Conditional:
         self, graph: CompiledGraph, names: list[str], free: list[str], point: Point
     ) -> None:
         self._function, self._names = graph.bind(), names
-        ends = np.cumsum([0, *(np.size(point[name]) for name in free)])
+        ends = np.cumsum([0, *(np.size(point[name]) for name in free)]).tolist()
         self._parts = [
-            (name, slice(start, end), np.shape(point[name]))
+            (
+                name,
+                slice(start, end) if np.ndim(point[name]) else (start, ...),
+                np.shape(point[name]),
+            )
             for name, start, end in zip(free, ends, ends[1:], strict=False)
         ]
         self._theta = np.empty(ends[-1])
@@ -76,7 +80,10 @@ class Conditional:
 
     def values(self, theta: Array) -> Point:
         """The variables that θ sets, by name."""
-        return {name: theta[part].reshape(shape) for name, part, shape in self._parts}
+        return {
+            name: theta[part].reshape(shape) if shape else theta[part]
+            for name, part, shape in self._parts
+        }
 
     def load(self, point: Point) -> Array:
         """Take the other variables from `point`, and return its θ."""
@@ -87,7 +94,7 @@ class Conditional:
 
     def __call__(self, theta: Array) -> float:
         self._theta[:] = theta
-        value = float(self._function(*self._arguments)[0])
+        value = self._function(*self._arguments)[0]
         return value if value < np.inf else -np.inf  # NaN too
 
 

@@ -94,7 +94,7 @@ class PopulationGP:
         self._take(study, scale)
         if sd is not None:
             sd = np.broadcast_to(np.asarray(sd, float), len(study.samples))[self.rows["position"]]
-        self.form = ClassicForm(self.rows, **self.options | {"sd": sd})
+        self.form = ClassicForm(self.rows, **dict[str, Any](self.options, sd=sd))
         self._build(priors or {})
         return self
 
