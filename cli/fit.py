@@ -15,7 +15,7 @@ _READER_OPTIONS = ("subject", "time", "concentration", "dose", "lloq")
 def run(options: Namespace) -> None:
     source = Path(options.source)
     given = {name: x for name in _READER_OPTIONS if (x := getattr(options, name)) is not None}
-    bundled = options.source in BUNDLED and not source.exists()
+    bundled = BUNDLED.get(options.source) is read_concentrations and not source.exists()
     study = load(options.source, **given) if bundled else read_concentrations(source, **given)
     picture = options.output or Path(f"{study.name}.png")
     if picture.exists() and not bundled and picture.samefile(source):

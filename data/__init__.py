@@ -3,6 +3,15 @@
 from .bundle import BUNDLED, load
 from .concentrations import read_concentrations
 from .errors import DataError
+from .responses import Responses, read_responses
 from .study import Study
 
-__all__ = ["BUNDLED", "DataError", "Study", "load", "read_concentrations"]
+__all__ = [
+    "BUNDLED",
+    "DataError",
+    "Responses",
+    "Study",
+    "load",
+    "read_concentrations",
+    "read_responses",
+]

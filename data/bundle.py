@@ -5,13 +5,18 @@ from typing import Any
 
 from .concentrations import read_concentrations
 from .errors import DataError
-from .study import Study
+from .responses import read_responses
 
-BUNDLED = ("theophylline", "indomethacin")
+BUNDLED = {
+    "theophylline": read_concentrations,
+    "indomethacin": read_concentrations,
+    "finney": read_responses,
+    "nitrofen": read_responses,
+}
 
 
-def load(name: str, **options: Any) -> Study:
-    """A bundled data set, by one of the names in `BUNDLED`. `options` go to its reader."""
+def load(name: str, **options: Any) -> Any:
+    """A `Study` or `Responses`, by one of the names in `BUNDLED`. `options` go to its reader."""
     if name not in BUNDLED:
         raise DataError(f"no bundled data set is called {name!r}: choose from {', '.join(BUNDLED)}")
-    return read_concentrations(Path(__file__).parent / "bundled" / f"{name}.csv", **options)
+    return BUNDLED[name](Path(__file__).parent / "bundled" / f"{name}.csv", **options)

@@ -1,14 +1,12 @@
 """Read a tidy table of concentrations."""
 
-import re
 from os import PathLike
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from .errors import DataError
 from .study import Study, name_rows
+from .table import find_columns, numbers, read_table
 
 _USUAL_NAMES = {
     "subject": ("subject", "id"),
@@ -16,7 +14,6 @@ _USUAL_NAMES = {
     "concentration": ("concentration", "conc", "dv"),
     "dose": ("dose",),
 }
-_HEADER = re.compile(r"^\s*(.*?)\s*(?:[(\[](.*)[)\]])?\s*$")
 
 
 def read_concentrations(
@@ -29,38 +26,17 @@ def read_concentrations(
     lloq: float | None = None,
 ) -> Study:
     """Read a CSV file or DataFrame with a row for each sample. Keywords name its columns."""
-    if isinstance(source, pd.DataFrame):
-        table, name = source, "study"
-    else:
-        try:
-            table, name = pd.read_csv(source, skip_blank_lines=False), Path(source).stem
-        except (OSError, ValueError) as error:
-            raise DataError(f"cannot read {source}: {error}") from error
-        table.index += 2
-    table = table.dropna(how="all")
+    table, name = read_table(source)
     if table.empty:
         raise DataError("the table has no rows")
     given = {"subject": subject, "time": time, "concentration": concentration, "dose": dose}
-    columns, units = {}, {}
-    for role, names in _USUAL_NAMES.items():
-        for header in table.columns:
-            word, unit = _HEADER.findall(str(header))[0]
-            if header == given[role] or (given[role] is None and word.lower() in names):
-                columns[role] = header
-                units |= {role: unit} if unit else {}
-                break
-        else:
-            if role != "dose" or dose is not None:
-                raise DataError(f"no {role} column among {list(table.columns)}: name it by {role}=")
-    rows = pd.DataFrame({role: table[header] for role, header in columns.items()})
-    for role in list(columns)[1:]:
-        values = pd.to_numeric(rows[role], errors="coerce").astype(float)
-        bad = ~np.isfinite(values) & (rows[role].notna() | (role != "concentration"))
-        if bad.any():
-            raise DataError(
-                f"{name_rows(rows.index[bad])}, column {columns[role]!r}: not a finite number"
-            )
-        rows[role] = values
+    columns, units = find_columns(table, _USUAL_NAMES, given, ("subject", "time", "concentration"))
+    rows = pd.DataFrame(
+        {role: table[x] if role == "subject" else numbers(table[x]) for role, x in columns.items()}
+    )
+    for role, header in columns.items():
+        if role != "concentration" and (bad := rows[role].isna()).any():
+            raise DataError(f"{name_rows(rows.index[bad])}, column {header!r}: no value")
     notes = []
     empty = rows["concentration"].isna()
     if empty.any():

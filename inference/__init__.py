@@ -5,5 +5,22 @@ from .fitting import fit
 from .population.collapsed import PopulationGibbs
 from .population.conjugate import ConjugateGibbs
 from .population.result import PopulationFit
+from .sequential.annealing import DataAnnealing
+from .sequential.assay import DoseResponseFit
+from .sequential.design import Design
+from .sequential.lookahead import Lookahead
+from .sequential.trial import Recommendation, Trial
 
-__all__ = ["ConjugateGibbs", "ConvergenceWarning", "PopulationFit", "PopulationGibbs", "fit"]
+__all__ = [
+    "ConjugateGibbs",
+    "ConvergenceWarning",
+    "DataAnnealing",
+    "Design",
+    "DoseResponseFit",
+    "Lookahead",
+    "PopulationFit",
+    "PopulationGibbs",
+    "Recommendation",
+    "Trial",
+    "fit",
+]

@@ -1,11 +1,14 @@
 """Whether a set of chains can be trusted, in numbers and in words."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from ..models.jit import Array
+from .summaries import FIELDS, summarise_draws
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400
 
@@ -56,3 +59,37 @@ def problems(table: pd.DataFrame, advice: str) -> list[str]:
             f"and should be at least {LEAST_ESS}. {advice}"
         )
     return found
+
+
+class Diagnosed(ABC):
+    """What every kind of fit says about its parameters."""
+
+    @cached_property
+    @abstractmethod
+    def parameters(self) -> dict[str, Array]:
+        """The draws of each scalar parameter, as (chain, draw)."""
+
+    @property
+    @abstractmethod
+    def problems(self) -> list[str]:
+        """Reasons to doubt the answer, in words. Empty if there are none."""
+
+    @cached_property
+    def diagnostics(self) -> pd.DataFrame:
+        """R-hat and effective sample sizes, by parameter."""
+        return diagnose(self.parameters)
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """The parameters and their diagnostics."""
+        draws = np.array([x.ravel() for x in self.parameters.values()]).T
+        table = pd.DataFrame(summarise_draws(draws, prob).T, self.diagnostics.index, list(FIELDS))
+        return table.join(self.diagnostics)
+
+    def _verdict(self) -> str:
+        table = self.summary().to_string(
+            float_format=lambda x: f"{x:.0f}" if abs(x) > 999 else f"{x:.3g}",
+            formatters={"r_hat": "{:.3f}".format},
+        )
+        return "\n".join(
+            [table, "", *(self.problems or ["R-hat and effective sample sizes are fine."])]
+        )

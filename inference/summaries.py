@@ -22,6 +22,15 @@ def summarise_draws(draws: Array, prob: float) -> Array:
     return np.array([*np.quantile(draws, levels(prob), axis=0), draws.mean(0), draws.std(0)])
 
 
+def summarise_weighted(values: Array, weights: Array, prob: float) -> Array:
+    """`FIELDS` of each column of `values`, whose rows have `weights` that sum to 1."""
+    kept = weights > 0
+    values, weights = values[kept], weights[kept]
+    quantiles = np.quantile(values, levels(prob), axis=0, weights=weights, method="inverted_cdf")
+    mean = weights @ values
+    return np.array([*quantiles, mean, np.sqrt(weights @ (values - mean) ** 2)])
+
+
 @kernel
 def _mixture_quantile(means: Array, sds: Array, level: float, z: float, start: float) -> float:
     """Newton's method, kept between the least and the greatest of the components' quantiles."""

@@ -1,7 +1,15 @@
 """What is believed: declarative PyMC models and their PyTensor Ops."""
 
+from .dose_response.model import DoseResponse
 from .population.covariance import IntegratedWiener, TwoPole
 from .population.distribution import Depth, PopulationNormal
 from .population.model import PopulationGP
 
-__all__ = ["Depth", "IntegratedWiener", "PopulationGP", "PopulationNormal", "TwoPole"]
+__all__ = [
+    "Depth",
+    "DoseResponse",
+    "IntegratedWiener",
+    "PopulationGP",
+    "PopulationNormal",
+    "TwoPole",
+]

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from pymc.pytensorf import extract_obs_data
 
+from ..mixture import Mixture
 from .censoring import FollowingConditional
 from .mover import Mover
-from .proposal import Mixture, fit_proposal
+from .proposal import fit_proposal
 from .step import PopulationStep
 from .target import Conditional, Point, mode
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ...models.jit import Array
-from .proposal import Mixture
+from ..mixture import Mixture
 
 _BLOCK = 512  # proposals are drawn for this many moves at once
 _ESCAPE_STROLLS = 2  # for each dimension

@@ -1,4 +1,4 @@
-"""A mixture of Student-t distributions, fitted to a density by adaptive importance sampling."""
+"""Fit a proposal to a density by adaptive importance sampling."""
 
 from collections.abc import Callable
 
@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import softmax
 
 from ...models.jit import Array
+from ..mixture import Mixture
 from .target import curvature, mode
 
-_FREEDOM = 7.0
 _COMPONENTS = 4
 _DRAWS_A_DIMENSION = 60
 _FLATTEN, _WIDE_SHARE = 0.5, 0.25
@@ -16,37 +16,10 @@ _SCOUTS = 0.25
 _GOOD_ENOUGH = 0.6  # effective draws a draw
 
 
-class Mixture:
-    """Component k, of weight `weights[k]`, is `centres[k]` + `roots[k]` e, with e a standard t."""
-
-    def __init__(self, weights: Array, centres: Array, scales: Array) -> None:
-        self.weights, self.centres, self.roots = weights, centres, np.linalg.cholesky(scales)
-        self.scales, main = scales, weights > 0.015  # not the scouts
-        self.pooled_scale = np.average(scales[main], axis=0, weights=weights[main])
-        self._inverses = np.linalg.inv(self.roots).transpose(0, 2, 1)
-        determinants = np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
-        self._heights = (np.log(weights) - determinants)[:, None]
-
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        which = rng.choice(len(self.weights), count, p=self.weights)
-        standard = rng.standard_normal((count, self.centres.shape[1]))
-        standard *= np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, (count, 1)))
-        return self.centres[which] + np.einsum("nij,nj->ni", self.roots[which], standard)
-
-    def by_component(self, thetas: Array) -> Array:
-        """log (weight × density), up to a constant, as (component, point)."""
-        standard = (thetas - self.centres[:, None]) @ self._inverses
-        power = (_FREEDOM + thetas.shape[1]) / 2
-        return self._heights - power * np.log1p((standard * standard).sum(axis=2) / _FREEDOM)
-
-    def log_density(self, thetas: Array) -> Array:
-        return np.logaddexp.reduce(self.by_component(thetas))
-
-
 def fit_proposal(
     density: Callable[[Array], float], peak: Array, rng: np.random.Generator, rounds: int
 ) -> Mixture:
-    """Begin with Laplace's approximation at `peak`, and refit until it is good, at most `rounds` times.
+    """Refit Laplace's approximation at `peak` until it is good, at most `rounds` times.
 
     Every draw so far is weighted against the sum of the proposals so far (Cornuet et al. 2012).
     """

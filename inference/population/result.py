@@ -11,15 +11,15 @@ from ...data import DataError
 from ...models import PopulationGP
 from ...models.jit import Array
 from ...models.population.classic import ClassicForm
-from ..diagnostics import diagnose, problems, scalar_draws
-from ..summaries import FIELDS, summarise_draws, summarise_mixture
+from ..diagnostics import Diagnosed, problems, scalar_draws
+from ..summaries import FIELDS, summarise_mixture
 from .curves import Curves
 from .targets import Grid, checked_times, prediction_rows, subject_grid, typical_grid
 
 type Kind = Literal["mean", "median"]
 
 
-class PopulationFit:
+class PopulationFit(Diagnosed):
     """The posterior of a `PopulationGP`. `idata` is its ArviZ data, from `fit` or `pm.sample`.
 
     Summaries are in the study's units, with the median, an equal-tailed interval of probability
@@ -35,30 +35,18 @@ class PopulationFit:
         return Curves(self.model, self.idata["posterior"].to_dataset())
 
     @cached_property
-    def _parameters(self) -> dict[str, Array]:
+    def parameters(self) -> dict[str, Array]:
         hidden = ("depth", *self.model.form.idle)
         names = [rv.name for rv in self.model.pymc.free_RVs if rv.name not in hidden]
         return scalar_draws({name: np.asarray(self.idata["posterior"][name]) for name in names})
 
-    @cached_property
-    def diagnostics(self) -> pd.DataFrame:
-        """R-hat and effective sample sizes, by parameter."""
-        return diagnose(self._parameters)
-
     @property
     def problems(self) -> list[str]:
-        """Reasons to doubt the draws, in words. Empty if there are none."""
         found = problems(self.diagnostics, "Take more draws.")
         stats: Any = self.idata.get("sample_stats") or {}
         if "diverging" in stats and (count := int(stats["diverging"].sum())):
             found.append(f"NUTS diverged {count} times. Raise target_accept, or use Gibbs.")
         return found
-
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """The hyperparameters and their diagnostics."""
-        draws = np.array([x.ravel() for x in self._parameters.values()]).T
-        table = pd.DataFrame(summarise_draws(draws, prob).T, self.diagnostics.index, list(FIELDS))
-        return table.join(self.diagnostics)
 
     def typical(
         self, times: Any, *, dose: float | None = None, kind: Kind = "mean", prob: float = 0.95
@@ -155,8 +143,4 @@ class PopulationFit:
         return result
 
     def __repr__(self) -> str:
-        verdict = self.problems or ["R-hat and effective sample sizes are fine."]
-        table = self.summary().to_string(
-            float_format=lambda x: f"{x:.0f}" if x > 999 else f"{x:.3g}"
-        )
-        return "\n".join([repr(self.model), "", table, "", *verdict])
+        return f"{self.model!r}\n\n{self._verdict()}"

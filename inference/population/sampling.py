@@ -11,6 +11,7 @@ from pymc.backends.ndarray import NDArray
 from ...models import PopulationGP
 from ...models.graphs import CompiledGraph
 from ..diagnostics import ConvergenceWarning
+from ..seeds import chosen_seed
 from .collapsed import PopulationGibbs
 from .conjugate import ConjugateGibbs
 from .result import PopulationFit
@@ -37,7 +38,7 @@ def fit_population(
         raise ValueError(f"sampler must be one of {list(_STEPS)}, not {sampler!r}")
     if draws < 4 or chains < 1:
         raise ValueError("a fit needs at least 4 draws and 1 chain")
-    seed = int(np.random.default_rng().integers(2**31)) if random_seed is None else random_seed
+    seed = chosen_seed(random_seed)
     if cores is None:
         work = len(model.rows) * (len(model.form.wiener.knots) + 4)
         heavy = work > _PARALLEL_WORK or model.rows["censored"].any() or sampler == "nuts"

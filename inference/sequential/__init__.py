@@ -1,0 +1,1 @@
+"""Sequential Monte Carlo, and the designs built on it."""

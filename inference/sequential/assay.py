@@ -1,0 +1,132 @@
+"""The analysis of a finished assay."""
+
+import warnings
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from rich.progress import track
+
+from ...data import DataError, Responses, read_responses
+from ...models import DoseResponse
+from ..diagnostics import ConvergenceWarning, Diagnosed, problems, scalar_draws
+from ..seeds import chosen_seed
+from .belief import Belief
+from .caveats import caveats
+from .design import check_particles, dose_grid
+from .posterior import Posterior
+from .record import as_idata
+
+_MOST_EVIDENCE_SD = 0.5
+
+
+class DoseResponseFit(Diagnosed):
+    """A model fitted to all of an assay's outcomes, by independent runs of SMC."""
+
+    def __init__(
+        self, model: DoseResponse, responses: Responses, runs: list[Belief], seed: int
+    ) -> None:
+        self.model, self.responses, self.runs, self.seed = model, responses, runs, seed
+        self.outcomes = responses.outcomes
+        doses = self.outcomes["dose"]
+        dose_range = model.dose_range or (doses.min(), doses.max())
+        # Weighing runs by their evidence, as rivals are, is the usual way to pool them.
+        self.posterior = Posterior({str(k): run for k, run in enumerate(runs)}, dose_range, seed)
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(outcomes), with each subject's response taken singly."""
+        return self.posterior.log_evidence
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        doses, responses = (self.outcomes[name].to_numpy(float) for name in ("dose", "response"))
+        return as_idata(self.runs, doses, responses, max(len(self.runs[0].theta), 1000), self.seed)
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        draws = as_idata(
+            self.runs, np.zeros(0), np.zeros(0), max(len(self.runs[0].theta), 1000), self.seed
+        )
+        return scalar_draws(
+            {
+                rv.name: np.asarray(draws["posterior"][rv.name], float)
+                for rv in self.model.pymc.free_RVs
+            }
+        )
+
+    def target(self, prob: float = 0.95) -> pd.Series:
+        """The target dose, clipped to the dose range, and the probability that it lies outside."""
+        return self.posterior.target(prob)
+
+    def curve(self, doses: Any = None, prob: float = 0.95) -> xr.Dataset:
+        """The expected response by dose."""
+        grid = dose_grid(self.model, self.posterior.dose_range, 101)
+        return self.posterior.curve(grid if doses is None else doses, prob)
+
+    @property
+    def convergence_problems(self) -> list[str]:
+        """Where the independent runs disagree."""
+        if self.runs[0].fixed:
+            return []
+        found = problems(self.diagnostics, "Use more draws.")
+        if (spread := np.std([run.log_evidence for run in self.runs])) > _MOST_EVIDENCE_SD:
+            found.append(
+                f"The runs' log evidences differ, with an SD of {spread:.2f}. Use more draws."
+            )
+        return found
+
+    @property
+    def problems(self) -> list[str]:
+        """Reasons to doubt the answer, in words. Empty if there are none."""
+        counts = self.runs[0].counts
+        doses, responses = np.array(list(counts)).T
+        found = caveats(self.posterior, doses, responses, np.array(list(counts.values())).round())
+        return self.convergence_problems + found
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{self.model!r}: {len(self.outcomes)} subjects, log evidence {self.log_evidence:.2f}"
+        ]
+        if self.model.has_target:
+            lines += [
+                "Target dose {median:.4g} (95% interval {lower:.4g} to {upper:.4g})".format(
+                    **self.target()
+                )
+            ]
+        return "\n".join([*lines, "", self._verdict()])
+
+
+def fit_assay(
+    model: DoseResponse,
+    responses: Any,
+    *,
+    draws: int = 2000,
+    chains: int = 4,
+    random_seed: int | None = None,
+    progressbar: bool = True,
+) -> DoseResponseFit:
+    """Fit anything that `read_responses` takes or gives: `chains` runs of `draws` particles."""
+    responses = responses if isinstance(responses, Responses) else read_responses(responses)
+    table, seed = responses.outcomes, chosen_seed(random_seed)
+    check_particles(draws)
+    if table.empty or chains < 1:
+        raise DataError("a fit needs at least one outcome and one chain")
+    model.check_doses(table["dose"].to_numpy(float))
+    batch = Counter(zip(table["dose"].tolist(), table["response"].tolist(), strict=True))
+    for _, response in batch:
+        model.check_response(response)
+    runs = []
+    for chain in track(range(chains), "SMC", disable=not progressbar, transient=True):
+        run = Belief(model, draws, np.random.default_rng([seed, 0, chain]))
+        run.absorb(dict(sorted(batch.items())))
+        if not run.fixed:
+            run.rejuvenate()
+        runs.append(run)
+    result = DoseResponseFit(model, responses, runs, seed)
+    for problem in result.convergence_problems:
+        warnings.warn(problem, ConvergenceWarning, stacklevel=3)
+    return result

@@ -1,0 +1,153 @@
+"""The outcomes over which a look-ahead sums, and the table of their probabilities.
+
+Counts are taken one by one while they are few. Otherwise, and for continuous responses, the sum is
+a quadrature on a bounded number of nodes. Each particle's row is normalised, so a particle too
+narrow for the nodes falls to the nearest, as though the response had been rounded.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, softmax
+
+from ...data import DataError
+from ...models.jit import Array, kernel
+from .belief import Belief
+
+NEGLECTED = 1e-8
+_MOST_COUNTS, _CONTINUOUS_NODES, _MOST_JOINT = 160, 72, 256
+_LARGEST = 1e15
+
+
+class Table(NamedTuple):
+    """f[particle, column] with a run of columns for each dose, and each run's entropy H(f)."""
+
+    f: Array
+    entropy: Array
+
+
+def _reach(beliefs: Sequence[Belief], dose: float, start: float, step: float) -> float:
+    """Go outward from the most extreme mean until each particle's tail is negligible.
+
+    Past its mode a density falls, so its height at one rung bounds the mass up to the next.
+    """
+    whole = beliefs[0].model.outcomes == "count"
+    rungs = np.array([start])
+    for first in range(0, 160, 10):
+        rungs = start + step * (1.5 ** np.arange(first, first + 11) - 1)
+        rungs = np.clip(np.round(rungs), -_LARGEST, _LARGEST) if whole else rungs
+        doses = np.full(10, dose)
+        top = np.fmax.reduce(
+            [np.fmax.reduce(b.log_likelihood(doses, rungs[:-1].copy())) for b in beliefs]
+        )
+        masses = np.exp(np.fmax(top, -np.inf)) * np.maximum(np.abs(np.diff(rungs)), whole)
+        tails = np.cumsum(masses[::-1])[::-1]
+        falling = np.r_[masses[1:] <= masses[:-1], masses[-1] == 0]
+        if (done := (tails < NEGLECTED / 4) & falling).any() and rungs[done.argmax()] != start:
+            return float(rungs[done.argmax()])
+        if done.any() and masses.max() == 0 and whole:
+            return start
+    return float(rungs[-1])
+
+
+def outcome_nodes(beliefs: Sequence[Belief], dose: float) -> tuple[Array, Array]:
+    """Responses at one dose that serve all the beliefs, and the width that each stands for."""
+    means = np.concatenate([b.expected(np.array([dose]))[:, 0] for b in beliefs])
+    means = np.clip(means[~np.isnan(means)], -_LARGEST, _LARGEST)
+    if not len(means):
+        raise DataError(f"the model cannot take the dose {dose:g}")
+    least, most = means.min(), means.max()
+    if beliefs[0].model.outcomes == "count":
+        low = _reach(beliefs, dose, math.floor(least), -max(1, math.sqrt(abs(least)))) + 1
+        high = _reach(beliefs, dose, math.ceil(most), max(1, math.sqrt(abs(most))))
+        if high - low < _MOST_COUNTS:
+            return np.arange(low, high + 1), np.ones(int(high - low) + 1)
+        # Steps of 1 at the low end, which widen smoothly: s sinh(k / s) reaches the high end.
+        k, s = np.arange(_MOST_COUNTS), 10.0
+        for _ in range(40):
+            s = k[-1] / math.asinh((high - low) / s)
+        nodes = np.round(low + s * np.sinh(k / s))
+        return nodes, np.gradient(nodes)
+    quartiles = np.quantile(means, [0.25, 0.5, 0.75])
+    step = max((quartiles[2] - quartiles[0]) / 4, 1e-9 * abs(quartiles[1]), 1e-100)
+    low, high = _reach(beliefs, dose, least, -step), _reach(beliefs, dose, most, step)
+    # The nodes are densest where the means are, or across part of the noise if that is wider.
+    scale = max(4 * step, min(least - low, high - most) / 30)
+    ends = np.arcsinh((np.array([low, high]) - quartiles[1]) / scale)
+    v = np.linspace(ends[0], ends[1], _CONTINUOUS_NODES)
+    return quartiles[1] + scale * np.sinh(v), np.cosh(v)
+
+
+def _joint(logs: list[Array], weights: Sequence[Array], size: int) -> list[Array]:
+    """From one subject's log probabilities to a cohort's, up to a constant for each particle.
+
+    Every unordered set of outcomes is listed if they are few. Otherwise sets are sampled from the
+    predictive distribution, the same way every time, and weighted by its inverse.
+    """
+    nodes = logs[0].shape[1]
+    if math.comb(nodes + size - 1, size) <= _MOST_JOINT:
+        sets = np.array(list(combinations_with_replacement(range(nodes), size)))
+        counts = np.array([np.bincount(row, minlength=nodes) for row in sets])
+        return [log @ counts.T - gammaln(counts + 1).sum(axis=1) for log in logs]
+    rng, pooled, weight = np.random.default_rng(0), np.vstack(logs), np.concatenate(weights)
+    sources = pooled[rng.choice(len(pooled), _MOST_JOINT, p=weight / weight.sum())]
+    counts = rng.multinomial(size, softmax(sources, axis=1)).T.astype(float)
+    joints = [log @ counts for log in logs]
+    top = np.max([joint.max(axis=0) for joint in joints], axis=0)
+    predictive = sum(w @ np.exp(joint - top) for w, joint in zip(weights, joints, strict=True))
+    return [joint - top - np.log(predictive + 1e-300) for joint in joints]
+
+
+def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> tuple[list[Table], Array]:
+    """Each belief's table, on outcomes that they share, and where each dose's columns start."""
+    if beliefs[0].model.outcomes == "binary":
+        ways = np.array([math.comb(cohort, k) for k in range(cohort + 1)], float)
+        found = [Table(*_binomial(np.ascontiguousarray(b.expected(doses)), ways)) for b in beliefs]
+        return found, np.arange(len(doses)) * (cohort + 1)
+    blocks = []
+    for dose in doses:
+        nodes, widths = outcome_nodes(beliefs, dose)
+        logs = [
+            b.log_likelihood(np.full(len(nodes), dose), nodes) + np.log(widths) for b in beliefs
+        ]
+        logs = [_log_normalised(log) for log in logs]
+        if cohort > 1:
+            logs = [
+                _log_normalised(log) for log in _joint(logs, [b.weights for b in beliefs], cohort)
+            ]
+        blocks.append([(f := np.exp(log), -np.einsum("ij,ij->i", f, log)) for log in logs])
+    starts = np.cumsum([0, *(block[0][0].shape[1] for block in blocks[:-1])])
+    by_belief = (zip(*parts, strict=True) for parts in zip(*blocks, strict=True))
+    return [Table(np.hstack(f), np.column_stack(entropy)) for f, entropy in by_belief], starts
+
+
+def _log_normalised(log: Array) -> Array:
+    """Rows that sum to 1, floored so that no later product meets 0 × ∞ or a subnormal number."""
+    log = np.fmax(log, -1e300)
+    log -= log.max(axis=1, keepdims=True)
+    np.maximum(log, -300, out=log)
+    log -= np.log(np.exp(log).sum(axis=1, keepdims=True))
+    return log
+
+
+@kernel
+def _binomial(p: Array, ways: Array) -> tuple[Array, Array]:
+    """The table of how many respond in a cohort, where `ways` holds the binomial coefficients."""
+    size, log_ways = len(ways) - 1, np.log(ways)
+    f, entropy = np.empty((len(p), p.shape[1] * (size + 1))), np.empty(p.shape)
+    for i in range(len(p)):
+        for d in range(p.shape[1]):
+            yes = min(p[i, d], 1 - 1e-16) if p[i, d] > 1e-30 else 1e-30
+            no, first, power = 1 - yes, d * (size + 1), 1.0
+            total = -size * (yes * math.log(yes) + no * math.log(no))
+            for k in range(size + 1):
+                f[i, first + k], power = ways[k] * power, power * yes
+            power = 1.0
+            for k in range(size, -1, -1):
+                f[i, first + k], power = f[i, first + k] * power, power * no
+                total -= f[i, first + k] * log_ways[k]
+            entropy[i, d] = total
+    return f, entropy

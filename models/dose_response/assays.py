@@ -1,0 +1,175 @@
+"""The built-in assay models, as PyMC. Each has the predictor η = intercept ± slope z(dose).
+
+z runs from -1 to 1 across the dose range, so no parameter has the dose's units.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+
+from ..priors import Prior, declare
+from ..tensor import pt
+
+type Predictor = Literal["linear", "log", "power", "emax"]
+type Direction = Literal["rising", "falling"]
+
+# Each link: the probability at η, its inverse, and the size of η beside the logit's.
+LINKS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any], float]] = {
+    "logit": (pt.sigmoid, lambda p: pt.log(p) - pt.log1p(-p), 1.0),
+    "probit": (lambda x: pt.erfc(-x / 2**0.5) / 2, lambda p: -(2**0.5) * pt.erfcinv(2 * p), 0.6),
+    "cloglog": (lambda x: -pt.expm1(-pt.exp(x)), lambda p: pt.log(-pt.log1p(-p)), 0.7),
+}
+
+# Each predictor: g(r, θ) of r = dose / highest dose, its inverse, and the prior of its θ.
+_SHAPES: dict[str, tuple[Callable[..., Any], Callable[..., Any], dict[str, Prior]]] = {
+    "linear": (lambda r: r, lambda g: g, {}),
+    "log": (pt.log, pt.exp, {}),
+    "power": (
+        lambda r, power: r**power,
+        lambda g, power: pt.maximum(g, 0) ** (1 / power),
+        {"power": partial(pm.LogNormal, mu=0.0, sigma=0.7)},
+    ),
+    "emax": (
+        lambda r, ed50: r / (r + ed50),
+        lambda g, ed50: ed50 * pt.maximum(g, 0) / pt.maximum(1 - g, 1e-12),
+        {"relative_ed50": partial(pm.LogNormal, mu=np.log(0.25), sigma=1.2)},
+    ),
+}
+
+
+def choice(name: str, value: Any, options: Any) -> None:
+    if value not in options:
+        raise ValueError(f"{name} must be one of {list(options)}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The part that all assays share: η at each dose, and the dose at a given η."""
+
+    dose_range: tuple[float, float]
+    predictor: Predictor
+    direction: Direction
+    priors: Mapping[str, Prior]
+
+    def __post_init__(self) -> None:
+        choice("predictor", self.predictor, _SHAPES)
+        choice("direction", self.direction, ("rising", "falling"))
+        low, high = self.dose_range
+        if not -np.inf < low < high < np.inf:
+            raise ValueError(f"dose_range must be (lowest, highest), not {self.dose_range}")
+        if low < 0 and self.predictor != "linear":
+            raise ValueError(f"the {self.predictor} predictor takes no negative dose")
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.direction == "rising" else -1
+
+    @property
+    def has_control(self) -> bool:
+        """Whether η is infinite within the range: at a dose of 0, on the log scale."""
+        return self.predictor == "log" and self.dose_range[0] == 0
+
+    def build(self, size: float, spread: float, extras: Mapping[str, Prior]) -> tuple[Any, ...]:
+        """Declare the parameters. Returns them, η, and the function that declares the target.
+
+        `size` is the prior median of the slope, and `spread` the SD of its logarithm. The
+        intercept's prior widens with the slope, so that a steep curve can rise anywhere in range.
+        """
+        forward, inverse, own = _SHAPES[self.predictor]
+        low, high = self.dose_range
+        unit = high - low if self.predictor == "linear" else high
+        low = high / 100 if self.has_control else low
+        dose, size = pm.Data("dose", np.zeros(0)), pm.Data("typical_slope", size)
+        low, high, unit = map(
+            pm.Data, ("lowest", "highest", "dose_unit"), map(float, (low, high, unit))
+        )
+        defaults: dict[str, Prior] = {
+            "slope": partial(pm.LogNormal, mu=pt.log(size), sigma=spread),
+            "intercept": lambda name: pm.Normal(name, 0, _intercept_sd(size)),
+        }
+        value = declare({**defaults, **own, **extras}, self.priors)
+        shape = [value[name] for name in own]
+        start, end = forward(low / unit, *shape), forward(high / unit, *shape)
+        gain = 2 * self.sign * value["slope"] / (end - start)
+        base = value["intercept"] - gain * (start + end) / 2
+
+        def declare_target(eta: Any) -> None:
+            # A response that the curve never reaches puts the target far outside the range.
+            found = unit * inverse((eta - base) / gain, *shape)
+            pm.Deterministic("target", pt.clip(found, low - 1000 * unit, high + 1000 * unit))
+
+        return value, base + gain * forward(dose / unit, *shape), declare_target
+
+
+def _intercept_sd(size: Any) -> Any:
+    return pt.sqrt((0.7 * size) ** 2 + (0.6 * pm.modelcontext(None)["slope"]) ** 2)
+
+
+def _observed(dtype: type) -> dict[str, Any]:
+    shape = pm.modelcontext(None)["dose"].shape
+    return {"observed": pm.Data("observed_response", np.zeros(0, dtype)), "shape": shape}
+
+
+def binary(curve: Curve, link: str, background: bool, target: float | None) -> pm.Model:
+    """p = F(η). With a background c, p = c + (1 - c) F(η) if rising and (1 - c) F(η) if falling."""
+    choice("link", link, LINKS)
+    probability, inverse, size = LINKS[link]
+    extras = {"background": partial(pm.Beta, alpha=1.0, beta=9.0)} if background else {}
+    with pm.Model(model=None) as model:
+        value, eta, declare_target = curve.build(3.0 * size, 1.0, extras)
+        lost = value.get("background", 0.0)
+        floor = lost if curve.sign > 0 else 0.0
+        pm.Bernoulli("response", floor + (1 - lost) * probability(eta), **_observed(int))
+        if target is not None:
+            share = (pm.Data("target_response", float(target)) - floor) / (1 - lost)
+            declare_target(inverse(pt.clip(share, 0, 1)))
+    return model
+
+
+def count(curve: Curve, family: str, background: bool, target: float | None) -> pm.Model:
+    """μ = m exp(η), where m is the target count, or else 10.
+
+    With a background c, μ / m = c + exp(η) if rising, and 1 / (c + exp(-η)) if falling.
+    """
+    choice("family", family, ("poisson", "negative_binomial"))
+    extras: dict[str, Prior] = {}
+    if background:
+        extras["background"] = partial(pm.LogNormal, mu=np.log(0.3), sigma=1.5)
+    if family == "negative_binomial":
+        extras["dispersion"] = partial(pm.LogNormal, mu=np.log(5.0), sigma=1.5)
+    with pm.Model(model=None) as model:
+        value, eta, declare_target = curve.build(2.0, 1.0, extras)
+        lost = value.get("background", 0.0)
+        relative = (lost + pt.exp(curve.sign * eta)) ** curve.sign if background else pt.exp(eta)
+        mean = pm.Data("typical_count", float(target or 10)) * relative
+        if family == "poisson":
+            pm.Poisson("response", mean, **_observed(int))
+        else:
+            pm.NegativeBinomial("response", mu=mean, alpha=value["dispersion"], **_observed(int))
+        if target is not None:
+            declare_target(curve.sign * pt.log(pt.maximum(1 - lost, 0)))
+    return model
+
+
+def continuous(curve: Curve, response_range: tuple[float, float], target: float | None) -> pm.Model:
+    """y ~ N(η, sd²), in units that put `response_range` at -1 and 1."""
+    if curve.has_control:
+        raise ValueError("a dose of 0 has no logarithm: use predictor='emax' or 'power'")
+    low, high = response_range
+    if not -np.inf < low < high < np.inf:
+        raise ValueError(f"response_range must be (lowest, highest), not {response_range}")
+    extras: dict[str, Prior] = {"sd": partial(pm.LogNormal, mu=np.log(0.25), sigma=1.2)}
+    with pm.Model(model=None) as model:
+        value, eta, declare_target = curve.build(1.0, 1.2, extras)
+        centre, unit = (
+            pm.Data("response_centre", (low + high) / 2),
+            pm.Data("response_unit", (high - low) / 2),
+        )
+        pm.Normal("response", centre + unit * eta, unit * value["sd"], **_observed(float))
+        if target is not None:
+            declare_target((pm.Data("target_response", float(target)) - centre) / unit)
+    return model

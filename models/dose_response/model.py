@@ -1,0 +1,214 @@
+"""The dose-response model that users build."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import pymc as pm
+from pymc.distributions.distribution import support_point
+from pymc.distributions.moments.means import mean as distribution_mean
+from pymc.exceptions import UndefinedMomentException
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.tensor.random.basic import BernoulliRV
+from pytensor.tensor.sharedvar import TensorSharedVariable
+
+from ...data import DataError
+from ..jit import Array
+from ..priors import Prior
+from ..tensor import pt
+from . import assays
+from .assays import Curve, Direction, Predictor
+from .particles import ParticleGraphs
+
+
+class DoseResponse:
+    """How a response depends on the dose, stated once, as a PyMC model.
+
+    The model needs a vector `pm.Data("dose")`, and one variable observed through a `pm.Data`, with
+    an independent response for each dose. The expected response is that distribution's mean, or
+    else a Deterministic "mean". A scalar Deterministic "target" is the dose to be estimated.
+
+    `nodes` gives a column of values for each parameter. With `weights` they are then the whole
+    prior, and are never moved. A prior that is wholly discrete becomes such nodes by itself.
+    """
+
+    def __init__(
+        self,
+        model: pm.Model,
+        *,
+        dose_range: tuple[float, float] | None = None,
+        name: str = "model",
+        nodes: Mapping[str, Any] | None = None,
+        weights: Any = None,
+    ) -> None:
+        self.pymc, self.dose_range, self.name = model, dose_range, name
+        self.lowest_dose, self.log_dose = -np.inf, False
+        self._dose: Any = model.named_vars.get("dose")
+        if not isinstance(self._dose, TensorSharedVariable) or self._dose.ndim != 1:
+            raise ValueError('the model needs a vector pm.Data("dose")')
+        observed = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+        data = [x for x in graph_inputs(observed) if isinstance(x, TensorSharedVariable)]
+        if len(observed) != 1 or len(data) != 1 or data[0].ndim != 1:
+            raise ValueError("the model must observe one variable, through a vector pm.Data")
+        self.observed, self._response = model.observed_RVs[0], data[0]
+        self.has_target = "target" in model.named_vars
+        if self.has_target and model["target"].ndim:
+            raise ValueError('the Deterministic "target" must be a single dose')
+        whole = self.observed.dtype.startswith("int")
+        is_binary = isinstance(self.observed.owner.op, BernoulliRV)
+        self.outcomes = "binary" if is_binary else "count" if whole else "continuous"
+        self.graphs = ParticleGraphs(model)
+        self._given = None if nodes is None else _weighted(self.graphs.from_values(nodes), weights)
+
+    @classmethod
+    def binary(
+        cls,
+        dose_range: tuple[float, float],
+        target: float | None = 0.5,
+        *,
+        link: Literal["logit", "probit", "cloglog"] = "logit",
+        predictor: Predictor = "linear",
+        direction: Direction = "rising",
+        background: bool = False,
+        priors: Mapping[str, Prior] | None = None,
+    ) -> Self:
+        """A response of 0 or 1. The target is the dose at which 1 has the probability `target`.
+
+        `background` lets a control respond, and is always on for log doses that start at 0.
+        `assays` gives the formulas and names the parameters, whose `priors` can be replaced.
+        """
+        if target is not None and not 0 < target < 1:
+            raise ValueError(f"target must be a probability between 0 and 1, not {target}")
+        curve = Curve(dose_range, predictor, direction, priors or {})
+        background = background or curve.has_control
+        return cls._assay(assays.binary(curve, link, background, target), curve, link, background)
+
+    @classmethod
+    def count(
+        cls,
+        dose_range: tuple[float, float],
+        target: float | None = None,
+        *,
+        family: Literal["poisson", "negative_binomial"] = "poisson",
+        predictor: Predictor = "linear",
+        direction: Direction = "rising",
+        background: bool = False,
+        priors: Mapping[str, Prior] | None = None,
+    ) -> Self:
+        """A count, with a log link. The target is the dose at which its mean is `target`."""
+        if target is not None and not 0 < target < np.inf:
+            raise ValueError(f"target must be a mean count above 0, not {target}")
+        curve = Curve(dose_range, predictor, direction, priors or {})
+        background = background or curve.has_control
+        return cls._assay(
+            assays.count(curve, family, background, target), curve, family, background
+        )
+
+    @classmethod
+    def continuous(
+        cls,
+        dose_range: tuple[float, float],
+        target: float | None = None,
+        *,
+        response_range: tuple[float, float] | None = None,
+        predictor: Predictor = "linear",
+        direction: Direction = "rising",
+        priors: Mapping[str, Prior] | None = None,
+    ) -> Self:
+        """A normal response. The target is the dose at which its mean is `target`.
+
+        `response_range` is roughly where responses will lie, and scales the priors. By default it
+        runs from -2 to 4 times a `target` other than 0.
+        """
+        if response_range is None:
+            if not target:
+                raise ValueError("give response_range=(low, high): the priors need a scale")
+            response_range = (target - 3 * abs(target), target + 3 * abs(target))
+        curve = Curve(dose_range, predictor, direction, priors or {})
+        return cls._assay(assays.continuous(curve, response_range, target), curve, "normal", False)
+
+    @classmethod
+    def _assay(cls, model: pm.Model, curve: Curve, family: str, background: bool) -> Self:
+        self = cls(model, dose_range=curve.dose_range, name=f"{family} {curve.predictor}")
+        self.log_dose = curve.predictor == "log"
+        if curve.predictor != "linear":
+            self.lowest_dose = np.finfo(float).tiny if self.log_dose and not background else 0.0
+        return self
+
+    @cached_property
+    def density(self) -> Any:
+        """(particles, doses, responses) → log prior, potentials, and log-likelihood by pair."""
+        return self.graphs.density([self._dose, self._response])
+
+    @cached_property
+    def _expected(self) -> Any:
+        try:
+            return distribution_mean(self.observed)
+        except (NotImplementedError, UndefinedMomentException):
+            return self.pymc.named_vars.get("mean")
+
+    @property
+    def has_mean(self) -> bool:
+        return self._expected is not None
+
+    @cached_property
+    def variables(self) -> list[Any]:
+        """The parameters, and the Deterministics that do not depend on the dose."""
+        derived = [x for x in self.pymc.deterministics if self._dose not in ancestors([x])]
+        return [*self.pymc.free_RVs, *derived]
+
+    @cached_property
+    def description(self) -> Any:
+        """(particles, doses) → the expected (or else a central) response, then `variables`."""
+        centre = self._expected if self.has_mean else support_point(self.observed)
+        lengths = {self.pymc.dim_lengths.get(dim) for dim in self._observed_dims} - {None}
+        graphs = self.pymc.replace_rvs_by_values([centre, *self.variables])
+        # The observed variable's length may come from a dimension or from the responses.
+        swaps = dict.fromkeys(lengths, self._dose.shape[0])
+        swaps[self._response] = self._dose.astype(self._response.dtype)
+        graphs = graph_replace(graphs, swaps, strict=False)
+        graphs[0] = pt.broadcast_to(graphs[0].astype("float64"), self._dose.shape)
+        return self.graphs.compiled(graphs, [self._dose])
+
+    @property
+    def _observed_dims(self) -> Any:
+        return self.pymc.named_vars_to_dims.get(self.observed.name, ())
+
+    @cached_property
+    def nodes(self) -> tuple[Array, Array] | None:
+        """Particles and log weights that stand for the prior exactly, if there are any."""
+        if self._given is not None or not self.graphs.discrete.all():
+            return self._given
+        atoms = np.unique(self.graphs.draw_prior(200_000, np.random.default_rng(0)), axis=0)
+        log_mass = self.density.bind()(atoms, np.zeros(0), np.zeros(0))[0]
+        return (atoms, log_mass) if np.exp(log_mass).sum() > 1 - 1e-9 else None
+
+    def check_doses(self, doses: Iterable[float]) -> None:
+        for dose in doses:
+            if not (math.isfinite(dose) and dose >= self.lowest_dose):
+                hint = ". A control needs background=True" if dose == 0 else ""
+                raise DataError(f"the model cannot take the dose {dose:g}{hint}")
+
+    def check_response(self, response: float) -> None:
+        if self.outcomes == "binary" and response not in (0, 1):
+            raise DataError(f"the response must be 0 or 1, not {response:g}")
+        if not abs(response) < 2**53:
+            raise DataError(f"the response must be a finite number, not {response:g}")
+        if self.outcomes == "count" and response != int(response):
+            raise DataError(f"the response must be a whole number, not {response:g}")
+
+    def __repr__(self) -> str:
+        doses = "" if self.dose_range is None else ", doses {:g} to {:g}".format(*self.dose_range)
+        return f"DoseResponse ({self.name}, {self.outcomes} responses{doses})"
+
+
+def _weighted(nodes: Array, weights: Any) -> tuple[Array, Array]:
+    weights = np.ones(len(nodes)) if weights is None else np.asarray(weights, float)
+    if weights.shape != (len(nodes),) or not (np.isfinite(weights) & (weights > 0)).all():
+        raise ValueError("weights needs a number above 0 for each node")
+    if not np.isfinite(nodes).all():
+        raise ValueError("every node must lie inside the support of its prior")
+    return nodes, np.log(weights)
