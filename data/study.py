@@ -23,6 +23,9 @@ class Study:
     columns: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     name: str = "study"
+    route: str | None = None
+    infusion_time: float | None = None
+    factors: pd.DataFrame | None = None
 
     def label(self, column: str) -> str:
         """A column's name with its unit, for an axis or a table."""

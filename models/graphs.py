@@ -1,5 +1,6 @@
 """Compile a graph once for all the data sets that share its structure."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -13,33 +14,40 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.graph.traversal import graph_inputs
 
+from .simd import vectorising_mode
+
 
 @lru_cache(maxsize=64)
-def _compile(graph: FrozenFunctionGraph) -> Any:
+def _compile(graph: FrozenFunctionGraph, vectorise: bool) -> Any:
     inputs = [variable.type() for variable in graph.inputs]
+    mode = vectorising_mode() if vectorise else "NUMBA"
     with pm.Model(model=None):  # so that no caller's check_bounds setting is cached
-        function = pm.compile(inputs, graph.bind(inputs), mode="NUMBA", on_unused_input="ignore")
+        function = pm.compile(inputs, graph.bind(inputs), mode=mode, on_unused_input="ignore")
     # The numba function inside costs a few microseconds less a call, and is safe in threads.
     # It is compiled now, or each forked worker would do that for itself.
     dispatcher = function.vm.jit_fn
-    dispatcher.compile((numba.typeof(tuple(np.ones((1,) * x.ndim, x.dtype) for x in inputs)),))
+    types: Any = numba.typeof(tuple(np.ones((1,) * x.ndim, x.dtype) for x in inputs))
+    packed = inspect.getfullargspec(dispatcher.py_func).varargs  # as it is when cached on disk
+    dispatcher.compile((types,) if packed else tuple(types))
     return dispatcher
 
 
 class CompiledGraph:
     """`outputs` as a function of `inputs`. Shared variables are passed in, never compiled in."""
 
-    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    def __init__(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], vectorise: bool = False
+    ) -> None:
         # Numba returns a number several times faster than an array of no dimensions.
         outputs = [x if x.ndim else pt.scalar_from_tensor(x) for x in outputs]
         roots = graph_inputs(outputs, blockers=inputs)
         self._shared = [x for x in roots if isinstance(x, SharedVariable) and x not in inputs]
-        self._graph = FrozenFunctionGraph.from_io([*self._shared, *inputs], outputs)
-        _compile(self._graph)
+        self._key = FrozenFunctionGraph.from_io([*self._shared, *inputs], outputs), vectorise
+        _compile(*self._key)
 
     def bind(self) -> Callable[..., tuple[Any, ...]]:
         """The function, at the shared variables' present values. It takes arrays."""
-        return partial(_compile(self._graph), *(x.get_value(borrow=True) for x in self._shared))
+        return partial(_compile(*self._key), *(x.get_value(borrow=True) for x in self._shared))
 
 
 _BUILT: WeakKeyDictionary[pm.Model, dict[Any, CompiledGraph]] = WeakKeyDictionary()

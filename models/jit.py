@@ -28,15 +28,20 @@ def _source_digest(folder: Path) -> str:
     return sha256(b"".join(text for text in sources if b"@kernel" in text)).hexdigest()[:12]
 
 
-def kernel[Function: Callable[..., Any]](function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, flags: Any = _FAST_MATH) -> Function:
     """Compile a function with numba and cache it on disk: use as `@kernel`.
 
     Numba checks only the function's own file, though it inlines callees from others. It names
     the cache entry after the function, so a digest in that name retires stale entries.
     """
     function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
-    compiled = numba.njit(cache=True, error_model="numpy", fastmath=_FAST_MATH)(function)
-    return cast(Function, compiled)
+    options = {"cache": True, "error_model": "numpy", "fastmath": flags}
+    return cast(Function, numba.njit(forceinline=flags is not _FAST_MATH, **options)(function))
+
+
+def kernel_in_order[Function: Callable[..., Any]](function: Function) -> Function:
+    """A scalar `kernel` that is inlined, and whose arithmetic is never reordered."""
+    return kernel(function, {"contract"})
 
 
 class KernelOp(Op):

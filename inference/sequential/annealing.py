@@ -39,7 +39,7 @@ class DataAnnealing(SMC_KERNEL):
         function = self._density.bind()
 
         def density(theta: Array, observations: Sequence[int]) -> tuple[Array, Array]:
-            prior, potential, pointwise = function(theta)
+            pointwise, prior, potential = function(theta)
             return prior + potential, pointwise[:, list(observations)]
 
         if start:
@@ -47,7 +47,7 @@ class DataAnnealing(SMC_KERNEL):
         else:
             theta = self._graphs.draw_prior(self.draws, rng)
         theta = np.ascontiguousarray(theta, float)
-        _, potential, pointwise = function(theta)
+        pointwise, _, potential = function(theta)
         if not (count := pointwise.shape[1]):
             raise ValueError("the model has no observations: give it some with pm.set_data")
         self._batches = np.array_split(np.arange(count), min(count, _STAGES))

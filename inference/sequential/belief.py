@@ -19,18 +19,18 @@ class Belief(Cloud):
         self.model, self._described = model, None
         self._density, self._describe = model.density.bind(), model.description.bind()
         theta, log_weights = model.nodes or (model.graphs.draw_prior(particles, rng), 0.0)
-        log_weights = log_weights + self._density(theta, _NOTHING, _NOTHING)[1]
+        log_weights = log_weights + self._density(theta, _NOTHING, _NOTHING)[2]
         options = {"discrete": model.graphs.discrete, "fixed": model.nodes is not None}
         super().__init__(self._pairs, theta, np.fmax(log_weights, -np.inf), rng, **options)
 
     def _pairs(self, theta: Array, pairs: Sequence[Any]) -> tuple[Array, Array]:
         doses, responses = np.array(pairs, float).reshape(-1, 2).T.copy()
-        prior, potential, pointwise = self._density(theta, doses, responses)
+        pointwise, prior, potential = self._density(theta, doses, responses)
         return prior + potential, pointwise
 
     def log_likelihood(self, doses: Array, responses: Array, theta: Array | None = None) -> Array:
         """log f by particle and pair."""
-        return self._density(self.theta if theta is None else theta, doses, responses)[2]
+        return self._density(self.theta if theta is None else theta, doses, responses)[0]
 
     def expected(self, doses: Array) -> Array:
         """The expected response, by particle and dose."""

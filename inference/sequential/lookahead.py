@@ -58,6 +58,10 @@ class Lookahead:
         """Sum a value for each column over the outcomes at each dose."""
         return np.add.reduceat(columns, self._candidates.outcomes[1])
 
+    def averaged(self, by_model: Sequence[Array]) -> Array:
+        """The mean over rival models, by their probabilities."""
+        return by_model[0] if len(by_model) == 1 else self.posterior.probabilities @ by_model
+
     def entropy(self, probabilities: Array) -> Array:
         return self.by_dose(entr(probabilities))
 
@@ -69,7 +73,7 @@ class Lookahead:
     @cached_property
     def predictive(self) -> Array:
         """m by column, over all models."""
-        return self.posterior.probabilities @ self.predictives
+        return self.averaged(self.predictives)
 
     def after(self, values: Array, model: int | None = None) -> Array:
         """The posterior mean of `values`, (..., particle), after each column's outcome.

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import gammaln, softmax
 
 from ...data import DataError
+from ...models import simd
 from ...models.jit import Array, kernel
 from .belief import Belief
 
@@ -105,8 +106,8 @@ def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> tuple[list[T
     """Each belief's table, on outcomes that they share, and where each dose's columns start."""
     if beliefs[0].model.outcomes == "binary":
         ways = np.array([math.comb(cohort, k) for k in range(cohort + 1)], float)
-        found = [Table(*_binomial(np.ascontiguousarray(b.expected(doses)), ways)) for b in beliefs]
-        return found, np.arange(len(doses)) * (cohort + 1)
+        found = [_binomial(np.ascontiguousarray(b.expected(doses).T), ways) for b in beliefs]
+        return [Table(f.T, entropy.T) for f, entropy in found], np.arange(len(doses)) * (cohort + 1)
     blocks = []
     for dose in doses:
         nodes, widths = outcome_nodes(beliefs, dose)
@@ -135,19 +136,24 @@ def _log_normalised(log: Array) -> Array:
 
 @kernel
 def _binomial(p: Array, ways: Array) -> tuple[Array, Array]:
-    """The table of how many respond in a cohort, where `ways` holds the binomial coefficients."""
-    size, log_ways = len(ways) - 1, np.log(ways)
-    f, entropy = np.empty((len(p), p.shape[1] * (size + 1))), np.empty(p.shape)
-    for i in range(len(p)):
-        for d in range(p.shape[1]):
-            yes = min(p[i, d], 1 - 1e-16) if p[i, d] > 1e-30 else 1e-30
-            no, first, power = 1 - yes, d * (size + 1), 1.0
-            total = -size * (yes * math.log(yes) + no * math.log(no))
-            for k in range(size + 1):
-                f[i, first + k], power = ways[k] * power, power * yes
-            power = 1.0
-            for k in range(size, -1, -1):
-                f[i, first + k], power = f[i, first + k] * power, power * no
-                total -= f[i, first + k] * log_ways[k]
-            entropy[i, d] = total
+    """The transposed table of how many respond. `ways` holds the binomial coefficients."""
+    (doses, particles), size = p.shape, len(ways) - 1
+    f, entropy = np.empty((doses * (size + 1), particles)), np.empty((doses, particles))
+    yes, power = np.empty(particles), np.empty(particles)
+    for d in range(doses):
+        first = d * (size + 1)
+        for i in range(particles):
+            yes[i] = x = (
+                (p[d, i] if p[d, i] < 1 - 2e-16 else 1 - 2e-16) if p[d, i] > 1e-30 else 1e-30
+            )
+            entropy[d, i] = -size * (x * simd.log(x) + (1 - x) * simd.log(1 - x))
+        for k in range(size + 1):
+            for i in range(particles):
+                f[first + k, i] = f[first + k - 1, i] * yes[i] if k else 1.0
+        for k in range(size, -1, -1):
+            way, log_way = ways[k], math.log(ways[k])
+            for i in range(particles):
+                power[i] = power[i] * (1 - yes[i]) if k < size else 1.0
+                f[first + k, i] *= way * power[i]
+                entropy[d, i] -= f[first + k, i] * log_way
     return f, entropy

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...data import DataError
-from ...models.jit import Array
+from ...models import simd
+from ...models.jit import Array, kernel
 from ..mixture import Mixture
 
 type Density = Callable[[Array, Sequence[Any]], tuple[Array, Array]]
@@ -75,15 +76,14 @@ class Cloud:
             raise ValueError("no draw from the model's prior has any density")
         self.weights, self._log_weights = weights, log_weights - log_total
 
-    def _summed(self, theta: Array, counts: Mapping[Hashable, float]) -> tuple[Array, Array]:
+    def _summed(self, theta: Array, counts: Mapping[Hashable, float]) -> tuple[Any, Array]:
         """The log prior and the log-likelihood of counted observations. NaN is impossible."""
         keys, times = list(counts), np.fromiter(counts.values(), float)
-        prior = total = np.zeros(len(theta))
+        prior, total = None, np.zeros(len(theta))
         for start in range(0, max(len(keys), 1), self._chunk):
             prior, pointwise = self.density(theta, keys[start : start + self._chunk])
-            with np.errstate(invalid="ignore"):
-                total = total + pointwise @ times[start : start + self._chunk]
-        return prior, np.fmax(total, -np.inf)
+            _accumulate(total, np.ascontiguousarray(pointwise.T), times[start:])
+        return prior, total
 
     def log_posterior(self, theta: Array) -> Array:
         """The log of prior × likelihood at any particles."""
@@ -187,12 +187,23 @@ class Cloud:
         return acceptance, sweeps
 
 
+@kernel
+def _accumulate(total: Array, pointwise: Array, times: Array) -> None:
+    for k in range(len(pointwise)):
+        for i in range(len(total)):
+            total[i] += times[k] * pointwise[k, i] if pointwise[k, i] < np.inf else -np.inf
+
+
+@kernel
 def _normalised(log_weights: Array) -> tuple[Array, float, float]:
     """The weights, their effective sample size, and the log of their sum."""
-    top = log_weights.max()
-    if not math.isfinite(top):
-        return log_weights, 0.0, -math.inf
-    weights = np.exp(log_weights - top)
-    total = weights.sum()
-    weights *= 1 / total
-    return weights, 1 / (weights @ weights), top + math.log(total)
+    top, total, squares, weights = -np.inf, 0.0, 0.0, np.empty(len(log_weights))
+    for value in log_weights:
+        top = value if value > top else top
+    for i in range(len(weights)):
+        weights[i] = simd.exp(log_weights[i] - top)
+    for i in range(len(weights)):
+        total, squares = total + weights[i], squares + weights[i] ** 2
+    for i in range(len(weights)):
+        weights[i] *= 1 / total
+    return weights, total * total / squares, top + math.log(total)

@@ -14,12 +14,12 @@ def kld(look: Lookahead) -> Array:
     """H(m) - Σ W H(f): the expected information about the parameters, in nats."""
     parts = zip(look.posterior.beliefs, look.tables, look.predictives, strict=True)
     each = [look.entropy(m) - belief.weights @ table.entropy for belief, table, m in parts]
-    return np.maximum(look.posterior.probabilities @ each, 0.0)
+    return np.maximum(look.averaged(each), 0.0)
 
 
 def discrimination(look: Lookahead) -> Array:
     """The expected information about which rival model is true, in nats."""
-    within = look.posterior.probabilities @ [look.entropy(m) for m in look.predictives]
+    within = look.averaged([look.entropy(m) for m in look.predictives])
     return np.maximum(look.entropy(look.predictive) - within, 0.0)
 
 
@@ -39,7 +39,7 @@ def precision(look: Lookahead) -> Array:
         floor = np.diag(np.diag(products @ belief.weights) / len(belief.theta) + 1e-300)
         log_det = np.linalg.slogdet(covariance.transpose(2, 0, 1) + floor)[1]
         each.append(-look.by_dose(look.predictives[index] * log_det))
-    return look.posterior.probabilities @ each
+    return look.averaged(each)
 
 
 def _centred_target(look: Lookahead) -> tuple[Array, float]:

@@ -140,7 +140,7 @@ class DoseResponse:
 
     @cached_property
     def density(self) -> Any:
-        """(particles, doses, responses) → log prior, potentials, and log-likelihood by pair."""
+        """(particles, doses, responses) → log-likelihood by pair, log prior, potentials."""
         return self.graphs.density([self._dose, self._response])
 
     @cached_property
@@ -170,7 +170,7 @@ class DoseResponse:
         swaps = dict.fromkeys(lengths, self._dose.shape[0])
         swaps[self._response] = self._dose.astype(self._response.dtype)
         graphs = graph_replace(graphs, swaps, strict=False)
-        graphs[0] = pt.broadcast_to(graphs[0].astype("float64"), self._dose.shape)
+        graphs[0] = pt.atleast_1d(graphs[0].astype("float64"))
         return self.graphs.compiled(graphs, [self._dose])
 
     @property
@@ -183,7 +183,7 @@ class DoseResponse:
         if self._given is not None or not self.graphs.discrete.all():
             return self._given
         atoms = np.unique(self.graphs.draw_prior(200_000, np.random.default_rng(0)), axis=0)
-        log_mass = self.density.bind()(atoms, np.zeros(0), np.zeros(0))[0]
+        log_mass = self.density.bind()(atoms, np.zeros(0), np.zeros(0))[1]
         return (atoms, log_mass) if np.exp(log_mass).sum() > 1 - 1e-9 else None
 
     def check_doses(self, doses: Iterable[float]) -> None:

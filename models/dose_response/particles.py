@@ -11,7 +11,7 @@ import pytensor
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import find_rng_nodes
-from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.replace import clone_replace, graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 
@@ -20,6 +20,16 @@ from ..jit import Array
 from ..tensor import pt
 
 _DRAWING = threading.Lock()  # a PyTensor function in Python mode keeps its own storage
+
+
+def _batched(graphs: Any, batches: dict[Any, Any]) -> list[Any]:
+    """Each graph with a new first axis, even if it does not depend on what is batched."""
+    size = next(iter(batches.values())).shape[0]
+    results: Any = vectorize_graph(graphs, batches)
+    return [
+        new if new.ndim > old.ndim else pt.broadcast_to(new, (size, *new.shape))
+        for old, new in zip(graphs, results, strict=True)
+    ]
 
 
 class ParticleGraphs:
@@ -38,27 +48,31 @@ class ParticleGraphs:
         self.discrete = np.repeat(whole, [int(np.prod(shape)) for shape in self.shapes.values()])
 
     def compiled(self, outputs: Sequence[Any], data: Sequence[Any] = ()) -> CompiledGraph:
-        """`outputs` for each particle, as a function of the particles and of the vectors `data`."""
+        """`outputs` for each particle, as a function of the particles and of the vectors `data`.
+
+        With `data`, the first output has an element for each datum. They are computed one datum at
+        a time, so the inner loop is the long one, and a bad datum spoils no other.
+        """
         theta, values, start = pt.matrix("particles"), {}, 0
         for value, shape in zip(self.model.value_vars, self.shapes.values(), strict=True):
             end = start + int(np.prod(shape))
-            part: Any = theta[:, start:end].reshape((-1, *shape)) if shape else theta[:, start]
+            part = theta[:, start:end].reshape((-1, *shape)) if shape else theta[:, start]
             values[value], start = part.astype(value.dtype), end
-        inputs = [pt.vector() for _ in data]
-        swaps = {old: new.astype(old.dtype) for old, new in zip(data, inputs, strict=True)}
-        graphs: Any = graph_replace(list(outputs), swaps, strict=False)
+        singles: Any = {pt.scalar(): pt.vector() for _ in data}
+        pairs: Any = zip(data, singles, strict=True)
+        swaps = {old: new[None].astype(old.dtype) for old, new in pairs}
+        graphs: Any = clone_replace(list(outputs), swaps, rebuild_strict=False)
+        graphs[0] = pt.specify_shape(graphs[0], (1,))[0] if data else graphs[0]
         # Checks become switches first, or one invalid particle would invalidate them all.
+        # Canonicalising folds away the shapes, which are now known.
         rewriter = dfs_rewriter(local_check_parameter_to_ninf_switch)
-        switched: Any = rewrite_graph(graphs, include=(), custom_rewrite=rewriter, clone=True)
-        vectorised: Any = vectorize_graph(switched, values)
-        batched = [
-            new if new.ndim > old.ndim else pt.broadcast_to(new, (theta.shape[0], *new.shape))
-            for old, new in zip(outputs, vectorised, strict=True)
-        ]
-        return CompiledGraph([theta, *inputs], batched)
+        graphs = _batched(rewrite_graph(graphs, ("canonicalize",), rewriter, clone=True), values)
+        if data:
+            graphs[0] = _batched(graphs[:1], singles)[0].T
+        return CompiledGraph([theta, *singles.values()], graphs, vectorise=True)
 
     def density(self, data: Sequence[Any] = ()) -> CompiledGraph:
-        """Gives the log prior, the potentials, and each observation's log-likelihood."""
+        """Gives each observation's log-likelihood, the log prior and the potentials."""
         model = self.model
         terms: Any = model.logp(
             [*model.free_RVs, *model.observed_RVs, *model.potentials], sum=False
@@ -69,7 +83,7 @@ class ParticleGraphs:
             for part in (terms[:free], terms[seen:])
         )
         pointwise = [term if term.ndim == 1 else term.ravel() for term in terms[free:seen]]
-        return self.compiled([prior, potential, pt.concatenate(pointwise)], data)
+        return self.compiled([pt.concatenate(pointwise), prior, potential], data)
 
     @cached_property
     def _prior_draws(self) -> Callable[..., Any]:

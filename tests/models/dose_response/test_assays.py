@@ -80,7 +80,7 @@ def test_one_invalid_particle_spoils_no_other():
         pm.Poisson("y", rate, observed=pm.Data("seen", [1]))
     pointwise = DoseResponse(pymc).density.bind()(
         np.array([[-1.0], [2.0]]), np.ones(1), np.ones(1)
-    )[2]
+    )[0]
     assert_allclose(pointwise[:, 0], [-np.inf, stats.poisson.logpmf(1, 2)])
 
 
