@@ -13,10 +13,13 @@ BUNDLED = {
     "finney": read_responses,
     "nitrofen": read_responses,
 }
+_ROUTES = {"theophylline": "extravascular", "indomethacin": "bolus"}
 
 
 def load(name: str, **options: Any) -> Any:
     """A `Study` or `Responses`, by one of the names in `BUNDLED`. `options` go to its reader."""
     if name not in BUNDLED:
         raise DataError(f"no bundled data set is called {name!r}: choose from {', '.join(BUNDLED)}")
+    if name in _ROUTES and options.get("route") is None and options.get("infusion_time") is None:
+        options["route"] = _ROUTES[name]
     return BUNDLED[name](Path(__file__).parent / "bundled" / f"{name}.csv", **options)

@@ -1,22 +1,37 @@
 """Read the outcomes of a dose-response study."""
 
 from dataclasses import dataclass, field
-from os import PathLike
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from .cells import Floats
 from .errors import DataError
-from .study import name_rows
-from .table import find_columns, numbers, read_table
+from .files import Source, read_table
+from .headers import all_names, spelling, split_header
+from .table import YES_NO, Table
 
 MOST_SUBJECTS = 5_000_000
-_USUAL_NAMES = {
-    "dose": ("dose", "stimulus", "concentration", "conc"),
-    "response": ("response", "affected", "dlt", "deaths", "dead", "killed", "events", "count", "y"),
-    "n": ("n", "total", "subjects"),
-    "cohort": ("cohort",),
+_AFFECTED = (
+    "response responses affected dlt dlts deaths dead died killed events responders responded "
+    "toxicity toxicities tox successes correct ndlt ndead naffected nkilled numberaffected "
+    "numberdead numberkilled incidence"
+)
+_LOG_DOSES = "logdose log10dose log2dose lndose ldose logconc log10conc logconcentration"
+_COLUMNS = {
+    "dose": f"dose dosage | stimulus concentration conc {_LOG_DOSES} | doselevel level intensity "
+    "contrast | x",
+    "response": f"{_AFFECTED} | outcome result effect count | y r",
+    "n": "n subjects patients animals exposed tested treated trials ntotal numbertested "
+    "numberexposed samplesize groupsize | total",
+    "cohort": "cohort",
 }
+_WORDS: dict[str, float] = (
+    YES_NO
+    | dict.fromkeys(("dead", "died", "dlt", "toxic", "affected", "positive", "correct"), 1.0)
+    | dict.fromkeys(("alive", "survived", "no dlt", "unaffected", "negative", "incorrect"), 0.0)
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,33 +51,67 @@ class Responses:
 
 
 def read_responses(
-    source: str | PathLike[str] | pd.DataFrame,
+    source: Source,
     *,
     dose: str | None = None,
     response: str | None = None,
-    n: str | None = None,
+    n: str | Literal[False] | None = None,
+    cohort: str | Literal[False] | None = None,
+    sheet: str | int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Responses:
-    """Read a row for each subject, or grouped rows of dose, n and the number affected."""
-    table, name = read_table(source)
-    given = {"dose": dose, "response": response, "n": n}
-    columns, units = find_columns(table, _USUAL_NAMES, given, required=("dose", "response"))
-    rows = pd.DataFrame({role: numbers(table[header]) for role, header in columns.items()})
-    for role, header in columns.items():
-        if (empty := rows[role].isna()).any():
-            raise DataError(f"{name_rows(rows.index[empty])}, column {header!r}: no value")
-    return Responses(_ungrouped(rows, columns) if "n" in rows else rows, (), units, name)
+    """Read a row for each subject, or grouped rows of dose, n and the number affected.
+
+    Columns are found by their usual names, or named by the keywords; False means there is none.
+    """
+    given = {"dose": dose, "response": response, "n": n, "cohort": cohort}
+    names = all_names(_COLUMNS) | {spelling(str(x)) for x in given.values() if x}
+    table = read_table(source, names, sheet, decimal, encoding)
+    table.find(_COLUMNS, given)
+    table.require("dose", "response")
+    columns = table.columns
+    rows = {"dose": table.optional("dose"), "response": table.optional("response", _WORDS)}
+    size = _group_sizes(table, rows["response"], n is None) if "n" in columns else None
+    for role, values in rows.items():
+        table.refuse(np.isnan(values), columns[role], "no value: fill it in, or remove the row")
+    if "cohort" in columns and table.text(columns["cohort"]).any():
+        table.refuse(table.text(columns["cohort"]) == "", columns["cohort"], "no value")
+        rows["cohort"] = table.labels(columns["cohort"])
+    if split_header(columns["dose"])[0] in _LOG_DOSES.split():
+        table.notes.append(f"Doses stay on the log scale of column {columns['dose']!r}.")
+    outcomes = pd.DataFrame(rows, table.cells.index)[table.kept].infer_objects()
+    if size is not None:
+        outcomes = _ungrouped(outcomes, size[table.kept].astype(int))
+    units = {role: table.unit(role) for role in ("dose", "response") if table.unit(role)}
+    return Responses(outcomes, tuple(table.notes), units, table.name)
 
 
-def _ungrouped(rows: pd.DataFrame, columns: dict[str, str]) -> pd.DataFrame:
-    size, affected = rows.pop("n").to_numpy(), rows["response"].to_numpy()
-    bad = (size % 1 != 0) | (affected % 1 != 0) | (affected < 0) | (affected > size)
-    if bad.any():
-        raise DataError(
-            f"{name_rows(rows.index[bad])}, column {columns['response']!r}: must be a whole number "
-            f"from 0 to {columns['n']!r}"
-        )
-    if size.sum() > MOST_SUBJECTS:
-        raise DataError(f"{size.sum():,.0f} subjects is more than the limit of {MOST_SUBJECTS:,}")
-    source = np.repeat(np.arange(len(rows)), size.astype(int))
+def _group_sizes(table: Table, affected: Floats, guessed: bool) -> Floats:
+    header, response = table.columns["n"], table.columns["response"]
+    size = table.numbers(header)
+    if guessed:
+        a_sum = spelling(header) == "total" and split_header(response)[0] not in _AFFECTED.split()
+        a_counter = len(size) > 2 and (size == np.arange(1, len(size) + 1)).all()
+        if a_sum or (a_counter and not (affected > 1).any()):
+            raise DataError(
+                f"column {header!r} may not be the number of subjects: pass n={header!r} if it is, "
+                f"or n=False if each row is one subject"
+            )
+    table.refuse(~(size >= 0) | (size % 1 != 0), header, "must be a whole number of subjects")
+    if "%" in table.unit("response"):
+        raise DataError(f"column {response!r} holds percentages: give the number affected")
+    bad = (affected % 1 > 0) | (affected < 0) | (affected > size)
+    problem = f"must be a whole number from 0 to {header!r}; pass n=False if rows are not groups"
+    table.refuse(bad, response, problem)
+    table.set_aside(size == 0, "with no subjects")
+    if (total := size[table.kept].sum()) > MOST_SUBJECTS:
+        raise DataError(f"{total:,.0f} subjects is more than the limit of {MOST_SUBJECTS:,}")
+    table.notes.append(f"Read each row as {header!r} subjects, of whom {response!r} responded.")
+    return size
+
+
+def _ungrouped(rows: pd.DataFrame, size: np.ndarray) -> pd.DataFrame:
+    source = np.repeat(np.arange(len(rows)), size)
     place = np.arange(len(source)) - (np.cumsum(size) - size)[source]
-    return rows.iloc[source].assign(response=1.0 * (place < affected[source]))
+    return rows.iloc[source].assign(response=1.0 * (place < rows["response"].to_numpy()[source]))

@@ -1,57 +1,173 @@
-"""From a file to a table, and from its headers and cells to named numbers."""
+"""A source's cells, with an account of the rows that were set aside or reinterpreted."""
 
-import re
-from collections.abc import Collection, Mapping
-from os import PathLike
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .cells import (
+    EITHER_MARK,
+    Cells,
+    Floats,
+    Mask,
+    clean,
+    each,
+    proves,
+    split_quantity,
+    to_labels,
+    to_number,
+)
 from .errors import DataError
+from .headers import HOURS, Vocabulary, candidates, named, split_header
 from .study import name_rows
 
-_HEADER = re.compile(r"^\s*(.*?)\s*(?:[(\[](.*)[)\]])?\s*$")
+YES_NO: dict[str, float] = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
 
 
-def read_table(source: str | PathLike[str] | pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """The table, indexed by line for a file, and its name."""
-    if isinstance(source, pd.DataFrame):
-        return source.dropna(how="all"), "study"
-    try:
-        table = pd.read_csv(source, skip_blank_lines=False)
-    except (OSError, ValueError) as error:
-        raise DataError(f"cannot read {source}: {error}") from error
-    return table.set_axis(table.index + 2).dropna(how="all"), Path(source).stem
+class Table:
+    """Every array has an entry for each row of the source. `kept` marks the rows still in use.
+
+    `columns` gives the header of each role, and `units` the unit of each header.
+    """
+
+    def __init__(self, cells: pd.DataFrame, name: str, decimal: str | None = None) -> None:
+        self.cells, self.name, self.decimal = cells, name, decimal
+        self.headers: list[str] = list(cells.columns)
+        self.kept: Mask = np.ones(len(cells), dtype=bool)
+        self.typed = False  # whether the source itself tells text from numbers
+        self.notes: list[str] = []
+        self.columns: dict[str, str] = {}
+        self.units = {x: unit for x in self.headers if (unit := split_header(x)[1])}
+        self._text: dict[str, Cells] = {}
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def with_cells(self, cells: pd.DataFrame) -> "Table":
+        """The same rows and notes, with other columns."""
+        table = Table(cells, self.name, self.decimal)
+        table.kept, table.notes, table.typed = self.kept, self.notes, self.typed
+        return table
+
+    def find(self, vocabulary: Vocabulary, given: Mapping[str, Any]) -> dict[str, list[str]]:
+        """Fill `columns`, and return all the fitting headers. A role given as False has none."""
+        chosen = {
+            role: [named(self.headers, name, role)]
+            for role, name in given.items()
+            if name is not None and name is not False
+        }
+        free = [x for x in self.headers if [x] not in chosen.values()]
+        found = {k: x for k, x in candidates(free, vocabulary).items() if given.get(k) is not False}
+        found |= chosen
+        self.columns = {role: headers[0] for role, headers in found.items()}
+        for role, (first, *others) in found.items():
+            if role in given and role != "time":
+                for other in others:
+                    if (self.text(first) != self.text(other)).any():
+                        raise DataError(
+                            f"columns {first!r} and {other!r} could both be the {role}: "
+                            f"choose one with {role}="
+                        )
+        return found
+
+    def require(self, *roles: str) -> None:
+        for role in roles:
+            if role not in self.columns:
+                raise DataError(f"no {role} column among {self.headers[:40]}: name it by {role}=")
+
+    def unit(self, role: str) -> str:
+        return self.units.get(self.columns.get(role, ""), "")
+
+    def refuse(self, bad: Mask, header: str, problem: str) -> None:
+        """Raise if any row in use is bad, naming the rows, the column and the first value."""
+        if (bad := bad & self.kept).any():
+            value = str(self.cells[header].iloc[int(bad.argmax())]).strip()[:60]
+            rows = name_rows(self.cells.index[bad])
+            raise DataError(f"{rows}, column {header!r}: {problem} (found {value!r})")
+
+    def note(self, rows: Mask, message: str) -> None:
+        """Add the message, with the rows in place of ROWS, if any of them is in use."""
+        if (rows := rows & self.kept).any():
+            self.notes.append(message.replace("ROWS", name_rows(self.cells.index[rows]), 1))
+
+    def set_aside(self, rows: Mask, reason: str) -> None:
+        self.note(rows, f"Set aside ROWS {reason}.")
+        self.kept = self.kept & ~rows
+
+    def is_numeric(self, header: str) -> bool:
+        return self.cells[header].dtype.kind in "iuf"
+
+    def text(self, header: str) -> Cells:
+        if header not in self._text:
+            self._text[header] = each(self.cells[header].to_numpy(dtype=object), clean)
+        return self._text[header]
+
+    def labels(self, header: str) -> Cells:
+        """Names of levels. Spellings that differ only in case are one level."""
+        first: dict[str, str] = {}
+        return to_labels(each(self.text(header), lambda x: first.setdefault(x.casefold(), x)))
+
+    def optional(self, role: str, words: Mapping[str, float] | None = None) -> Floats:
+        """A role's numbers, which are all NaN if it has no column."""
+        if role not in self.columns:
+            return np.full(len(self), np.nan)
+        return self.numbers(self.columns[role], words=words)
+
+    def numbers(
+        self, header: str, text: Cells | None = None, words: Mapping[str, float] | None = None
+    ) -> Floats:
+        """Finite numbers, with NaN for an empty cell. `text` stands in for the column's text."""
+        column = self.cells[header]
+        if self.is_numeric(header):
+            values = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
+            self.refuse(np.isinf(values), header, "not a finite number")
+            return values
+        text = self.text(header) if text is None else text
+        codes, distinct = pd.factorize(text)
+        parts = np.array([split_quantity(x) for x in distinct], dtype=object).reshape(-1, 2)
+        digits, units = parts[codes].T
+        typed = np.zeros(len(self), dtype=bool)
+        if column.dtype == object:  # a spreadsheet's own numbers have no decimal mark to find
+            typed[:] = [isinstance(x, float) for x in column.tolist()]
+        mark = self.decimal or self._decimal_mark(header, np.where(typed, "", digits))
+        values = each(digits, lambda x: to_number(x, mark), float)
+        values[typed] = each(digits[typed], lambda x: to_number(x, "."), float)
+        if words:
+            meant = each(text, lambda x: words.get(x.lower(), np.nan), float)
+            values = np.where(np.isnan(meant), values, meant)
+        hint = f" with the decimal mark {mark!r}" if digits[np.isnan(values)].any() else ""
+        self.refuse(~np.isfinite(values) & (text != ""), header, f"not a finite number{hint}")
+        self.adopt_unit(header, units, header)
+        return values
+
+    def adopt_unit(self, header: str, units: Cells, place: str) -> None:
+        """Take a column's unit from the rows' `units`, read in column `place`, if they agree."""
+        for unit in pd.unique(units[self.kept & (units != "")]):
+            first = self.units.setdefault(header, unit)
+            if _plain_unit(unit) != _plain_unit(first):
+                fix = "" if place == header else f", or pick one with where={{{place!r}: {unit!r}}}"
+                problem = f"the units {first!r} and {unit!r} are never pooled: convert them{fix}"
+                self.refuse(units == unit, place, problem)
+
+    def _decimal_mark(self, header: str, digits: Cells) -> str:
+        def marks(cells: Cells) -> list[str]:
+            return [mark for mark in ".," if any(proves(x, mark) for x in cells if mark in x)]
+
+        found = marks(digits[self.kept])
+        if found and found[0] == ".":
+            return "."
+        unsure = each(digits, lambda x: x[-4] if EITHER_MARK.fullmatch(x) else "")
+        if not found and unsure.any():
+            others = [self.text(x) for x in self.headers if self.cells[x].dtype == "string"]
+            found = marks(np.concatenate([digits, *others]))
+        mark = "," if found == [","] else "."
+        if found != ["."]:
+            problem = "the mark may be for decimals or thousands: pass decimal='.' or decimal=','"
+            self.refuse((unsure == ".") if mark == "," else (unsure == ","), header, problem)
+        return mark
 
 
-def find_columns(
-    table: pd.DataFrame,
-    usual: Mapping[str, Collection[str]],
-    given: Mapping[str, str | None],
-    required: Collection[str],
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Each role's header, and its unit where the header has one."""
-    columns, units = {}, {}
-    for role, names in usual.items():
-        for header in table.columns:
-            word, unit = _HEADER.findall(str(header))[0]
-            free = given.get(role) is None and header not in given.values()
-            if header == given.get(role) or (free and word.lower() in names):
-                columns[role] = header
-                units |= {role: unit} if unit else {}
-                break
-        else:
-            if role in required or given.get(role):
-                raise DataError(f"no {role} column among {list(table.columns)}: name it by {role}=")
-    return columns, units
-
-
-def numbers(column: pd.Series) -> pd.Series:
-    """Finite numbers, with NaN for an empty cell."""
-    values = pd.to_numeric(column, errors="coerce").astype(float)
-    if (bad := ~np.isfinite(values) & column.notna()).any():
-        raise DataError(
-            f"{name_rows(column.index[bad])}, column {column.name!r}: not a finite number"
-        )
-    return values
+def _plain_unit(unit: str) -> float | str:
+    unit = unit.casefold().replace("μ", "u").replace("mcg", "ug").replace(" ", "")
+    return HOURS.get(unit, unit)

@@ -41,3 +41,48 @@ def test_an_early_zero_is_set_aside_and_a_later_one_censored(lloq, limit):
 def test_bad_tables_are_refused_with_the_place(bad, message):
     with pytest.raises(DataError, match=message):
         read_concentrations(bad)
+
+
+def test_bundled_studies_know_their_route():
+    assert (load("theophylline").route, load("indomethacin").route) == ("extravascular", "bolus")
+    assert load("indomethacin", route="po").route == "extravascular"
+
+
+@pytest.mark.parametrize(
+    ("cell", "limit"),
+    [("BLQ", 2), ("bql", 2), ("< LLOQ", 2), ("<0.05", 0.05), ("BLQ (<0.5)", 0.5), ("BLQ<(1.0)", 1)],
+)
+def test_text_below_the_limit(cell, limit):
+    study = read_concentrations(table(concentration=[cell, 4, 2, cell]))
+    assert study.samples.iloc[-1].tolist() == [1, 8, limit, True]
+    assert study.predose.iloc[0].tolist() == [1, 0, 0, False]
+
+
+@pytest.mark.parametrize("cell", [">100", "ND", "#DIV/0!", "5 or 6", "<-1", "<0"])
+def test_other_text_is_refused(cell):
+    with pytest.raises(DataError, match="row 3, column 'concentration'"):
+        read_concentrations(table(concentration=[0, 4, 2, cell]))
+
+
+def test_negative_values_are_kept_unless_there_is_a_limit():
+    rows = table(concentration=[1, 4, 2, -0.1], floor=[0.5, 0.5, 3, 0.2])
+    assert read_concentrations(rows).samples["concentration"].tolist() == [1, 4, 2, -0.1]
+    assert read_concentrations(rows, lloq="floor").samples["concentration"].tolist() == [
+        1,
+        4,
+        3,
+        0.2,
+    ]
+
+
+def test_samples_before_the_dose():
+    study = read_concentrations(table(time=[-24, -0.25, 2, 8], concentration=[3, 1, 2, None]))
+    assert study.samples.to_numpy().tolist() == [[1, 0, 1, False], [1, 2, 2, False]]
+    assert all(f"row {row}" in " ".join(study.notes) for row in (0, 1, 3))
+
+
+def test_a_frame_is_left_alone_and_its_labels_may_repeat():
+    rows = table().set_axis(["a", "a", "b", "b"])
+    before = rows.copy()
+    assert read_concentrations(rows).samples.index.tolist() == ["a", "b", "b"]
+    pd.testing.assert_frame_equal(rows, before)
