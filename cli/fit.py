@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import BUNDLED, load, read_concentrations
 
-_READER_OPTIONS = ("subject", "time", "concentration", "dose", "lloq")
+_READER_OPTIONS = ("subject", "time", "concentration", "dose", "group", "lloq", "analyte", "route")
 
 
 def run(options: Namespace) -> None:
@@ -39,5 +39,7 @@ def run(options: Namespace) -> None:
     print(f"Population mean {study.label('concentration')}, with 95% intervals:")
     table = result.typical(times).to_dataframe().reset_index()
     print(table.to_string(index=False, float_format="{:.4g}".format))
+    exposure = result.exposure().drop(columns=["mean", "sd"])
+    print(f"\nExposure:\n{exposure.to_string(float_format='{:.4g}'.format, na_rep='')}")
     plot_curves(result, log=options.log).savefig(picture, dpi=120)
     print(f"\nSaved {picture}")

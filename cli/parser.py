@@ -19,6 +19,9 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("-o", "--output", type=Path, help="the picture (default: NAME.png, here)")
     for role in ("subject", "time", "concentration", "dose"):
         fit.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column, if not found")
+    fit.add_argument("--group", nargs="+", metavar="COLUMN", help="the columns that make groups")
+    fit.add_argument("--analyte", help="the analyte to fit, if there are several")
+    fit.add_argument("--route", help="extravascular, bolus or infusion")
     fit.add_argument("--lloq", type=float, help="the lower limit of quantification")
     fit.add_argument("--log", action="store_true", help="plot concentrations on a log axis")
     fit.add_argument("--draws", type=int, default=1000, help="draws a chain (default: 1000)")

@@ -2,8 +2,10 @@
 
 from .diagnostics import ConvergenceWarning
 from .fitting import fit
+from .population.classical import bailer, trapezoid
 from .population.collapsed import PopulationGibbs
 from .population.conjugate import ConjugateGibbs
+from .population.newcomer import NewSubject
 from .population.result import PopulationFit
 from .sequential.annealing import DataAnnealing
 from .sequential.assay import DoseResponseFit
@@ -18,9 +20,12 @@ __all__ = [
     "Design",
     "DoseResponseFit",
     "Lookahead",
+    "NewSubject",
     "PopulationFit",
     "PopulationGibbs",
     "Recommendation",
     "Trial",
+    "bailer",
     "fit",
+    "trapezoid",
 ]

@@ -79,6 +79,8 @@ def random_terms(seed, twins=False):
         odd = rows[rng.integers(1, 7)]  # the third subject differs in one thing
         odd[2 * n] += 1
     subject, profile, time, basis, effects, scale, noise = rows
+    if not twins:
+        basis *= rng.integers(0, 2, (4, p))[subject]  # columns that only some subjects use
     pole = -rng.uniform(0.1, 6)
     poles = np.array([pole, rng.choice([pole, pole * (1 + 1e-9), -rng.uniform(0, 6), 0.0])])
     root = rng.normal(size=(2, 2)) * rng.integers(0, 2)

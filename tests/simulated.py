@@ -34,3 +34,27 @@ def paper_subset(seed=0):
     """The 25 samples of the paper's sparse design."""
     rows = [8 * (subject - 1) + k - 1 for subject, kept in PAPER_SUBSET.items() for k in kept]
     return paper_study(seed=seed).iloc[rows]
+
+
+def compartment_curves(route, times, count, rng, clearance=1.0):
+    """Concentrations for a unit dose, (subject, time), and each subject's terminal half-life.
+
+    "oral" and "lag" have one compartment, with a half-life of about 6 h; "bolus" and the one-hour
+    "infusion" have two. Parameters vary between subjects by 20% to 40%.
+    """
+    volume, rate, absorb, lag = np.exp(
+        rng.normal(size=(4, count, 1)) * [[[0.2]], [[0.25]], [[0.4]], [[0.3]]]
+    )
+    slow, fast = clearance * np.log(2) / 6 * rate, 1.5 * absorb
+    if route in ("oral", "lag"):
+        t = np.maximum(times - 0.35 * lag * (route == "lag"), 0)
+        curves = fast / (fast - slow) * (np.exp(-slow * t) - np.exp(-fast * t))
+    elif route == "bolus":
+        curves = 1.5 * np.exp(-fast * times) + np.exp(-slow * times)
+    else:
+        during = np.minimum(times, 1.0)
+        curves = sum(
+            height * -np.expm1(-k * during) / k * np.exp(-k * (times - during))
+            for height, k in ((1.5, fast), (1.0, slow))
+        )
+    return curves / volume, np.log(2) / slow[:, 0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,11 @@ class Curves:
         wanted = min(total, int(np.clip(30_000 // len(model.subjects), 200, 1000)))
         censored = model.rows["censored"].to_numpy()
         self.slots, self.flat = np.where(censored, np.cumsum(censored) - 1, -1), flat
-        self.draws = [self.draw(i) for i in np.linspace(0, total - 1, wanted).round().astype(int)]
+        self.total, self.indices = total, np.linspace(0, total - 1, wanted).round().astype(int)
+
+    @cached_property
+    def draws(self) -> list[Draw]:
+        return [self.draw(index) for index in self.indices]
 
     def draw(self, index: int) -> Draw:
         """The draw at a place in the chains, laid end to end."""
@@ -131,6 +136,26 @@ class Curves:
                 places,
                 Rows(self.model, samples[samples["subject"].isin(block["subject"])], block),
             )
+
+    def typical_draws(self, targets: pd.DataFrame, count: int, rng: np.random.Generator) -> Array:
+        """Joint draws of the median subject's curve and of the mean curve: (2, draw, target)."""
+        rows = Rows(self.model, self.nothing, targets.assign(subject=0))
+        times, at = np.unique(rows.data["axis"], return_inverse=True)
+        left_out, result = (
+            self.form.wiener.residual_factor(times),
+            np.empty((2, count, len(targets))),
+        )
+        sources = np.arange(count) * len(self.draws) // count
+        for source in np.unique(sources):
+            draw, places = self.draws[source], np.flatnonzero(sources == source)
+            mean, terms = rows.at(draw)
+            normals = np.ones((len(places), len(draw.shared) + 1))
+            normals[:, :-1] = rng.standard_normal((len(places), len(draw.shared)))
+            rough = (rng.standard_normal((len(places), len(times))) @ left_out.T)[:, at]
+            curve = mean + (normals @ draw.shared.T * terms.basis_sd) @ terms.basis.T
+            curve += self.form.roughness(rows.data, draw.value) * rough
+            result[:, places] = curve, curve + self.mean_over_median(terms, "mean")
+        return result
 
     def joint(
         self, typical: pd.DataFrame, own: pd.DataFrame, kind: str, count: int, rng: Any

@@ -1,10 +1,13 @@
 """A fitted population model, and the questions it answers."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal
+from os import PathLike
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 
 from ...data import DataError
@@ -13,13 +16,14 @@ from ...models.jit import Array
 from ...models.population.classic import ClassicForm
 from ..diagnostics import Diagnosed, problems, scalar_draws
 from ..summaries import FIELDS, summarise_mixture
+from . import checks, pointwise, storage
+from .answers import ExposureAnswers
 from .curves import Curves
-from .targets import Grid, checked_times, prediction_rows, subject_grid, typical_grid
+from .exposure import QUANTITIES, Window
+from .targets import Grid, Kind, checked_times, prediction_rows, subject_grid, typical_grid
 
-type Kind = Literal["mean", "median"]
 
-
-class PopulationFit(Diagnosed):
+class PopulationFit(ExposureAnswers, Diagnosed):
     """The posterior of a `PopulationGP`. `idata` is its ArviZ data, from `fit` or `pm.sample`.
 
     Summaries are in the study's units, with the median, an equal-tailed interval of probability
@@ -28,10 +32,12 @@ class PopulationFit(Diagnosed):
 
     def __init__(self, model: PopulationGP, idata: xr.DataTree) -> None:
         self.model, self.idata = model, idata
-        self._log = model.form.scale == "log"
+        self._log, self.seed = model.form.scale == "log", int(idata.attrs.get("random_seed", 0))
+        if "log_likelihood" not in idata.children:
+            idata["log_likelihood"] = pointwise.deferred_log_likelihood(self)
 
     @cached_property
-    def curves(self) -> Curves:
+    def curves(self) -> Curves:  # pyright: ignore[reportIncompatibleVariableOverride]
         return Curves(self.model, self.idata["posterior"].to_dataset())
 
     @cached_property
@@ -130,6 +136,92 @@ class PopulationFit(Diagnosed):
         )
         table.insert(0, "subject", self.model.subjects[rows["subject"]])
         return table.iloc[np.argsort(rows["position"].to_numpy())]
+
+    def for_loo(self, by: Literal["sample", "subject"] = "sample") -> xr.DataTree:
+        """ArviZ data for `az.loo` and `az.compare`. By sample, that is `idata` itself.
+
+        By subject, the chains are thinned to about 1,000 draws in all.
+        """
+        if by == "sample":
+            return self.idata
+        if by != "subject":
+            raise ValueError(f"by must be 'sample' or 'subject', not {by!r}")
+        whole = self.idata["posterior"].to_dataset()
+        kept = slice(None, None, max(self.curves.total // 1000, 1))
+        indices = np.arange(self.curves.total).reshape(whole.sizes["chain"], -1)[:, kept]
+        codes, values = pointwise.by_subject(self.curves, indices.ravel())
+        posterior = whole.isel(draw=kept).drop_dims("censored_observation", errors="ignore")
+        coords = {x: posterior[x].values for x in ("chain", "draw")} | {
+            "subject": self.model.subjects[codes]
+        }
+        scores = xr.Dataset({"y": (list(coords), values.reshape(*indices.shape, -1))}, coords)
+        return xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": scores})
+
+    def replicates(self, draws: int = 500) -> xr.DataArray:
+        """The study's concentrations again, from the fitted typical curve and new subjects."""
+        values = checks.replicates(self.curves, draws, self.seed)
+        coords = {"observation": self.model.rows["position"].to_numpy()}
+        found = xr.DataArray(
+            np.exp(values) if self._log else values, coords, ("draw", "observation")
+        )
+        return found.sortby("observation")
+
+    def predictive_check(self, draws: int = 500, prob: float = 0.95) -> pd.DataFrame:
+        """The numbers of a visual predictive check, by group, time and statistic."""
+        return checks.predictive_check(
+            self.curves, checks.replicates(self.curves, draws, self.seed), prob
+        )
+
+    def prediction_errors(self, draws: int = 1000) -> pd.DataFrame:
+        """The samples, with their normalised prediction distribution errors as `npde`."""
+        errors = checks.prediction_errors(
+            self.curves, checks.replicates(self.curves, draws, self.seed)
+        )
+        positions = self.model.rows["position"].to_numpy()
+        return self.model.study.samples.iloc[np.sort(positions)].assign(
+            npde=errors[np.argsort(positions)]
+        )
+
+    def prior_sensitivity(self) -> pd.DataFrame:
+        """How far the parameters, AUC and Cmax move when the named priors are power-scaled."""
+        model, indices = self.model, self.curves.indices
+        model.require_priors()
+        draws = {name: x.ravel()[indices] for name, x in self.parameters.items()}
+        window = Window(model, None, None)
+        grid = typical_grid(model, window.times, None, "mean")
+        exposure = self._typical_draws(window, grid, "mean", len(indices))
+        for g, group in enumerate([""] if model.groups is None else " of " + model.groups):
+            draws |= {f"{name}{group}": exposure[:, g, k] for k, name in enumerate(QUANTITIES[:2])}
+        names = [
+            rv.name for rv in model.pymc.free_RVs if rv.name not in ("depth", *model.form.idle)
+        ]
+        each: Any = pm.stats.compute_log_prior(
+            self.idata,
+            var_names=names,
+            extend_inferencedata=False,
+            model=model.pymc,
+            progressbar=False,
+        )
+        log_prior = sum(
+            each[name].values.reshape(self.curves.total, -1).sum(axis=1) for name in names
+        )
+        return checks.prior_sensitivity(draws, np.asarray(log_prior)[indices])
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one netCDF file, which ArviZ also opens. A failure leaves any old file whole."""
+        storage.save(self.model, self.idata, path)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        *,
+        priors: Mapping[str, Any] | None = None,
+        time_axis: Any = None,
+    ) -> Self:
+        """Open a saved fit. A file holds no code, so give again a `time_axis` that was a function,
+        and, only to refit or for `prior_sensitivity`, any `priors` that were not numbers."""
+        return cls(*storage.load(path, priors, time_axis))
 
     def _dataset(self, grid: Grid, fields: Array, prob: float, **attrs: Any) -> xr.Dataset:
         variables = {name: grid.shaped(x) for name, x in zip(FIELDS, fields, strict=True)}

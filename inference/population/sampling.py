@@ -38,6 +38,7 @@ def fit_population(
         raise ValueError(f"sampler must be one of {list(_STEPS)}, not {sampler!r}")
     if draws < 4 or chains < 1:
         raise ValueError("a fit needs at least 4 draws and 1 chain")
+    model.require_priors()
     seed = chosen_seed(random_seed)
     if cores is None:
         work = len(model.rows) * (len(model.form.wiener.knots) + 4)

@@ -1,7 +1,7 @@
 """Turn a user's times, subjects and doses into the rows at which curves are computed."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from ...data.study import name_rows
 from ...models import PopulationGP
 from ...models.jit import Array
 from ...models.population.classic import ClassicForm
+
+type Kind = Literal["mean", "median"]
 
 MOST_VALUES = 20_000_000
 
@@ -67,9 +69,9 @@ def typical_grid(model: PopulationGP, times: Array, dose: float | None, kind: st
     if dose is not None:
         curves["dose"] = _checked_doses(model, np.full(len(curves), dose))
     if model.groups is None:
-        return Grid(curves, times, {}, (), _uses_dose(model))
+        return Grid(curves, times, {}, (), uses_dose(model))
     return Grid(
-        curves, times, {"group": model.groups}, (curves["group"].to_numpy(),), _uses_dose(model)
+        curves, times, {"group": model.groups}, (curves["group"].to_numpy(),), uses_dose(model)
     )
 
 
@@ -88,7 +90,7 @@ def subject_grid(model: PopulationGP, times: Array, subjects: Any) -> Grid:
     )
     if model.groups is not None and len(model.profiles) > len(model.subjects):
         coords, places = coords | {"group": model.groups}, (*places, curves["group"].to_numpy())
-    return Grid(curves, times, coords, places, _uses_dose(model))
+    return Grid(curves, times, coords, places, uses_dose(model))
 
 
 def prediction_rows(model: PopulationGP, frame: pd.DataFrame) -> pd.DataFrame:
@@ -112,10 +114,19 @@ def prediction_rows(model: PopulationGP, frame: pd.DataFrame) -> pd.DataFrame:
     rows = rows.merge(model.profiles, how="left", on=["subject", "group"])
     usual = rows["group"].map(model.profiles.groupby("group")["dose"].median())
     rows["dose"] = rows["dose"].fillna(usual)
-    if _uses_dose(model) and (dose := _column(model, frame, "dose")) is not None:
+    if uses_dose(model) and (dose := _column(model, frame, "dose")) is not None:
         given = pd.to_numeric(dose).to_numpy(float)
         rows["dose"] = _checked_doses(model, np.where(np.isnan(given), rows["dose"], given))
     return rows
+
+
+def group_code(model: PopulationGP, group: Any) -> int:
+    if model.groups is None and group is None:
+        return 0
+    known = pd.Index([]) if model.groups is None else model.groups
+    if (code := _codes(known, pd.Series([str(group)]))[0]) < 0:
+        raise DataError(f"group must be one of {list(known)}, not {group!r}")
+    return int(code)
 
 
 def _groups(model: PopulationGP, frame: pd.DataFrame, subjects: pd.Series) -> Array:
@@ -147,12 +158,12 @@ def _codes(known: pd.Index, labels: pd.Series) -> Array:
     return text(known).get_indexer(text(labels))
 
 
-def _uses_dose(model: PopulationGP) -> bool:
+def uses_dose(model: PopulationGP) -> bool:
     return "dose" in model.study.samples and not isinstance(model.form, ClassicForm)
 
 
 def _checked_doses(model: PopulationGP, doses: Array) -> Array:
-    if not _uses_dose(model):
+    if not uses_dose(model):
         raise DataError("this model has no dose: the study lacks one, or the model is the classic")
     if not (np.isfinite(doses) & (doses > 0)).all():
         raise DataError("a dose must be a finite number above 0")

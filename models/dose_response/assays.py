@@ -120,7 +120,7 @@ def binary(curve: Curve, link: str, background: bool, target: float | None) -> p
     probability, inverse, size = LINKS[link]
     extras = {"background": partial(pm.Beta, alpha=1.0, beta=9.0)} if background else {}
     with pm.Model(model=None) as model:
-        value, eta, declare_target = curve.build(3.0 * size, 1.0, extras)
+        value, eta, declare_target = curve.build(4.0 * size, 1.4, extras)
         lost = value.get("background", 0.0)
         floor = lost if curve.sign > 0 else 0.0
         pm.Bernoulli("response", floor + (1 - lost) * probability(eta), **_observed(int))

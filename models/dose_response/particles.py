@@ -35,6 +35,8 @@ def _batched(graphs: Any, batches: dict[Any, Any]) -> list[Any]:
 class ParticleGraphs:
     """A particle is a row: the model's transformed values, laid end to end."""
 
+    shapes: dict[str, Any]
+
     def __init__(self, model: pm.Model) -> None:
         if not model.free_RVs or not model.observed_RVs:
             raise ValueError("the model needs at least one parameter and one observed variable")
@@ -47,7 +49,7 @@ class ParticleGraphs:
         whole = [value.dtype.startswith(("int", "bool")) for value in model.value_vars]
         self.discrete = np.repeat(whole, [int(np.prod(shape)) for shape in self.shapes.values()])
 
-    def compiled(self, outputs: Sequence[Any], data: Sequence[Any] = ()) -> CompiledGraph:
+    def compiled(self, outputs: Sequence[Any], data: Any = ()) -> CompiledGraph:
         """`outputs` for each particle, as a function of the particles and of the vectors `data`.
 
         With `data`, the first output has an element for each datum. They are computed one datum at
@@ -59,8 +61,7 @@ class ParticleGraphs:
             part = theta[:, start:end].reshape((-1, *shape)) if shape else theta[:, start]
             values[value], start = part.astype(value.dtype), end
         singles: Any = {pt.scalar(): pt.vector() for _ in data}
-        pairs: Any = zip(data, singles, strict=True)
-        swaps = {old: new[None].astype(old.dtype) for old, new in pairs}
+        swaps = {x: new[None].astype(x.dtype) for x, new in zip(data, list(singles), strict=True)}
         graphs: Any = clone_replace(list(outputs), swaps, rebuild_strict=False)
         graphs[0] = pt.specify_shape(graphs[0], (1,))[0] if data else graphs[0]
         # Checks become switches first, or one invalid particle would invalidate them all.

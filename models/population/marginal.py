@@ -41,38 +41,72 @@ def _twins(terms: Terms, basis: Array, start: int, size: int) -> int:
 
 
 @kernel
+def _use_columns(terms: Terms, basis: Array, start: int, size: int, wanted: Array) -> None:
+    """Mark the columns of `basis` that are not zero for the subject at `start`."""
+    for j in range(len(wanted)):
+        wanted[j] = False
+    for k in range(size):
+        for j in range(len(wanted)):
+            wanted[j] |= basis[terms.order[start + k], j] != 0
+
+
+@kernel
+def _add_product(total: Array, x: Array, columns: Array) -> None:
+    """Add xᵀx to `total`. The last columns of x belong at `columns`, and the others nowhere."""
+    product, skipped = np.dot(x.T, x), x.shape[1] - len(columns)
+    for i in range(len(columns)):
+        for j in range(len(columns)):
+            total[columns[i], columns[j]] += product[skipped + i, skipped + j]
+
+
+@kernel
 def gram(terms: Terms, basis: Array, y: Array) -> tuple[Array, float]:
     """Σ Xᵀ V⁻¹ X for X = (basis, y), and Σ log det V, over subjects.
 
     Twins share one factorisation: their mean meets the basis, and their deviations from it add
-    to yᵀ V⁻¹ y alone.
+    to yᵀ V⁻¹ y alone. Columns that are zero for a subject, such as other groups', cost nothing.
     """
     order, (rows, p), q = terms.order, basis.shape, terms.effects.shape[1]
     longest = start = FIRST
     while start < rows:
         end = subject_end(terms, start)
         longest, start = max(longest, end - start), end
-    gains = np.full((longest, GAIN_COLUMNS), np.nan)
-    batch = np.empty((_BATCH_ROWS + longest + q, q + p + 1))
-    work, total = np.empty((2, q + p + 1)), np.zeros((p + 1, p + 1))
-    log_det, start, used = 0.0, FIRST, 0
+    gains, total = np.full((longest, GAIN_COLUMNS), np.nan), np.zeros((p + 1, p + 1))
+    store, work = np.empty((_BATCH_ROWS + longest + q) * (q + p + 1)), np.empty((2, q + p + 1))
+    wanted, held = np.empty(p, np.bool_), np.empty(p, np.bool_)
+    columns, batch = np.empty(p + 1, np.int64), store[:0].reshape((0, 0))
+    log_det, start, used, active = 0.0, FIRST, 0, 0
     while start < rows:
         size = subject_end(terms, start) - start
-        count = _twins(terms, basis, start, size)
+        changed = start == 0
+        if changed or active < p:
+            _use_columns(terms, basis, start, size, wanted)
+            for j in range(p):
+                changed |= wanted[j] != held[j]
+        if used and (changed or used >= _BATCH_ROWS):
+            _add_product(total, batch[:used], columns[: active + 1])
+            used = 0
+        if changed:
+            active = 0
+            for j in range(p):
+                held[j], columns[active], active = wanted[j], j, active + wanted[j]
+            columns[active], width = p, q + active + 1
+            batch = store[: len(store) // width * width].reshape((-1, width))
+        count, last = _twins(terms, basis, start, size), q + active
         root, own, x = math.sqrt(count), gains[:size], batch[used : used + size + q]
         for k in range(size):
             row, summed = order[start + k], 0.0
-            for j in range(p):
-                x[k, q + j] = root * basis[row, j]
+            for j in range(active):
+                x[k, q + j] = root * basis[row, columns[j]]
             for twin in range(count):
                 summed += y[order[start + twin * size + k]]
-            x[k, q + p] = summed / root
+            x[k, last] = summed / root
         log_det += count * filter_gains(terms, start, own)
         if count > 1:
             spread = np.empty((size + q, q + count))
             for k in range(size):
                 for twin in range(count):
-                    spread[k, q + twin] = y[order[start + twin * size + k]] - x[k, q + p] / root
+                    spread[k, q + twin] = y[order[start + twin * size + k]] - x[k, last] / root
             whiten(terms, start, own, spread, np.empty((2, q + count)))
             squares = 0.0
             for k in range(size + q):
@@ -81,12 +115,8 @@ def gram(terms: Terms, basis: Array, y: Array) -> tuple[Array, float]:
             total[p, p] += squares
         log_det += count * whiten(terms, start, own, x, work)
         start, used = start + count * size, used + size + q
-        if used >= _BATCH_ROWS or start == rows:
-            product = np.dot(batch[:used].T, batch[:used])
-            for i in range(p + 1):
-                for j in range(p + 1):
-                    total[i, j] += product[q + i, q + j]
-            used = 0
+    if used:
+        _add_product(total, batch[:used], columns[: active + 1])
     return total, log_det
 
 
@@ -100,9 +130,12 @@ def eliminate(matrix: Array, sd: Array) -> float:
     size, p = len(matrix), len(sd)
     log_det = 0.0
     for i in range(size):
-        for j in range(i + 1):
+        first = 0  # a row's leading zeros stay zero, so blocks that come first are cheap
+        while first < min(i, p) and matrix[i, first] == 0:
+            first += 1
+        for j in range(first, i + 1):
             value = matrix[i, j] * (sd[i] if i < p else 1.0) * (sd[j] if j < p else 1.0)
-            for k in range(min(j, p)):
+            for k in range(first, min(j, p)):
                 value -= matrix[i, k] * matrix[j, k]
             if j >= p:
                 matrix[i, j] = value

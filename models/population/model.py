@@ -15,7 +15,7 @@ from ..priors import Prior, declare
 from .classic import ClassicForm
 from .distribution import Depth, PopulationNormal
 from .form import Form, Scale, TimeAxis
-from .rows import coded_rows, kernel_order, rises_from_zero
+from .rows import coded_rows, group_labels, kernel_order, starts
 from .standard import StandardForm
 
 
@@ -31,6 +31,7 @@ class PopulationGP:
     """
 
     form: Form
+    lost_priors: tuple[str, ...] = ()  # replaced before a fit was saved, and not given on loading
     options: dict[str, Any]
 
     def __init__(
@@ -46,7 +47,12 @@ class PopulationGP:
             raise ValueError(f"poles must be two negative numbers, not {poles}")
         self.options = {"poles": poles, "time_axis": time_axis, "scale": scale}
         self._take(study, scale)
-        self.form = StandardForm(self.rows, rises=self.rises, **self.options)
+        self.form = StandardForm(
+            self.rows,
+            rises=self.starts == "zero",
+            infusion_time=study.infusion_time,
+            **self.options,
+        )
         self._build(priors or {})
 
     @classmethod
@@ -101,23 +107,29 @@ class PopulationGP:
     def _take(self, study: Study, scale: Scale) -> None:
         if not isinstance(study, Study):
             raise TypeError("a model takes a Study: pass the table to read_concentrations first")
-        self.study, self.notes, self.rises = study, study.notes, rises_from_zero(study)
+        self.study, self.notes, self.groups = study, study.notes, group_labels(study)
         rows, self.subjects = coded_rows(study, scale)
-        self.groups = None
         self.profiles = rows.groupby(["subject", "group"], as_index=False)[["dose"]].median()
-        early = (rows["time"] == 0).to_numpy()
-        if self.rises and early.any():
+        self.starts = starts(study, rows)
+        early = (rows["time"] == 0).to_numpy() & (self.starts == "zero")[rows["group"]]
+        if early.any():
             self.notes += (
                 "Most profiles start at zero, so the model leaves out "
                 f"{name_rows(rows.index[early])} measured at time 0.",
             )
-        self.rows = kernel_order(rows[~early] if self.rises else rows)
+        if "open" in self.starts:
+            self.notes += (
+                "The data do not show what happens before the first sample, so exposure starts "
+                'there. To start at the dose, give route="bolus", "extravascular" or "infusion".',
+            )
+        self.rows = kernel_order(rows[~early])
 
     def _build(self, priors: Mapping[str, Prior]) -> None:
         rows, censored = self.rows, np.flatnonzero(self.rows["censored"])
         with pm.Model(coords={"observation": rows["position"].to_numpy()}, model=None) as self.pymc:
             self.parameters = declare(self.form.priors(), priors)
             self.fixed = {name: x for name, x in priors.items() if isinstance(x, Real)}
+            self.replaced = sorted(set(priors) - set(self.fixed))
             data = {name: _data(name, column) for name, column in self.form.columns(rows).items()}
             terms = self.form.terms(data, self.parameters, pt)
             if len(censored):
@@ -136,6 +148,13 @@ class PopulationGP:
                 observed=_data("value", rows["value"]),
                 dims="observation",
                 **terms,
+            )
+
+    def require_priors(self) -> None:
+        if self.lost_priors:
+            raise ValueError(
+                f"the saved fit replaced the priors of {list(self.lost_priors)}, and a file cannot "
+                "hold code: give them again, as PopulationFit.load(path, priors=...)"
             )
 
     def __repr__(self) -> str:

@@ -5,22 +5,47 @@ import pandas as pd
 
 from ...data import DataError, Study
 from ...data.study import name_rows
+from ..jit import Array
 from .form import Scale
 
-MOST_SAMPLES = 1_000_000
+MOST_SAMPLES, MOST_GROUPS = 1_000_000, 60
 
 
-def rises_from_zero(study: Study) -> bool:
-    """Whether the pooled curve starts with nothing and climbs to a later peak."""
-    samples = study.samples
-    at_start = (samples["time"] == 0) & ~samples["censored"]
-    later = samples[(samples["time"] > 0) & (samples["concentration"] > 0)]
-    if at_start.sum() > len(study.predose) or later.empty:
-        return False
-    level = (later["concentration"] / later.get("dose", 1.0)).apply(np.log) - later["censored"]
+def starts(study: Study, rows: pd.DataFrame) -> Array:
+    """How each group's curve begins: at "zero", by a "bolus", as "measured", or "open".
+
+    A value measured at time 0 in most profiles is a trough, or a bolus's peak. Otherwise the route
+    decides, or, if it is not known, whether the pooled curve climbs after its first sample.
+    """
+    later = rows[(rows["time"] > 0) & (rows["concentration"] > 0)]
+    level = (later["concentration"] / later["dose"]).apply(np.log) - later["censored"]
     # Nearby clock times count as one.
     by_time = level.groupby(np.round(2 * np.log(later["time"] / later["time"].min()))).mean()
-    return bool(by_time.to_numpy().argmax() > 0)
+    climbs = len(by_time) > 0 and by_time.to_numpy().argmax() > 0
+    usual = {None: "zero" if climbs else "open", "bolus": "bolus"}.get(study.route, "zero")
+    count = rows["group"].max() + 1
+    zeros = np.bincount(group_codes(study, study.predose) + 1, minlength=count + 1)[1:]
+    measured = np.bincount(rows["group"], rows["time"] == 0)
+    has_later = np.bincount(rows["group"], rows["time"] > 0) > 0
+    return np.where((measured > zeros * (usual == "zero")) | ~has_later, "measured", usual)
+
+
+def group_labels(study: Study) -> pd.Index | None:
+    """The groups that have samples, in the study's order."""
+    if "group" not in study.samples:
+        return None
+    found = pd.Index(study.samples["group"].unique()).sort_values()
+    listed = found if study.factors is None else study.factors.index.intersection(found, sort=False)
+    return listed.rename("group")
+
+
+def group_codes(study: Study, table: pd.DataFrame) -> Array:
+    labels = group_labels(study)
+    return (
+        np.zeros(len(table), int)
+        if labels is None
+        else labels.get_indexer(pd.Index(table["group"]))
+    )
 
 
 def coded_rows(study: Study, scale: Scale) -> tuple[pd.DataFrame, pd.Index]:
@@ -34,6 +59,8 @@ def coded_rows(study: Study, scale: Scale) -> tuple[pd.DataFrame, pd.Index]:
         raise ValueError(f"scale must be 'log' or 'linear', not {scale!r}")
     if len(samples) > MOST_SAMPLES:
         raise DataError(f"{len(samples):,} samples is more than the limit of {MOST_SAMPLES:,}")
+    if "group" in samples and samples["group"].nunique() > MOST_GROUPS:
+        raise DataError(f"the study has more than {MOST_GROUPS} groups: choose fewer with group=")
     concentration = samples["concentration"].to_numpy(float)
     if scale == "log" and (concentration <= 0).any():
         raise DataError(
@@ -45,7 +72,7 @@ def coded_rows(study: Study, scale: Scale) -> tuple[pd.DataFrame, pd.Index]:
     rows = pd.DataFrame(
         {
             "subject": codes,
-            "group": 0,
+            "group": group_codes(study, samples),
             "time": samples["time"].to_numpy(float),
             "dose": samples["dose"].to_numpy(float) if "dose" in samples else 1.0,
             "concentration": concentration,
@@ -64,7 +91,18 @@ def kernel_order(rows: pd.DataFrame) -> pd.DataFrame:
     ranks = rows[["group", "dose", "time"]].rank(method="dense")
     marks = pd.util.hash_pandas_object(ranks, index=False).to_numpy() >> np.uint64(40)
     design = np.bincount(subject, marks)[subject]
+    first_group = rows.groupby("subject")["group"].transform("min")
     rows = rows.iloc[
-        np.lexsort((rows["value"], rows["censored"], rows["time"], rows["group"], subject, design))
+        np.lexsort(
+            (
+                rows["value"],
+                rows["censored"],
+                rows["time"],
+                rows["group"],
+                subject,
+                design,
+                first_group,
+            )
+        )
     ]
     return rows.assign(sample=np.arange(len(rows)))

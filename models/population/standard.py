@@ -14,7 +14,8 @@ from .basis import WienerBasis
 from .covariance import stationary_covariance
 from .form import Form, Scale, TimeAxis, axis_function
 
-_WIDE_SDS = (5.0, 5.0, 10.0, 0.5)  # of the level, the slope, k and β
+_WIDE_SDS = (5.0, 5.0, 10.0, 0.5, 10.0)  # of the level, the slope, k, β and an infusion's kink
+_GROUP_KNOTS, _GROUP_ROUGHNESS, _GROUP_RATE = 4, 6.0, 3.0  # sizes beside a group's slope
 
 
 def _log_normal(median: float, sigma: float) -> Prior:
@@ -40,6 +41,9 @@ class StandardForm(Form):
     them, and h = `shift_sd` exp(`shift_trend` x + `shift_bend` (x² - 1/3)). The noise has the SD
     `noise_sd` exp(`noise_trend` x).
 
+    A group adds its own level (`group_level_sd`) and a smooth change of shape (`group_shape_sd`).
+    An infusion adds a kink where it ends.
+
     On the linear scale the right side, less the onset, is y / (height × dose / median dose).
     """
 
@@ -47,14 +51,16 @@ class StandardForm(Form):
         self,
         rows: pd.DataFrame,
         *,
-        rises: bool,
+        rises: Array,
+        infusion_time: float | None,
         scale: Scale,
         time_axis: TimeAxis,
         poles: tuple[float, float] | None,
     ) -> None:
         time = rows["time"].to_numpy()
-        self.idle = () if rises and scale == "log" else ("onset",)
-        self.scale, self.poles, self.onset = scale, poles, rises and scale == "log"
+        self.scale, self.poles, self.onset = scale, poles, rises & (scale == "log")
+        self.idle = () if self.onset.any() else ("onset",)
+        self.groups, self.infusion_time = len(rises) if len(rises) > 1 else 0, infusion_time
         self.last = time.max() or 1.0
         self.first = max(time[time > 0].min(initial=self.last), 1e-4 * self.last)
         unscaled = axis_function(time_axis, self.first / 2)
@@ -79,6 +85,9 @@ class StandardForm(Form):
             "noise_sd": _log_normal(0.12, 0.7),
             "noise_trend": partial(pm.Normal, mu=0.0, sigma=0.4),
         }
+        if self.groups:
+            priors["group_level_sd"] = _log_normal(0.2, 0.8)
+            priors["group_shape_sd"] = _log_normal(0.1, 1.0)
         if self.poles is not None:
             del priors["shift_decay"]
         return priors
@@ -88,20 +97,34 @@ class StandardForm(Form):
         u, ones, log = self.axis(time), np.ones(len(time)), self.scale == "log"
         x = 2 * (u - self.end) + 1
         unit = ones if log else self.height * dose
-        basis = np.column_stack([ones, x, -time / self.last, np.log(dose), self.wiener(u)])
+        group, spline = rows["group"].to_numpy(), self.wiener(u)
+        rise = -self.first / np.maximum(time, 1e-6 * self.first) * self.onset[group]
+        kink = np.minimum(u - self.axis(np.array([self.infusion_time or 0.0])), 0)
+        common = [ones, x, -time / self.last, np.log(dose), kink][: 4 + bool(self.infusion_time)]
+        own = [ones, x, _GROUP_RATE * time / self.last, np.maximum(rise, -1)]
+        own = np.column_stack([*own, _GROUP_ROUGHNESS * spline[:, :_GROUP_KNOTS]])
+        # The groups' blocks come first, where the Cholesky factorisation can skip their zeros.
+        blocks = [own * (group == code)[:, None] for code in range(self.groups)]
+        basis = np.column_stack([*blocks, *common, spline])
+        kinds = np.r_[
+            np.tile(np.r_[2, np.full(own.shape[1] - 1, 3)], self.groups),
+            np.zeros(len(common), int),
+            np.ones(spline.shape[1], int),
+        ]
+        wide = np.ones(len(kinds))
+        wide[kinds == 0] = _WIDE_SDS[: len(common)]
         # What varies with time alone is worked out once for each distinct time.
         positions, at = np.unique(np.clip(x, -1.0, 1.0), return_inverse=True)
-        knots = np.ones(len(self.wiener.knots))
         return {
             "axis": u,
             "positions": positions,
             "position_index": at,
             "unit": unit,
             "offset": self.height + np.log(dose) if log else unit,
-            "rise": -self.first * self.onset / np.maximum(time, 1e-6 * self.first),
+            "rise": rise,
             "basis": unit[:, None] * basis,
-            "wide_sd": np.r_[_WIDE_SDS, 0 * knots],
-            "is_wiener": np.r_[np.zeros(len(_WIDE_SDS)), knots],
+            "column_sd": wide,
+            "column_kind": kinds,
             "effects": np.column_stack([unit, unit * time / self.last]),
         } | ({} if self.poles is None else {"poles": np.array(self.poles, float)})
 
@@ -113,11 +136,13 @@ class StandardForm(Form):
         scale = _bounded(value["shift_sd"] * shape, 2.0, xp) / xp.sqrt(initial[0, 0])
         noise = value["noise_sd"] ** 2 * xp.exp(2 * value["noise_trend"] * x)
         effect_sd = _bounded(xp.stack([value["level_sd"], value["rate_sd"]]), 5.0, xp)
+        names = ("typical_sd", "group_level_sd", "group_shape_sd")[: 3 if self.groups else 1]
+        sds = [np.float64(1), *(value[name] for name in names)]
         return {
             "mean": data["offset"] + value["onset"] * data["rise"],
             "time": data["axis"],
             "basis": data["basis"],
-            "basis_sd": data["wide_sd"] + value["typical_sd"] * data["is_wiener"],
+            "basis_sd": data["column_sd"] * xp.stack(sds)[data["column_kind"]],
             "effects": data["effects"] * effect_sd,
             "scale": unit * scale[at],
             "noise": unit * unit * noise[at],

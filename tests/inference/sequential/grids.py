@@ -17,7 +17,7 @@ class Grid:
 
     def __post_init__(self):
         size, points = (
-            (2.0, 260) if self.kind == "poisson" else (3.0, 70 if self.kind == "power" else 260)
+            (2.0, 260) if self.kind == "poisson" else (4.0, 70 if self.kind == "power" else 260)
         )
         axes = [np.linspace(-4, 3.5, points), np.linspace(-14, 14, 2 * points)]
         axes += [np.linspace(-3, 3, 25)] if self.kind == "power" else []
@@ -27,7 +27,9 @@ class Grid:
         self.slope, self.intercept = np.exp(self.theta[:, 0]), self.theta[:, 1]
         self.power = np.exp(self.theta[:, 2]) if self.kind == "power" else 1.0
         self.log_mass = np.log([axis[1] - axis[0] for axis in axes]).sum()
-        self.log_mass += stats.norm.logpdf(self.theta[:, 0], np.log(size), 1)
+        self.log_mass += stats.norm.logpdf(
+            self.theta[:, 0], np.log(size), 1 if self.kind == "poisson" else 1.4
+        )
         self.log_mass += stats.norm.logpdf(
             self.intercept, 0, np.hypot(0.7 * size, 0.6 * self.slope)
         )

@@ -1,0 +1,103 @@
+"""A fit as one netCDF file: ArviZ's groups, the study, and the model's options as JSON."""
+
+import dataclasses
+import json
+import tempfile
+from collections.abc import Mapping
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...data import DataError, Study
+from ...models import PopulationGP
+from ...models.population.classic import ClassicForm
+
+FORMAT_VERSION = 1
+_PACKAGES = ("posology", "pymc", "pytensor", "numba", "numpy", "arviz", "xarray")
+_MOST_STORED = 5_000_000  # log-likelihoods; more are left out, and computed again when needed
+
+
+def _column(values: Any) -> Any:
+    """Numbers and truth values keep their type; anything else becomes text."""
+    values = np.asarray(pd.Series(values).infer_objects())
+    return values if values.dtype.kind in "biuf" else values.astype(str)
+
+
+def _from_table(table: pd.DataFrame) -> xr.Dataset:
+    """Columns go by number, since netCDF does not allow every name."""
+    columns = [table.index.to_flat_index(), *(column for _, column in table.items())]
+    variables = {f"column_{k}": ("row", _column(column)) for k, column in enumerate(columns)}
+    return xr.Dataset(variables, attrs={"names": json.dumps([table.index.name, *table.columns])})
+
+
+def _to_table(group: Any) -> pd.DataFrame:
+    index, *names = json.loads(group.attrs["names"])
+    columns = {name: group[f"column_{k}"].values for k, name in enumerate(names, 1)}
+    return pd.DataFrame(columns, pd.Index(group["column_0"].values, name=index))
+
+
+def _plain(value: Any) -> Any:
+    return "function" if callable(value) else np.asarray(value).tolist()
+
+
+def save(model: PopulationGP, idata: xr.DataTree, path: str | PathLike[str]) -> None:
+    groups = {name: group.to_dataset() for name, group in idata.children.items()}
+    if groups["log_likelihood"]["y"].size > _MOST_STORED:
+        del groups["log_likelihood"]
+    study = {field.name: getattr(model.study, field.name) for field in dataclasses.fields(Study)}
+    for name in [name for name, value in study.items() if isinstance(value, pd.DataFrame)]:
+        groups[f"study_{name}"] = _from_table(study.pop(name))
+    groups["time_axis"] = xr.Dataset(
+        {"axis": ("sample", model.form.axis(model.rows["time"].to_numpy()))}
+    )
+    description = {
+        "classic": isinstance(model.form, ClassicForm),
+        "options": model.options,
+        "fixed": model.fixed,
+        "replaced": sorted({*model.replaced, *model.lost_priors}),
+        "study": study,
+    }
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs = {"versions": json.dumps({name: version(name) for name in _PACKAGES})} | idata.attrs
+    tree.attrs |= {
+        "posology_format": FORMAT_VERSION,
+        "model": json.dumps(description, default=_plain),
+    }
+    path = Path(path)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".posology-") as folder:
+        tree.to_netcdf(partial := Path(folder) / "fit.nc", engine="h5netcdf")
+        partial.replace(path)
+
+
+def load(
+    path: str | PathLike[str], priors: Mapping[str, Any] | None, time_axis: Any
+) -> tuple[PopulationGP, xr.DataTree]:
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf")
+    except (OSError, ValueError) as error:
+        raise DataError(f"cannot open {path} as a saved fit: {error}") from error
+    if (found := tree.attrs.get("posology_format")) != FORMAT_VERSION:
+        reason = "is not a saved fit" if found is None else f"has format {found}: upgrade posology"
+        raise DataError(f"{path} {reason}")
+    saved = json.loads(tree.attrs["model"])
+    stored = [name for name in tree.children if name.startswith("study_")]
+    tables = {name.removeprefix("study_"): _to_table(tree[name]) for name in stored}
+    study = Study(**saved["study"] | tables | {"notes": tuple(saved["study"]["notes"])})
+    options = saved["options"] | ({} if time_axis is None else {"time_axis": time_axis})
+    if options["time_axis"] == "function":
+        raise DataError(
+            "this fit has its own time axis, and a file cannot hold code: give time_axis="
+        )
+    build = PopulationGP.classic if saved["classic"] else PopulationGP
+    model = build(study, priors=saved["fixed"] | dict(priors or {}), **options)
+    if not np.allclose(
+        model.form.axis(model.rows["time"].to_numpy()), np.asarray(tree["time_axis/axis"])
+    ):
+        raise DataError("time_axis is not the one that this fit used")
+    model.lost_priors = tuple(name for name in saved["replaced"] if name not in (priors or {}))
+    return model, tree.drop_nodes([*stored, "time_axis"])
