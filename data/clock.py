@@ -49,7 +49,7 @@ def durations(table: Table, header: str) -> Floats:
     """Elapsed times in the column's unit, which is hours if only its cells name units."""
     if len(name := spelling(header)) > 1 and name in HOURS:
         table.units.setdefault(header, "h" if HOURS[name] == 1 else name)
-    if table.is_numeric(header):
+    if table.is_plain(header):
         return table.numbers(header)
     text = table.text(header)
     hours = each(text, lambda x: np.nan if x[-1:].isdigit() else to_hours(x), float)
@@ -67,7 +67,7 @@ def durations(table: Table, header: str) -> Floats:
 
 def is_clock(table: Table, header: str) -> bool:
     """Whether the column holds clock times or dates rather than elapsed times."""
-    if table.is_numeric(header):
+    if table.is_plain(header):
         return False
     first = next((x for x in table.text(header)[table.kept] if x[:1].isdigit() or ":" in x), "")
     return bool(_MOMENT.fullmatch(first[:60]) or re.match(r"\d+([-/.])\w+\1\d", first))

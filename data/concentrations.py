@@ -87,6 +87,8 @@ def read_concentrations(
     rows, repeated = np.arange(len(table)), np.zeros(len(table), dtype=bool)
     if has_doses:
         dosing = events.after_dose(table, course, elapsed, value, is_dose, is_sample)
+        if "day" in columns:
+            times.check_days(table, elapsed, dosing.row)
         elapsed, rows, repeated = dosing.time, dosing.row, dosing.repeated
         factors |= dosing.factors
         doses, amount = events.sample_doses(table, rows, is_dose)
@@ -98,7 +100,7 @@ def read_concentrations(
     else:
         doses = column_doses(table, course)
         amount = np.zeros(len(table)) if doses is None else doses
-    table.set_aside(is_dose & ~is_sample, "that record doses")
+    table.set_aside(is_dose & ~is_sample, "with a dose and no sample")
     table.set_aside(~is_sample, "with no concentration")
     limit = read_limits(table, lloq)
     low = below | (value == 0) | (value < limit)

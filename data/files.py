@@ -26,6 +26,7 @@ MOST_ROWS = 1_000_000
 MOST_BYTES = 500_000_000
 MOST_COLUMNS = 2_000
 _TITLE_LINES = 100
+_COMMENT = re.compile(r"```|#(?![A-Z][A-Z/0]*[!?]?$)")  # "#DIV/0!" is a cell
 _XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
 
 
@@ -41,6 +42,9 @@ def read_table(
         raise DataError(f"decimal must be '.' or ',', not {decimal!r}")
     if isinstance(source, pd.DataFrame):
         _check_size(len(source))
+        levels = [x for x in source.index.names if isinstance(x, str) and x not in source.columns]
+        if levels:
+            source = source.assign(**{x: source.index.get_level_values(x) for x in levels})
         cells = source.set_axis(_distinct(source.columns), axis=1)
         table = Table(cells, "study", decimal)
         table.typed = True
@@ -172,7 +176,7 @@ def _tabulate(
     start = _best_header(rows, names)[1]
     headers, body = _distinct(rows[start][1]), rows[start + 1 :]
     skipped = [line for line, _ in rows[:start]]
-    comments = {line for line, cells in body if str(cells[0]).startswith(("#", "```"))}
+    comments = {line for line, cells in body if _COMMENT.match(str(cells[0]))}
     if comments and sum(bool(re.match(r"#\d", str(x[0]))) for _, x in body) < len(body):
         skipped += sorted(comments)
         body = [row for row in body if row[0] not in comments]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .cells import Cells, Floats, Mask, combine, count_within, each
 from .errors import DataError
-from .headers import named
+from .headers import named, spelling
 from .table import Table
 
 type Factors = Mapping[str, Cells]  # each has an entry for each row in use
@@ -196,14 +196,25 @@ def assemble(
     used = ~predose[kept]
     table.kept = kept & ~predose
     sampled = {name: x[used] for name, x in factors.items()}
+    default = asked is None
     if asked is None:
+        if spelling(table.columns.get("period", "")) == "visit":
+            spans = pd.Series(rows["time"][used]).groupby(sampled["period"]).agg(["min", "max"])
+            if spans["min"].max() > spans["max"].min():  # the visits are parts of one profile
+                del sampled["period"]
         asked = default_factors(table, subject[used], sampled, has_events)
     asked = [name for name in asked if name in factors]
     levels, labels = make_groups(table, subject[used], sampled, asked), np.zeros(len(used))
     if levels is not None:
         labels = rows["group"] = label_rows({name: factors[name] for name in asked})
     again = np.zeros(len(table), dtype=bool)
-    again[kept] = pd.Index(combine(subject, labels, rows["time"], used)).duplicated()
+    moment = combine(subject, labels, rows["time"], used)
+    again[kept] = pd.Index(moment).duplicated()
+    if default and (header := table.columns.get("date")):
+        again_later = again.copy()
+        again_later[kept] &= count_within(table.text(header)[kept], moment) > 1
+        problem = "a subject has one time on two dates: add a day column, or name this in group="
+        table.refuse(again_later, header, problem)
     table.note(again, "Kept ROWS at a time that its subject already has, as a replicate.")
     table.kept = kept
     return pd.DataFrame(rows, table.cells.index[kept]).infer_objects(), levels

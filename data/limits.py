@@ -36,8 +36,10 @@ def _split_cell(text: str) -> tuple[bool, str]:
 def read_values(table: Table) -> tuple[Floats, Mask]:
     """Each row's number, and whether its text or a flag puts it below the limit."""
     header = table.columns["concentration"]
+    if re.match(r"log|ln\b", table.unit("concentration"), re.IGNORECASE):
+        raise DataError(f"column {header!r} holds logarithms: give the concentrations themselves")
     below, text = np.zeros(len(table), dtype=bool), None
-    if not table.is_numeric(header):
+    if not table.is_plain(header):
         cells = table.text(header)
         high = each(cells, lambda x: x[:1] == ">" or x.upper() in ("ALQ", "AQL", "ULOQ"), bool)
         table.refuse(high, header, _ABOVE)

@@ -98,6 +98,16 @@ class Table:
     def is_numeric(self, header: str) -> bool:
         return self.cells[header].dtype.kind in "iuf"
 
+    def is_plain(self, header: str) -> bool:
+        """Whether every cell is a bare number with one reading, which is quick to convert."""
+        column = self.cells[header]
+        if column.dtype != "string" or self.decimal == ",":
+            return self.is_numeric(header)
+        if not column.str.fullmatch(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?").all():
+            return False
+        pointed = column[column.str.contains(".", regex=False)]
+        return pointed.empty or not pointed.str.fullmatch(EITHER_MARK.pattern).all()
+
     def text(self, header: str) -> Cells:
         if header not in self._text:
             self._text[header] = each(self.cells[header].to_numpy(dtype=object), clean)
@@ -119,8 +129,8 @@ class Table:
     ) -> Floats:
         """Finite numbers, with NaN for an empty cell. `text` stands in for the column's text."""
         column = self.cells[header]
-        if self.is_numeric(header):
-            values = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
+        if self.is_plain(header):
+            values = column.to_numpy(dtype=object, na_value=np.nan).astype(float)
             self.refuse(np.isinf(values), header, "not a finite number")
             return values
         text = self.text(header) if text is None else text

@@ -83,6 +83,16 @@ def add_days(table: Table, time: Floats) -> Floats:
     return time + (day - first) * 24 / size
 
 
+def check_days(table: Table, time: Floats, dose_row: Cells) -> None:
+    """Refuse times that start again each day, where dose rows need a running time."""
+    day, header = read_days(table), table.columns["time"]
+    hours = (time - time[dose_row]) * (hours_in(table.unit("time")) or 1)
+    behind = (dose_row >= 0) & (24 * (day - day[dose_row]) - hours > 24 - _SLACK)
+    pair = (table.columns["day"], header)
+    problem = f"too early for its day: pass time={pair}, or give the time's unit in its header"
+    table.refuse(behind, header, problem)
+
+
 def clock_times(
     table: Table, course: Cells, has_doses: bool, dose_time: str | None, dayfirst: bool | None
 ) -> tuple[Floats, Floats | None]:

@@ -3,7 +3,7 @@
 CONCENTRATION_COLUMNS = {
     "subject": "usubjid | subject subjectid subjectno subjectnumber subj subjid animal animalid "
     "animalno animalnumber patient patientid participant participantid volunteer individual "
-    "rat ratid mouse mouseid dog monkey | id",
+    "patientno rat ratid ratno mouse mouseid mouseno dog dogid dogno monkey | id",
     "time": "actualtime timeactual atime acttime actualtimeafterdose actualtimepostdose "
     "| time times elapsedtime sampletime samplingtime collectiontime timepostdose postdosetime "
     "pceltm pctpt afrlt tafd "

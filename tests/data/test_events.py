@@ -77,3 +77,10 @@ def test_routes(read, column, cell, options, expected):
 def test_unclear_routes_are_refused(read, options):
     with pytest.raises(DataError, match="infusion"):
         read("id,time,conc / 1,1,5", **options)
+
+
+def test_hours_within_a_day_are_not_a_running_time(read):
+    text = "id,day,time,amt,dv / 1,1,0,5,. / 1,1,1,.,4 / 1,2,1,.,2"
+    with pytest.raises(DataError, match=r"row 4.*too early"):
+        read(text)
+    assert read(text, time=("day", "time")).samples["time"].tolist() == [1, 25]

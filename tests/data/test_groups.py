@@ -73,3 +73,20 @@ def test_analytes_and_units_are_never_pooled(read):
         read(text, analyte="B")
     study = read(text, analyte="B", where={"unit": "nM"})
     assert study.samples.index.tolist() == [4] and study.units["concentration"] == "nM"
+
+
+def test_visits_are_groups_only_if_their_times_overlap(read):
+    assert read("id,visit,time,conc / 1,1,1,5 / 1,2,24,4").factors is None
+    assert len(read("id,visit,time,conc / 1,1,1,5 / 1,2,1,4").factors) == 2
+
+
+def test_profiles_on_two_dates_are_not_replicates(read):
+    text = "id,date,time,conc / 1,2024-01-01,1,5 / 1,2024-01-14,1,4"
+    with pytest.raises(DataError, match=r"row 3.*two dates"):
+        read(text)
+    assert len(read(text, group="date").factors) == 2
+
+
+def test_a_named_index_is_a_column():
+    study = read_concentrations(crossed().set_index("id"))
+    assert study.samples["subject"].tolist() == [1, 1, 2, 2, 3, 3]

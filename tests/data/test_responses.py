@@ -43,6 +43,7 @@ def test_total_can_be_the_response(write):
         ("dose,dlt\n1,0\n2,\n", "row 3, column 'dlt': no value"),
         ("dose,dlt\n1,maybe\n", "row 2, column 'dlt'.*maybe"),
         ("dose,n,dlt\n1,3,4\n", "row 2, column 'dlt'"),
+        ("dose,dlt\n#DIV/0!,1\n2,0\n", "row 2, column .dose"),
         ("n,dose,dlt\n1,1,0\n2,1,0\n3,2,1\n", "n=False"),
         ("dose,n,dlt\n1,1e9,4\n", "limit"),
     ],
