@@ -20,12 +20,25 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     study = read_concentrations(folder, time=sys.argv[2] if sys.argv[2:] else None)
     result = fit(PopulationGP(study), random_seed=1, progressbar=False)
-    reports, pools = (pd.read_sas(folder / f"{x}.xpt", encoding="latin-1") for x in ("pp", "pooldef"))
-    reports = reports[reports["PPTESTCD"] == "AUCALL"].merge(pools[["POOLID", "USUBJID"]], on="POOLID")
+    reports, pools = (
+        pd.read_sas(folder / f"{x}.xpt", encoding="latin-1") for x in ("pp", "pooldef")
+    )
+    reports = reports[reports["PPTESTCD"] == "AUCALL"].merge(
+        pools[["POOLID", "USUBJID"]], on="POOLID"
+    )
     samples = study.samples.assign(day=study.samples["group"].map(study.factors["day"]))
     linked = reports.merge(samples, left_on=["USUBJID_y", "VISITDY"], right_on=["subject", "day"])
     table = result.classical().join(linked.groupby("group")["PPSTRESN"].first().rename("reported"))
     table["inside"] = table["reported"].between(table["lower"], table["upper"])
-    columns = ["reported", "bailer_auc", "median", "lower", "upper", "inside", "bailer_lower", "bailer_upper"]
+    columns = [
+        "reported",
+        "bailer_auc",
+        "median",
+        "lower",
+        "upper",
+        "inside",
+        "bailer_lower",
+        "bailer_upper",
+    ]
     print(result)
     show("AUC to the last sample", table[columns].reset_index())

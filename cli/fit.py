@@ -9,7 +9,19 @@ import numpy as np
 
 from ..data import BUNDLED, load, read_concentrations
 
-_READER_OPTIONS = ("subject", "time", "concentration", "dose", "group", "lloq", "analyte", "route")
+_READER_OPTIONS = (
+    "subject",
+    "time",
+    "concentration",
+    "dose",
+    "group",
+    "lloq",
+    "analyte",
+    "route",
+    "infusion_time",
+    "decimal",
+    "sheet",
+)
 
 
 def run(options: Namespace) -> None:

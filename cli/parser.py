@@ -8,7 +8,9 @@ from pathlib import Path
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="posology", description="What a dose does over time.")
+    parser = argparse.ArgumentParser(
+        prog="posology", description="What a dose does over time, and which dose comes next."
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     fit = commands.add_parser(
         "fit",
@@ -22,10 +24,49 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--group", nargs="+", metavar="COLUMN", help="the columns that make groups")
     fit.add_argument("--analyte", help="the analyte to fit, if there are several")
     fit.add_argument("--route", help="extravascular, bolus or infusion")
+    fit.add_argument("--infusion-time", type=float, help="how long an infusion lasts")
+    fit.add_argument("--decimal", choices=(".", ","), help="the decimal mark, if it is ambiguous")
+    fit.add_argument("--sheet", help="the sheet of an Excel file")
     fit.add_argument("--lloq", type=float, help="the lower limit of quantification")
     fit.add_argument("--log", action="store_true", help="plot concentrations on a log axis")
     fit.add_argument("--draws", type=int, default=1000, help="draws a chain (default: 1000)")
     fit.add_argument("--seed", type=int, default=1, help="the random seed (default: 1)")
+
+    next_dose = commands.add_parser(
+        "next",
+        help="recommend the next dose of a trial",
+        description="Recommend the next dose, with the reasons. Neither file is changed.",
+    )
+    next_dose.add_argument("protocol", type=Path, help="the protocol, a TOML file")
+    next_dose.add_argument(
+        "outcomes", type=Path, help="a table of dose, response and, optionally, cohort"
+    )
+    next_dose.add_argument(
+        "--pathways", type=int, metavar="COHORTS", help="also list the decisions ahead"
+    )
+
+    simulate = commands.add_parser(
+        "simulate",
+        help="simulate protocols on the same patients",
+        description="Simulate trials, and print their operating characteristics.",
+    )
+    simulate.add_argument("protocol", type=Path, nargs="+", help="one or more TOML protocols")
+    simulate.add_argument(
+        "--truth", type=float, nargs="+", required=True, help="the true response at each dose"
+    )
+    simulate.add_argument(
+        "--compare",
+        nargs="+",
+        choices=("3+3", "boin"),
+        default=(),
+        help="rule-based designs to run too",
+    )
+    simulate.add_argument(
+        "--subjects", type=int, default=30, help="the most in a trial (default: 30)"
+    )
+    simulate.add_argument("--trials", type=int, default=1000, help="(default: 1000)")
+    simulate.add_argument("--workers", type=int, help="processes (default: the local cores)")
+    simulate.add_argument("--seed", type=int, default=1, help="the random seed (default: 1)")
     return parser
 
 
@@ -33,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         import_module(f".{options.command}", __package__).run(options)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, RuntimeError) as error:
         print(f"posology: {error}", file=sys.stderr)
         return 1
     return 0

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numba
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.fg import FrozenFunctionGraph
@@ -21,7 +22,9 @@ from .simd import vectorising_mode
 def _compile(graph: FrozenFunctionGraph, vectorise: bool) -> Any:
     inputs = [variable.type() for variable in graph.inputs]
     mode = vectorising_mode() if vectorise else "NUMBA"
-    with pm.Model(model=None):  # so that no caller's check_bounds setting is cached
+    # With fast maths, fresh and cached code can differ in the last bit, and so could two workers.
+    # The empty model keeps any caller's check_bounds setting out of the cache.
+    with pytensor.config.change_flags(numba__fastmath=not vectorise), pm.Model(model=None):
         function = pm.compile(inputs, graph.bind(inputs), mode=mode, on_unused_input="ignore")
     # The numba function inside costs a few microseconds less a call, and is safe in threads.
     # It is compiled now, or each forked worker would do that for itself.

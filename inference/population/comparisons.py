@@ -38,8 +38,7 @@ def matched_groups(model: PopulationGP, test: Any, reference: Any) -> dict[str, 
         )
     others = shown.drop(columns=found[0])
     strata = [
-        ", ".join(f"{k} {v}" for k, v in row.items()) or "all"
-        for _, row in others.iterrows()
+        ", ".join(f"{k} {v}" for k, v in row.items()) or "all" for _, row in others.iterrows()
     ]
     test_at, reference_at = (
         {strata[g]: int(g) for g in np.flatnonzero(text[found[0]] == level)} for level in wanted

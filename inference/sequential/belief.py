@@ -1,15 +1,25 @@
 """One model's posterior in a trial or an assay."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.special import logit, logsumexp
 
 from ...models import DoseResponse
+from ...models.dose_response.escalation import Lattice
 from ...models.jit import Array
 from .smc import Cloud
 
 _NOTHING = np.zeros(0)
+_LEAST_NODES = {1: 60, 2: 40}  # effective nodes, by dimension
+_SPILL, _MOST_REFINEMENTS = 1e-6, 6
+
+
+@cache
+def _border(shape: tuple[int, ...]) -> Array:
+    return np.flatnonzero(np.pad(np.zeros(np.subtract(shape, 2)), 1, constant_values=1))
 
 
 class Belief(Cloud):
@@ -22,6 +32,47 @@ class Belief(Cloud):
         log_weights = log_weights + self._density(theta, _NOTHING, _NOTHING)[2]
         options = {"discrete": model.graphs.discrete, "fixed": model.nodes is not None}
         super().__init__(self._pairs, theta, np.fmax(log_weights, -np.inf), rng, **options)
+        self.lattice = model.lattice
+
+    def absorb(self, batch: Mapping[Any, float]) -> None:
+        super().absorb(batch)
+        for _ in range(_MOST_REFINEMENTS if self.lattice else 0):
+            if not self._refined():
+                break
+
+    def _refined(self) -> bool:
+        """Lay the lattice anew if the posterior is too narrow for it, or has reached its border."""
+        assert self.lattice is not None
+        border = _border(self.lattice.shape)
+        spills = self.weights[border].sum() > _SPILL
+        if not spills and self.ess >= _LEAST_NODES[len(self.lattice.shape)]:
+            return False
+        centre = self.weights @ self.theta
+        deviations = self.theta - centre
+        spread = (deviations.T * self.weights) @ deviations + self.lattice.cov / len(
+            self.theta
+        ) / 20
+        self.lattice = Lattice(centre, spread, 1.3 * self.lattice.reach if spills else 8.0)
+        theta, log_volume = self.lattice.nodes()
+        heights = self.log_posterior(theta)
+        self.replace(theta, heights, heights)
+        self.log_evidence = float(logsumexp(heights)) + log_volume  # pyright: ignore[reportArgumentType]
+        return True
+
+    def exceeds(self, expected: Array, limit: float) -> Array:
+        """By particle and dose, whether the response is above `limit`.
+
+        On a lattice it is the share of the node's cell, which makes probabilities far more exact.
+        """
+        if self.lattice is None:
+            return 1.0 * (expected > limit)
+        margin = logit(np.clip(expected, 1e-300, 1 - 1e-16)) - logit(limit)
+        width = np.abs(np.gradient(margin.reshape(*self.lattice.shape, -1), axis=-2))
+        return np.clip(0.5 + margin / (width.reshape(margin.shape) + 1e-300), 0, 1)
+
+    def plug_in(self, doses: Array) -> Array:
+        """The expected response at the parameters' posterior mean, on their unconstrained scale."""
+        return self._describe((self.weights @ self.theta)[None], doses)[0][0]
 
     def _pairs(self, theta: Array, pairs: Sequence[Any]) -> tuple[Array, Array]:
         doses, responses = np.array(pairs, float).reshape(-1, 2).T.copy()

@@ -1,7 +1,8 @@
 """What the next cohort could teach at each dose: the posterior after every outcome, by weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import entr
@@ -12,23 +13,19 @@ from .posterior import Posterior
 
 
 class Candidates:
-    """The tables for a list of doses. They hold until the particles next move."""
+    """The tables for a list of doses, made when first asked for. They hold until particles move."""
 
-    def __init__(self, posterior: Posterior, doses: Array, cohort_size: int) -> None:
-        self.beliefs, self.doses, self.cohort_size = posterior.beliefs, doses, cohort_size
-        self._thetas = [belief.theta for belief in self.beliefs]
+    def __init__(self, posterior: Posterior, doses: Array) -> None:
+        self.doses, self._thetas = np.array(doses), [belief.theta for belief in posterior.beliefs]
+        self._made: dict[Any, Any] = {}
 
-    @property
-    def stale(self) -> bool:
-        return any(b.theta is not old for b, old in zip(self.beliefs, self._thetas, strict=True))
+    def serves(self, posterior: Posterior) -> bool:
+        return all(b.theta is old for b, old in zip(posterior.beliefs, self._thetas, strict=True))
 
-    @cached_property
-    def outcomes(self) -> tuple[list[Table], Array]:
-        return tables(self.beliefs, self.doses, self.cohort_size)
-
-    @cached_property
-    def expected(self) -> Array:
-        return np.vstack([belief.expected(self.doses) for belief in self.beliefs])
+    def get(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
 
 
 class Lookahead:
@@ -37,8 +34,33 @@ class Lookahead:
     Particles of rival models are laid end to end. A column is one outcome at one dose.
     """
 
-    def __init__(self, posterior: Posterior, candidates: Candidates) -> None:
-        self.posterior, self.doses, self._candidates = posterior, candidates.doses, candidates
+    def __init__(self, posterior: Posterior, candidates: Candidates, design: Any) -> None:
+        self.posterior, self.doses, self._get = posterior, candidates.doses, candidates.get
+        self._design, self._chances = design, {}
+
+    @property
+    def target_response(self) -> float:
+        if self._design.model.target_response is None:
+            raise ValueError("this utility or rule needs the model's target response")
+        return self._design.model.target_response
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The responses that count as on target."""
+        if self._design.interval is None:
+            raise ValueError("this utility or rule needs the design's interval=(low, high)")
+        return self._design.interval
+
+    def exceeds(self, limit: float) -> Array:
+        """P(expected response > `limit`), by dose."""
+        if limit not in self._chances:
+            beliefs = self.posterior.beliefs
+            above = self._get(
+                limit,
+                lambda: np.vstack([b.exceeds(b.expected(self.doses), limit) for b in beliefs]),
+            )
+            self._chances[limit] = np.clip(self.weights @ above, 0, 1)
+        return self._chances[limit]
 
     @property
     def weights(self) -> Array:
@@ -48,15 +70,20 @@ class Lookahead:
     @property
     def expected(self) -> Array:
         """The expected response, by particle and dose."""
-        return self._candidates.expected
+        return self._get("expected", lambda: self.posterior.expected(self.doses))
+
+    @property
+    def _outcomes(self) -> tuple[list[Table], Array]:
+        size = self._design.cohort_size
+        return self._get("outcomes", lambda: tables(self.posterior.beliefs, self.doses, size))
 
     @property
     def tables(self) -> list[Table]:
-        return self._candidates.outcomes[0]
+        return self._outcomes[0]
 
     def by_dose(self, columns: Array) -> Array:
         """Sum a value for each column over the outcomes at each dose."""
-        return np.add.reduceat(columns, self._candidates.outcomes[1])
+        return np.add.reduceat(columns, self._outcomes[1])
 
     def averaged(self, by_model: Sequence[Array]) -> Array:
         """The mean over rival models, by their probabilities."""

@@ -1,7 +1,8 @@
 """What is believed about a dose-response curve, over one model or several rivals."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,12 @@ class Posterior:
                 float(self.weights @ (clipped - self.weights @ clipped) ** 2) ** 0.5
             )
 
+    def branch(self) -> Self:
+        """A copy that goes its own way."""
+        twin = copy(self)
+        twin.beliefs = [belief.branch() for belief in self.beliefs]
+        return twin
+
     def absorb(self, batch: Mapping[Any, float]) -> None:
         for belief in self.beliefs:
             belief.absorb(batch)
@@ -71,6 +78,11 @@ class Posterior:
             clipped = np.fmax(np.fmin(raw, high), low)
             self._targets = sources, Targets(clipped, 1.0 * (raw <= low), 1.0 * outside)
         return self._targets[1]
+
+    def target_median(self) -> float:
+        return float(
+            np.quantile(self.targets.clipped, 0.5, weights=self.weights, method="inverted_cdf")
+        )
 
     def target(self, prob: float) -> pd.Series:
         clipped, below, outside = self.targets

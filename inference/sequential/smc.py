@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from copy import copy, deepcopy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -68,6 +69,16 @@ class Cloud:
         self.history: list[Update] = []
         self.log_evidence = 0.0
         self.replace(theta, log_weights, density(theta, [])[0])
+
+    def branch(self) -> Self:
+        """A copy that goes its own way."""
+        twin = copy(self)
+        twin.counts, twin.history, twin.rng = (
+            dict(self.counts),
+            list(self.history),
+            deepcopy(self.rng),
+        )
+        return twin
 
     def replace(self, theta: Array, log_weights: Array, log_density: Array) -> None:
         self.theta, self._log_density, self._columns = theta, log_density, {}

@@ -94,8 +94,25 @@ def random(look: Lookahead) -> Array:
     )
 
 
+def closeness(look: Lookahead) -> Array:
+    """Minus the distance of the posterior mean response from the target response."""
+    return -np.abs(look.weights @ look.expected - look.target_response)
+
+
+def plugin_closeness(look: Lookahead) -> Array:
+    """`closeness`, with the response at the parameters' posterior mean."""
+    responses = look.averaged([belief.plug_in(look.doses) for belief in look.posterior.beliefs])
+    return -np.abs(responses - look.target_response)
+
+
+def interval(look: Lookahead) -> Array:
+    """The probability that the response lies in the target interval."""
+    return look.exceeds(look.interval[0]) - look.exceeds(look.interval[1])
+
+
+THERAPEUTIC = (closeness, plugin_closeness, interval)
 TARGETED = (target_variance, target_precision, hybrid)
 UTILITIES: dict[str, Utility] = {
     utility.__name__: utility
-    for utility in (kld, precision, *TARGETED, discrimination, total_entropy, random)
+    for utility in (kld, precision, *TARGETED, discrimination, total_entropy, random, *THERAPEUTIC)
 }

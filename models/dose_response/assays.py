@@ -109,7 +109,7 @@ def _intercept_sd(size: Any) -> Any:
     return pt.sqrt((0.7 * size) ** 2 + (0.6 * pm.modelcontext(None)["slope"]) ** 2)
 
 
-def _observed(dtype: type) -> dict[str, Any]:
+def observed(dtype: type) -> dict[str, Any]:
     shape = pm.modelcontext(None)["dose"].shape
     return {"observed": pm.Data("observed_response", np.zeros(0, dtype)), "shape": shape}
 
@@ -123,7 +123,7 @@ def binary(curve: Curve, link: str, background: bool, target: float | None) -> p
         value, eta, declare_target = curve.build(4.0 * size, 1.4, extras)
         lost = value.get("background", 0.0)
         floor = lost if curve.sign > 0 else 0.0
-        pm.Bernoulli("response", floor + (1 - lost) * probability(eta), **_observed(int))
+        pm.Bernoulli("response", floor + (1 - lost) * probability(eta), **observed(int))
         if target is not None:
             share = (pm.Data("target_response", float(target)) - floor) / (1 - lost)
             declare_target(inverse(pt.clip(share, 0, 1)))
@@ -147,9 +147,9 @@ def count(curve: Curve, family: str, background: bool, target: float | None) -> 
         relative = (lost + pt.exp(curve.sign * eta)) ** curve.sign if background else pt.exp(eta)
         mean = pm.Data("typical_count", float(target or 10)) * relative
         if family == "poisson":
-            pm.Poisson("response", mean, **_observed(int))
+            pm.Poisson("response", mean, **observed(int))
         else:
-            pm.NegativeBinomial("response", mu=mean, alpha=value["dispersion"], **_observed(int))
+            pm.NegativeBinomial("response", mu=mean, alpha=value["dispersion"], **observed(int))
         if target is not None:
             declare_target(curve.sign * pt.log(pt.maximum(1 - lost, 0)))
     return model
@@ -169,7 +169,7 @@ def continuous(curve: Curve, response_range: tuple[float, float], target: float 
             pm.Data("response_centre", (low + high) / 2),
             pm.Data("response_unit", (high - low) / 2),
         )
-        pm.Normal("response", centre + unit * eta, unit * value["sd"], **_observed(float))
+        pm.Normal("response", centre + unit * eta, unit * value["sd"], **observed(float))
         if target is not None:
             declare_target((pm.Data("target_response", float(target)) - centre) / unit)
     return model

@@ -19,8 +19,9 @@ from ...data import DataError
 from ..jit import Array
 from ..priors import Prior
 from ..tensor import pt
-from . import assays
+from . import assays, escalation
 from .assays import Curve, Direction, Predictor
+from .escalation import Lattice
 from .particles import ParticleGraphs
 
 
@@ -33,7 +34,12 @@ class DoseResponse:
 
     `nodes` gives a column of values for each parameter. With `weights` they are then the whole
     prior, and are never moved. A prior that is wholly discrete becomes such nodes by itself.
+    `target_response` is the expected response that is aimed at, for escalation utilities and rules.
     """
+
+    escalation: Literal["crm", "blrm"] | None = None
+    lattice: Lattice | None = None
+    levels: Array | None = None  # the only doses that a CRM can take
 
     def __init__(
         self,
@@ -43,9 +49,10 @@ class DoseResponse:
         name: str = "model",
         nodes: Mapping[str, Any] | None = None,
         weights: Any = None,
+        target_response: float | None = None,
     ) -> None:
         self.pymc, self.dose_range, self.name = model, dose_range, name
-        self.lowest_dose, self.log_dose = -np.inf, False
+        self.target_response, self.lowest_dose, self.log_dose = target_response, -np.inf, False
         self._dose: Any = model.named_vars.get("dose")
         if not isinstance(self._dose, TensorSharedVariable) or self._dose.ndim != 1:
             raise ValueError('the model needs a vector pm.Data("dose")')
@@ -80,11 +87,13 @@ class DoseResponse:
         `background` lets a control respond, and is always on for log doses that start at 0.
         `assays` gives the formulas and names the parameters, whose `priors` can be replaced.
         """
-        if target is not None and not 0 < target < 1:
-            raise ValueError(f"target must be a probability between 0 and 1, not {target}")
+        if target is not None:
+            _check_probability(target)
         curve = Curve(dose_range, predictor, direction, priors or {})
         background = background or curve.has_control
-        return cls._assay(assays.binary(curve, link, background, target), curve, link, background)
+        return cls._assay(
+            assays.binary(curve, link, background, target), curve, link, background, target
+        )
 
     @classmethod
     def count(
@@ -104,7 +113,7 @@ class DoseResponse:
         curve = Curve(dose_range, predictor, direction, priors or {})
         background = background or curve.has_control
         return cls._assay(
-            assays.count(curve, family, background, target), curve, family, background
+            assays.count(curve, family, background, target), curve, family, background, target
         )
 
     @classmethod
@@ -128,11 +137,64 @@ class DoseResponse:
                 raise ValueError("give response_range=(low, high): the priors need a scale")
             response_range = (target - 3 * abs(target), target + 3 * abs(target))
         curve = Curve(dose_range, predictor, direction, priors or {})
-        return cls._assay(assays.continuous(curve, response_range, target), curve, "normal", False)
+        return cls._assay(
+            assays.continuous(curve, response_range, target), curve, "normal", False, target
+        )
 
     @classmethod
-    def _assay(cls, model: pm.Model, curve: Curve, family: str, background: bool) -> Self:
-        self = cls(model, dose_range=curve.dose_range, name=f"{family} {curve.predictor}")
+    def crm(
+        cls,
+        skeleton: Any,
+        target: float,
+        *,
+        doses: Any = None,
+        form: Literal["power", "logistic"] = "power",
+        intercept: float = 3.0,
+        prior_mean: float = 0.0,
+        prior_sd: float = 1.34**0.5,
+    ) -> Self:
+        """The continual reassessment method: toxicity p at each value s of the `skeleton`.
+
+            power:     p = s ^ exp(b)
+            logistic:  logit p = a + exp(b) (logit s - a)
+
+        b is `log_slope`, N(`prior_mean`, `prior_sd`²), and a is the fixed `intercept`. `doses`
+        names the levels, by default 1, 2, 3 and so on. `target` is the toxicity aimed at.
+        """
+        _check_probability(target)
+        skeleton = np.array(skeleton, float)
+        levels = np.array(np.arange(1, skeleton.size + 1) if doses is None else doses, float)
+        model, lattice = escalation.crm(
+            skeleton, levels, target, form, intercept, prior_mean, prior_sd
+        )
+        self = cls(
+            model, dose_range=(levels[0], levels[-1]), name=f"CRM {form}", target_response=target
+        )
+        self.escalation, self.lattice, self.levels = "crm", lattice, levels
+        return self
+
+    @classmethod
+    def blrm(cls, reference_dose: float, mean: Any, cov: Any, target: float) -> Self:
+        """The two-parameter logistic model: logit p = a + exp(b) log(dose / `reference_dose`).
+
+        (a, b) is (`intercept`, `log_slope`), normal with `mean` and `cov`. `target` is the toxicity
+        aimed at.
+        """
+        _check_probability(target)
+        model, lattice = escalation.blrm(
+            reference_dose, np.array(mean, float), np.array(cov, float), target
+        )
+        self = cls(model, name="BLRM", target_response=target)
+        self.escalation, self.lattice = "blrm", lattice
+        self.log_dose, self.lowest_dose = True, np.finfo(float).tiny
+        return self
+
+    @classmethod
+    def _assay(
+        cls, model: pm.Model, curve: Curve, family: str, background: bool, target: float | None
+    ) -> Self:
+        name = f"{family} {curve.predictor}"
+        self = cls(model, dose_range=curve.dose_range, name=name, target_response=target)
         self.log_dose = curve.predictor == "log"
         if curve.predictor != "linear":
             self.lowest_dose = np.finfo(float).tiny if self.log_dose and not background else 0.0
@@ -180,6 +242,9 @@ class DoseResponse:
     @cached_property
     def nodes(self) -> tuple[Array, Array] | None:
         """Particles and log weights that stand for the prior exactly, if there are any."""
+        if self.lattice is not None:
+            theta = self.lattice.nodes()[0]
+            return theta, self.density.bind()(theta, np.zeros(0), np.zeros(0))[1]
         if self._given is not None or not self.graphs.discrete.all():
             return self._given
         atoms = np.unique(self.graphs.draw_prior(200_000, np.random.default_rng(0)), axis=0)
@@ -189,8 +254,14 @@ class DoseResponse:
     def check_doses(self, doses: Iterable[float]) -> None:
         for dose in doses:
             if not (math.isfinite(dose) and dose >= self.lowest_dose):
-                hint = ". A control needs background=True" if dose == 0 else ""
+                hint = (
+                    ". A control needs background=True" if dose == 0 and not self.escalation else ""
+                )
                 raise DataError(f"the model cannot take the dose {dose:g}{hint}")
+            if self.levels is not None and dose not in self.levels:
+                raise DataError(
+                    f"the dose {dose:g} is not one of the levels {self.levels.tolist()}"
+                )
 
     def check_response(self, response: float) -> None:
         if self.outcomes == "binary" and response not in (0, 1):
@@ -203,6 +274,11 @@ class DoseResponse:
     def __repr__(self) -> str:
         doses = "" if self.dose_range is None else ", doses {:g} to {:g}".format(*self.dose_range)
         return f"DoseResponse ({self.name}, {self.outcomes} responses{doses})"
+
+
+def _check_probability(target: float) -> None:
+    if not 0 < target < 1:
+        raise ValueError(f"target must be a probability between 0 and 1, not {target}")
 
 
 def _weighted(nodes: Array, weights: Any) -> tuple[Array, Array]:

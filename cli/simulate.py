@@ -1,0 +1,45 @@
+"""`posology simulate`."""
+
+import sys
+from argparse import Namespace
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from typing import Any
+
+from ..inference import (
+    BOIN,
+    ThreePlusThree,
+    operating_characteristics,
+    read_protocol,
+    simulate_trials,
+)
+
+
+def run(options: Namespace) -> None:
+    protocols = {str(path.with_suffix("")): read_protocol(path) for path in options.protocol}
+    designs: dict[str, Any] = dict(protocols)
+    first = next(iter(protocols.values()))
+    if first.continuous:
+        raise ValueError("--truth gives a value for each dose, so the protocol must list its doses")
+    if "3+3" in options.compare:
+        designs["3+3"] = ThreePlusThree(first.doses)
+    if "boin" in options.compare:
+        designs["BOIN"] = BOIN(first.doses, first.model.target_response or 0, first.cohort_size)
+    with ProcessPoolExecutor(options.workers) if options.workers else nullcontext() as executor:
+        runs = simulate_trials(
+            designs,
+            options.truth,
+            options.subjects,
+            options.trials,
+            options.seed,
+            executor,
+            sys.stderr.isatty(),
+        )
+    table = operating_characteristics(runs)
+    cells = table.apply(lambda row: f"{row['estimate']:.3f} ± {row['mcse']:.3f}", axis=1)
+    print(f"{options.trials} simulated trials, ± their Monte Carlo error\n")
+    print(
+        cells.unstack("design", sort=False)
+        .rename(lambda x: "" if x != x else x, level="dose")
+        .to_string(na_rep="")
+    )

@@ -1,0 +1,68 @@
+"""A trial's outcomes, with the totals that rules ask for."""
+
+from collections import Counter
+from collections.abc import Hashable
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from ...data import DataError
+from ...models.jit import Array
+
+
+class Ledger:
+    """A cohort ends when its label changes. Without labels, when it is full or the dose changes."""
+
+    def __init__(self, doses: Array, cohort_size: int) -> None:
+        self.cohort_size, self._places = (
+            cohort_size,
+            {dose: k for k, dose in enumerate(doses.tolist())},
+        )
+        self.entries: list[tuple[float, float, Hashable]] = []
+        self.cohorts: list[int] = []
+        self.counts: Counter[tuple[float, float]] = Counter()
+        self.subjects, self.responses = np.zeros((2, len(doses)))
+        self.last_dose: float | None = None
+        self.last_responses: tuple[float, ...] = ()
+        self._labels: set[Hashable] = set()
+
+    def branch(self) -> Self:
+        """A copy that goes its own way."""
+        twin = copy(self)
+        twin.__dict__ = {name: copy(value) for name, value in vars(self).items()}
+        return twin
+
+    def add(self, dose: float, response: float, label: Hashable) -> None:
+        if not self.entries:
+            opens = True
+        elif label is None:
+            opens = dose != self.entries[-1][0] or len(self.last_responses) >= self.cohort_size
+        else:
+            opens = label != self.entries[-1][2]
+        if opens and label is not None:
+            if label in self._labels:
+                raise DataError(f"cohort {label} comes again after a later one: put rows in order")
+            self._labels.add(label)
+        self.last_dose = dose if opens or self.last_dose is None else min(dose, self.last_dose)
+        self.last_responses = (response,) if opens else (*self.last_responses, response)
+        self.cohorts.append((self.cohorts[-1] if self.cohorts else 0) + opens)
+        self.entries.append((dose, response, label))
+        self.counts[dose, response] += 1
+        if (place := self._places.get(dose)) is not None:
+            self.subjects[place] += 1
+            self.responses[place] += response
+
+
+def as_entries(dose: Any, response: Any, cohort: Any) -> list[tuple[float, float, Hashable]]:
+    """One entry for each response. A single dose or cohort serves them all."""
+    try:
+        if np.isscalar(dose) and np.isscalar(response) and cohort is None:
+            return [(float(dose), float(response), None)]  # pyright: ignore[reportArgumentType]
+        doses, responses = np.asarray(dose, float), np.atleast_1d(np.asarray(response, float))
+    except (TypeError, ValueError) as error:
+        raise DataError(f"doses and responses must be numbers: {error}") from None
+    if responses.ndim > 1 or not {doses.shape, np.shape(cohort)} <= {(), responses.shape}:
+        raise DataError("give one dose and cohort, or one for each response")
+    columns = (np.broadcast_to(x, responses.shape).tolist() for x in (doses, responses, cohort))
+    return list(zip(*columns, strict=True))
