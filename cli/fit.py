@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data import BUNDLED, load, read_concentrations
+from .output import checked_folder, write
 
 _READER_OPTIONS = (
     "subject",
@@ -29,15 +30,13 @@ def run(options: Namespace) -> None:
     given = {name: x for name in _READER_OPTIONS if (x := getattr(options, name)) is not None}
     bundled = BUNDLED.get(options.source) is read_concentrations and not source.exists()
     study = load(options.source, **given) if bundled else read_concentrations(source, **given)
-    picture = options.output or Path(f"{study.name}.png")
-    if picture.exists() and not bundled and picture.samefile(source):
-        raise ValueError(f"{picture} is the input: choose another --output")
+    folder = checked_folder(options.output, study.name, [source])
     print(study, flush=True)
 
     # Imported late, so that a bad file is reported at once.
     from ..inference import ConvergenceWarning, fit
     from ..models import PopulationGP
-    from ..reports import plot_curves
+    from ..reports import plot_curves, report
 
     model = PopulationGP(study)
     for note in model.notes[len(study.notes) :]:
@@ -53,5 +52,6 @@ def run(options: Namespace) -> None:
     print(table.to_string(index=False, float_format="{:.4g}".format))
     exposure = result.exposure().drop(columns=["mean", "sd"])
     print(f"\nExposure:\n{exposure.to_string(float_format='{:.4g}'.format, na_rep='')}")
-    plot_curves(result, log=options.log).savefig(picture, dpi=120)
-    print(f"\nSaved {picture}")
+    write(report(result, log=options.log), folder)
+    plot_curves(result, log=options.log).savefig(folder / "curves.png", dpi=120)
+    result.save(folder / "fit.nc")

@@ -3,12 +3,15 @@
 from argparse import Namespace
 
 from ..data import read_responses
+from .output import checked_folder, write
 
 
 def run(options: Namespace) -> None:
     responses = read_responses(options.outcomes)
+    folder = checked_folder(options.output, responses.name, [options.protocol, options.outcomes])
 
     from ..inference import Trial, read_protocol  # late, so that a bad file is reported at once
+    from ..reports import report
 
     trial = Trial(read_protocol(options.protocol))
     trial.observe_table(responses)
@@ -18,3 +21,4 @@ def run(options: Namespace) -> None:
     if options.pathways:
         table = trial.pathways(options.pathways).astype(object)
         print(f"\n{table.where(table.notna(), 'stop').to_string(index=False)}")
+    write(report(trial), folder)

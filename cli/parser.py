@@ -1,6 +1,7 @@
 """Arguments, and the one place where errors become messages."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -15,10 +16,9 @@ def _parser() -> argparse.ArgumentParser:
     fit = commands.add_parser(
         "fit",
         help="fit population and individual concentration curves",
-        description="Fit concentration curves, print the estimates and save a picture.",
+        description="Fit concentration curves, print the estimates and write a report.",
     )
     fit.add_argument("source", help="a table of samples, or theophylline or indomethacin")
-    fit.add_argument("-o", "--output", type=Path, help="the picture (default: NAME.png, here)")
     for role in ("subject", "time", "concentration", "dose"):
         fit.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column, if not found")
     fit.add_argument("--group", nargs="+", metavar="COLUMN", help="the columns that make groups")
@@ -67,14 +67,18 @@ def _parser() -> argparse.ArgumentParser:
     simulate.add_argument("--trials", type=int, default=1000, help="(default: 1000)")
     simulate.add_argument("--workers", type=int, help="processes (default: the local cores)")
     simulate.add_argument("--seed", type=int, default=1, help="the random seed (default: 1)")
+    for command in fit, next_dose, simulate:
+        about = "the folder for the report and its tables (default: NAME-report, here)"
+        command.add_argument("-o", "--output", type=Path, metavar="FOLDER", help=about)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    os.environ["MPLBACKEND"] = "agg"  # pictures go to files
     try:
         import_module(f".{options.command}", __package__).run(options)
     except (ValueError, OSError, RuntimeError) as error:
-        print(f"posology: {error}", file=sys.stderr)
+        print(f"posology: {' '.join(str(error).split())}", file=sys.stderr)
         return 1
     return 0

@@ -13,9 +13,14 @@ from ..inference import (
     read_protocol,
     simulate_trials,
 )
+from ..reports import report
+from .output import checked_folder, write
 
 
 def run(options: Namespace) -> None:
+    folder = checked_folder(
+        options.output, f"{options.protocol[0].stem}-simulation", options.protocol
+    )
     protocols = {str(path.with_suffix("")): read_protocol(path) for path in options.protocol}
     designs: dict[str, Any] = dict(protocols)
     first = next(iter(protocols.values()))
@@ -43,3 +48,4 @@ def run(options: Namespace) -> None:
         .rename(lambda x: "" if x != x else x, level="dose")
         .to_string(na_rep="")
     )
+    write(report(runs), folder)

@@ -1,5 +1,41 @@
-"""Plots of fitted models."""
+"""Plots, and self-contained HTML reports."""
 
-from .population import plot_curves, plot_individuals, plot_typical
+from .builders import report
+from .page import Report
+from .population import (
+    plot_curves,
+    plot_exposure,
+    plot_individuals,
+    plot_predictive_check,
+    plot_residuals,
+    plot_typical,
+)
+from .sequential import (
+    plot_dose_response,
+    plot_history,
+    plot_operating_characteristics,
+    plot_overdose,
+    plot_pathways,
+    plot_smc,
+    plot_target,
+    plot_utilities,
+)
 
-__all__ = ["plot_curves", "plot_individuals", "plot_typical"]
+__all__ = [
+    "Report",
+    "plot_curves",
+    "plot_dose_response",
+    "plot_exposure",
+    "plot_history",
+    "plot_individuals",
+    "plot_operating_characteristics",
+    "plot_overdose",
+    "plot_pathways",
+    "plot_predictive_check",
+    "plot_residuals",
+    "plot_smc",
+    "plot_target",
+    "plot_typical",
+    "plot_utilities",
+    "report",
+]

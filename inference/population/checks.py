@@ -1,5 +1,7 @@
 """Does the model describe the study? Replicates, predictive checks and prediction errors."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -87,6 +89,7 @@ def prior_sensitivity(quantities: dict[str, Array], log_prior: Array) -> pd.Data
     tree = xr.DataTree.from_dict(
         {"posterior": group(quantities), "log_prior": group({"all": log_prior})}
     )
-    distances = arviz_stats.psense(tree, group="prior")
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's use of xarray
+        distances = arviz_stats.psense(tree, group="prior")
     table = pd.DataFrame({"sensitivity": {name: float(distances[name]) for name in quantities}})
     return table.assign(sensitive=table["sensitivity"] > 0.05).rename_axis("quantity")

@@ -128,7 +128,18 @@ def _nominal(rows: pd.DataFrame) -> pd.Series:
     labels = np.cumsum(np.r_[True, ordered[1:] > 1.1 * ordered[:-1]])
     if len(ordered) > 4 * labels[-1] and labels[-1] < 5:  # times run together, so cut them evenly
         labels = np.arange(len(ordered)) * 8 // len(ordered)
-    return pd.Series(labels[np.searchsorted(ordered, rows["time"])], rows.index)
+    at = np.searchsorted(ordered, rows["time"])
+    sizes = np.bincount(labels[at])
+    for label in np.flatnonzero((sizes > 0) & (3 * sizes < sizes.max())):
+        # A few stray times join the nearest full bin, if it is within a factor of 1.5.
+        full, here = (
+            np.flatnonzero(3 * sizes[labels] >= sizes.max()),
+            ordered[labels == label].mean(),
+        )
+        nearest = full[np.abs(ordered[full] - here).argmin()]
+        if max(here, ordered[nearest]) < 1.5 * min(here, ordered[nearest]):
+            labels[labels == label] = labels[nearest]
+    return pd.Series(labels[at], rows.index)
 
 
 def time_bins(rows: pd.DataFrame) -> pd.DataFrame:

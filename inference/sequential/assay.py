@@ -30,7 +30,7 @@ class DoseResponseFit(Diagnosed):
         self, model: DoseResponse, responses: Responses, runs: list[Belief], seed: int
     ) -> None:
         self.model, self.responses, self.runs, self.seed = model, responses, runs, seed
-        self.outcomes = responses.outcomes
+        self.outcomes, self.units, self.notes = responses.outcomes, responses.units, responses.notes
         doses = self.outcomes["dose"]
         dose_range = model.dose_range or (doses.min(), doses.max())
         # Weighing runs by their evidence, as rivals are, is the usual way to pool them.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from html import escape
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,9 @@ class Recommendation:
     def table(self) -> pd.DataFrame:
         """By dose: the utility, the rules against it, and P(under, in and over the interval)."""
         return self._table()
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self.reason)}</p>{self.table.to_html(float_format='{:.3g}'.format)}"
 
     def __repr__(self) -> str:
         return f"{self.reason}\n{self.table.to_string(float_format='{:.3g}'.format)}"

@@ -114,24 +114,40 @@ def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> tuple[list[T
         logs = [
             b.log_likelihood(np.full(len(nodes), dose), nodes) + np.log(widths) for b in beliefs
         ]
-        logs = [_log_normalised(log) for log in logs]
+        parts = [_normalised(np.ascontiguousarray(log.T)) for log in logs]
         if cohort > 1:
-            logs = [
-                _log_normalised(log) for log in _joint(logs, [b.weights for b in beliefs], cohort)
-            ]
-        blocks.append([(f := np.exp(log), -np.einsum("ij,ij->i", f, log)) for log in logs])
-    starts = np.cumsum([0, *(block[0][0].shape[1] for block in blocks[:-1])])
+            logs = _joint([part[0].T for part in parts], [b.weights for b in beliefs], cohort)
+            parts = [_normalised(np.ascontiguousarray(log.T)) for log in logs]
+        blocks.append([part[1:] for part in parts])
+    starts = np.cumsum([0, *(len(block[0][0]) for block in blocks[:-1])])
     by_belief = (zip(*parts, strict=True) for parts in zip(*blocks, strict=True))
-    return [Table(np.hstack(f), np.column_stack(entropy)) for f, entropy in by_belief], starts
+    return [Table(np.vstack(f).T, np.array(entropy).T) for f, entropy in by_belief], starts
 
 
-def _log_normalised(log: Array) -> Array:
-    """Rows that sum to 1, floored so that no later product meets 0 × ∞ or a subnormal number."""
-    log = np.fmax(log, -1e300)
-    log -= log.max(axis=1, keepdims=True)
-    np.maximum(log, -300, out=log)
-    log -= np.log(np.exp(log).sum(axis=1, keepdims=True))
-    return log
+@kernel
+def _normalised(log: Array) -> tuple[Array, Array, Array]:
+    """From log weights by (outcome, particle): log f, f and H(f), with each f summing to 1.
+
+    A floor keeps later products away from 0 × ∞ and from subnormal numbers.
+    """
+    outcomes, particles = log.shape
+    top, total, entropy = np.full(particles, -1e300), np.zeros(particles), np.zeros(particles)
+    f = np.empty((outcomes, particles))
+    for k in range(outcomes):
+        for i in range(particles):
+            log[k, i] = log[k, i] if log[k, i] > -1e300 else -1e300
+            top[i] = log[k, i] if log[k, i] > top[i] else top[i]
+    for k in range(outcomes):
+        for i in range(particles):
+            log[k, i] = log[k, i] - top[i] if log[k, i] - top[i] > -300 else -300.0
+            f[k, i] = simd.exp(log[k, i])
+            total[i] += f[k, i]
+    log_total = np.log(total)
+    for k in range(outcomes):
+        for i in range(particles):
+            log[k, i], f[k, i] = log[k, i] - log_total[i], f[k, i] / total[i]
+            entropy[i] -= f[k, i] * log[k, i]
+    return log, f, entropy
 
 
 @kernel

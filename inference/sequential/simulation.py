@@ -119,6 +119,7 @@ def simulate_trials(
     }
     runs = xr.Dataset(variables, coords, {"random_seed": str(seed)}).transpose("design", ...)
     runs["truth"] = "level", [truth.mean(dose) for dose in levels]
+    runs.attrs["designs"] = "\n".join(map(repr, designs))
     runs.attrs |= _references(designs, truth, levels)
     return runs if rivals else runs.squeeze("design", drop=True)
 

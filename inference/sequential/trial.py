@@ -35,7 +35,7 @@ class Trial:
     def __init__(
         self, design: Design, particles: int | None = None, random_seed: int | None = None
     ) -> None:
-        self.design = design
+        self.design, self.units, self.notes = design, {}, ()
         self.particles = design.particles if particles is None else particles
         self.random_seed = design.random_seed if random_seed is None else chosen_seed(random_seed)
         check_particles(self.particles)
@@ -69,10 +69,12 @@ class Trial:
 
     def observe_table(self, outcomes: Any) -> None:
         """Add the rows of a file, or of anything else that `read_responses` takes or gives."""
-        table = (outcomes if isinstance(outcomes, Responses) else read_responses(outcomes)).outcomes
+        read = outcomes if isinstance(outcomes, Responses) else read_responses(outcomes)
+        table = read.outcomes
         self._add_all(
             as_entries(table["dose"], table["response"], table.get("cohort")), table.index
         )
+        self.units, self.notes = self.units | read.units, (*self.notes, *read.notes)
 
     def _add_all(self, entries: Sequence[Any], rows: Any = None) -> None:
         before = len(self._ledger.entries)

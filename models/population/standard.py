@@ -15,7 +15,7 @@ from .covariance import stationary_covariance
 from .form import Form, Scale, TimeAxis, axis_function
 
 _WIDE_SDS = (5.0, 5.0, 10.0, 0.5, 10.0)  # of the level, the slope, k, β and an infusion's kink
-_GROUP_KNOTS, _GROUP_ROUGHNESS, _GROUP_RATE = 4, 6.0, 3.0  # sizes beside a group's slope
+_GROUP_KNOTS, _GROUP_ROUGHNESS, _GROUP_RATE = 4, 6.0, 5.0  # sizes beside a group's slope
 
 
 def _log_normal(median: float, sigma: float) -> Prior:
@@ -86,7 +86,7 @@ class StandardForm(Form):
             "noise_trend": partial(pm.Normal, mu=0.0, sigma=0.4),
         }
         if self.groups:
-            priors["group_level_sd"] = _log_normal(0.2, 0.8)
+            priors["group_level_sd"] = _log_normal(0.25, 0.5)
             priors["group_shape_sd"] = _log_normal(0.1, 1.0)
         if self.poles is not None:
             del priors["shift_decay"]

@@ -15,7 +15,8 @@ def test_fit_prints_estimates_and_saves_a_picture(tmp_path, monkeypatch, capsys)
     assert main(["fit", "pk.csv", "--draws", "100"]) == 0
     output = capsys.readouterr().out
     assert all(word in output for word in ("24 samples", "noise_sd", "r_hat", "Population mean"))
-    assert imread("pk.png").std() > 0.05
+    assert imread("pk-report/curves.png").std() > 0.05
+    assert {"report.html", "exposure.csv", "fit.nc"} <= {x.name for x in tmp_path.glob("*/*")}
 
 
 def test_bad_input_is_one_line_and_a_failure(tmp_path, capsys):
@@ -24,10 +25,11 @@ def test_bad_input_is_one_line_and_a_failure(tmp_path, capsys):
 
 
 def test_the_input_is_never_overwritten(tmp_path):
-    path = tmp_path / "pk.csv"
+    path = tmp_path / "samples.csv"
     paper_study(3).to_csv(path)
     before = path.read_bytes()
-    assert main(["fit", str(path), "-o", str(path)]) == 1
+    for output in path, tmp_path:
+        assert main(["fit", str(path), "-o", str(output)]) == 1
     assert path.read_bytes() == before
 
 

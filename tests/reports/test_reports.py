@@ -1,0 +1,97 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot as plt
+
+from posology import reports
+from posology.data import load, read_concentrations
+from posology.inference import BOIN, Design, Trial, fit, simulate_trials
+from posology.models import DoseResponse, PopulationGP
+from posology.reports import report
+from tests.simulated import paper_study
+
+QUIET = {"progressbar": False, "random_seed": 1}
+HOSTILE = "=<script>$\\x{</script>$"
+pytestmark = pytest.mark.filterwarnings("ignore::posology.inference.ConvergenceWarning")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def population():
+    table = paper_study(6).assign(arm=lambda t: np.where(t.subject > 3, HOSTILE, "b"))
+    table = table.assign(subject=HOSTILE + table["subject"].astype(str)).rename(
+        columns={"time": "time (h)"}
+    )
+    return fit(PopulationGP(read_concentrations(table, group="arm")), draws=60, chains=2, **QUIET)
+
+
+@pytest.fixture(scope="module")
+def trial():
+    trial = Trial(Design(DoseResponse.crm([0.05, 0.12, 0.25, 0.4], 0.25), cohort_size=3))
+    trial.observe([1, 1, 1, 2, 2, 2], [0, 0, 0, 0, 1, 0])
+    return trial
+
+
+def test_a_population_report_is_whole_in_one_file_and_keeps_text_as_text(population, tmp_path):
+    page = report(population)
+    assert "<script" not in page.html and "&lt;script&gt;" in page.html
+    assert set(re.findall(r'(?:src|href)="(\w+):', page.html)) == {"data"}
+    assert (
+        page.html.index("Mean AUC")
+        < page.html.index("Treat this with care")
+        < page.html.index("r_hat")
+    )
+    assert all(
+        word in page.html
+        for word in ("mcse_mean", "Pareto k", "predictive check", "random_seed: 1")
+    )
+    page.save_tables(tmp_path)
+    saved = pd.read_csv(tmp_path / "subject_exposure.csv")
+    assert saved["subject"].str.startswith("'=").all()
+    np.testing.assert_allclose(saved["median"], population.exposure(by="subject")["median"])
+
+
+@pytest.mark.parametrize("name", ["typical", "individuals", "predictive_check", "residuals"])
+def test_population_plots_fill_a_given_axis_and_label_units(population, name):
+    figure, (other, ax) = plt.subplots(1, 2)
+    assert getattr(reports, f"plot_{name}")(population, ax=ax) is figure
+    assert "time (h)" in {x.get_xlabel() for x in figure.axes} and not other.has_data()
+
+
+def test_the_curve_that_is_drawn_is_the_fitted_one(population, trial):
+    line = reports.plot_typical(population).axes[0].lines[0]
+    np.testing.assert_allclose(line.get_ydata(), population.typical(line.get_xdata())["median"][0])
+    bars = reports.plot_overdose(trial).axes[0].containers[0]
+    np.testing.assert_allclose(bars.datavalues, trial.recommend().table["p_over"])
+
+
+def test_trial_and_simulation_reports_open_with_their_answers(trial):
+    assert trial.recommend().reason in report(trial).html
+    runs = simulate_trials(
+        {HOSTILE: trial.design, "b": BOIN([1, 2, 3, 4], 0.25)},
+        [0, 0.25, 0.6, 0.9],
+        trials=20,
+        **QUIET,
+    )
+    page = report(runs)
+    assert "nearest the target is 2" in page.html and "<script" not in page.html
+    assert "simulate more trials" in page.problems[0]
+
+
+def test_assay_and_comparison_reports():
+    fits = {
+        x: fit(DoseResponse.binary((0, 10.2), predictor=x), load("finney"), draws=500, **QUIET)
+        for x in ("linear", "log")
+    }
+    assert "The target dose is 4.8" in report(fits["log"]).html
+    assert "“log” predicts best" in report(fits).html
+    other = fit(fits["log"].model, fits["log"].outcomes.iloc[1:], draws=100, **QUIET)
+    with pytest.raises(ValueError, match="same data"):
+        report(fits | {"other": other})
