@@ -41,6 +41,7 @@ def run(options: Namespace) -> None:
     model = PopulationGP(study)
     for note in model.notes[len(study.notes) :]:
         print(f"  - {note}")
+    print("Fitting. The first fit on a machine also compiles, for up to a minute.", flush=True)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # printed below
         result = fit(
             model, draws=options.draws, random_seed=options.seed, progressbar=sys.stderr.isatty()
