@@ -22,6 +22,9 @@ _READER_OPTIONS = (
     "infusion_time",
     "decimal",
     "sheet",
+    "encoding",
+    "dose_time",
+    "dayfirst",
 )
 
 
@@ -38,7 +41,7 @@ def run(options: Namespace) -> None:
     from ..models import PopulationGP
     from ..reports import plot_curves, report
 
-    model = PopulationGP(study)
+    model = PopulationGP(study, scale="linear" if options.linear else "log")
     for note in model.notes[len(study.notes) :]:
         print(f"  - {note}")
     print("Fitting. The first fit on a machine also compiles, for up to a minute.", flush=True)

@@ -7,7 +7,9 @@ from .output import checked_folder, write
 
 
 def run(options: Namespace) -> None:
-    responses = read_responses(options.outcomes)
+    responses = read_responses(
+        options.outcomes, sheet=options.sheet, decimal=options.decimal, encoding=options.encoding
+    )
     folder = checked_folder(options.output, responses.name, [options.protocol, options.outcomes])
 
     from ..inference import Trial, read_protocol  # late, so that a bad file is reported at once

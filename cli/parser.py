@@ -25,8 +25,9 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--analyte", help="the analyte to fit, if there are several")
     fit.add_argument("--route", help="extravascular, bolus or infusion")
     fit.add_argument("--infusion-time", type=float, help="how long an infusion lasts")
-    fit.add_argument("--decimal", choices=(".", ","), help="the decimal mark, if it is ambiguous")
-    fit.add_argument("--sheet", help="the sheet of an Excel file")
+    fit.add_argument("--dose-time", help="the dose's clock time, or its column")
+    fit.add_argument("--dayfirst", action=argparse.BooleanOptionalAction, help="dates like 01/02")
+    fit.add_argument("--linear", action="store_true", help="model concentrations, not their logs")
     fit.add_argument("--lloq", type=float, help="the lower limit of quantification")
     fit.add_argument("--log", action="store_true", help="plot concentrations on a log axis")
     fit.add_argument("--draws", type=int, default=1000, help="draws a chain (default: 1000)")
@@ -62,11 +63,15 @@ def _parser() -> argparse.ArgumentParser:
         help="rule-based designs to run too",
     )
     simulate.add_argument(
-        "--subjects", type=int, default=30, help="the most in a trial (default: 30)"
+        "--subjects", type=int, help="the most in a trial (default: the sample size, or 30)"
     )
     simulate.add_argument("--trials", type=int, default=1000, help="(default: 1000)")
     simulate.add_argument("--workers", type=int, help="processes (default: the local cores)")
     simulate.add_argument("--seed", type=int, default=1, help="the random seed (default: 1)")
+    for command in fit, next_dose:
+        command.add_argument("--decimal", choices=(".", ","), help="the decimal mark, if ambiguous")
+        command.add_argument("--sheet", help="the sheet of an Excel file")
+        command.add_argument("--encoding", help="of a text file that is not UTF-8")
     for command in fit, next_dose, simulate:
         about = "the folder for the report and its tables (default: NAME-report, here)"
         command.add_argument("-o", "--output", type=Path, metavar="FOLDER", help=about)

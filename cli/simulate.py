@@ -8,6 +8,7 @@ from typing import Any
 
 from ..inference import (
     BOIN,
+    MaxSubjects,
     ThreePlusThree,
     operating_characteristics,
     read_protocol,
@@ -30,11 +31,13 @@ def run(options: Namespace) -> None:
         designs["3+3"] = ThreePlusThree(first.doses)
     if "boin" in options.compare:
         designs["BOIN"] = BOIN(first.doses, first.model.target_response or 0, first.cohort_size)
+    rules = [rule for design in protocols.values() for rule in design.rules]
+    sizes = [rule.subjects for rule in rules if type(rule) is MaxSubjects]
     with ProcessPoolExecutor(options.workers) if options.workers else nullcontext() as executor:
         runs = simulate_trials(
             designs,
             options.truth,
-            options.subjects,
+            max(sizes, default=30) if options.subjects is None else options.subjects,
             options.trials,
             options.seed,
             executor,

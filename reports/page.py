@@ -35,7 +35,7 @@ th, td { padding: .15rem .6rem; text-align: right; border-bottom: 1px solid #e3e
 tr { break-inside: avoid }
 pre { background: #f4f6f8; padding: .6rem; white-space: pre-wrap; font-size: .85rem }
 @media print { body { margin: 0; font-size: 10pt } .table { overflow: visible }
-  img { max-height: 20cm } th, td { padding: .1rem .35rem } }
+  img { max-height: 11cm } th, td { padding: .1rem .35rem } }
 """
 
 
@@ -69,7 +69,7 @@ class Report:
 
     def table(self, name: str, table: pd.DataFrame, caption: str | None) -> None:
         """Keep a table for export, and show it if it has a caption."""
-        self.tables[name] = table = table.reset_index()
+        self.tables[name] = table = table.reset_index().rename_axis(columns=None)
         if caption is None:
             return
         if len(table) > _MOST_ROWS:

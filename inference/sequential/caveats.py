@@ -15,12 +15,10 @@ def caveats(posterior: Posterior, doses: Array, responses: Array, counts: Array)
         found.append(
             f"Every response is {responses[0]:g}, so the curve's shape rests on the prior."
         )
-    elif model.outcomes == "binary" and counts.sum() > 1:
+    elif model.outcomes == "binary" and model.escalation != "crm" and counts.sum() > 1:
         no, yes = doses[responses == 0], doses[responses == 1]
         if np.ptp(doses) > 0 and (no.max() <= yes.min() or yes.max() <= no.min()):
-            found.append(
-                "The dose separates the responses completely, so the slope rests on the prior."
-            )
+            found.append("The dose separates the responses, so the slope rests on the prior.")
     if posterior.has_target:
         _, below, outside = (posterior.weights @ x for x in posterior.targets)
         if outside > _OUTSIDE:
