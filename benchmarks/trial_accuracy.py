@@ -81,5 +81,5 @@ if __name__ == "__main__":
                 [*table.to_dict("records"), dict(table.mean(), guess="mean")],
             )
         if "utilities" in parts:
-            cases = product(("binary", "poisson"), CURVES, ("linear", "power"))
+            cases = product(("poisson", "binary"), CURVES, ("linear", "power"))
             show("The target's RMSE, on doses 0 to 1", list(pool.map(by_utility, cases)))
