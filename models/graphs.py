@@ -24,7 +24,7 @@ def _compile(graph: FrozenFunctionGraph, vectorise: bool) -> Any:
     mode = vectorising_mode() if vectorise else "NUMBA"
     # With fast maths, fresh and cached code can differ in the last bit, and so could two workers.
     # The empty model keeps any caller's check_bounds setting out of the cache.
-    with pytensor.config.change_flags(numba__fastmath=not vectorise), pm.Model(model=None):
+    with pytensor.config.change_flags(numba__fastmath=False), pm.Model(model=None):
         function = pm.compile(inputs, graph.bind(inputs), mode=mode, on_unused_input="ignore")
     # The numba function inside costs a few microseconds less a call, and is safe in threads.
     # It is compiled now, or each forked worker would do that for itself.

@@ -44,7 +44,19 @@ def fit_proposal(
         proposal = _blend(close, wide, _WIDE_SHARE)
         if len(tried) == 1:  # climb from the draw that was expected least
             proposal = _blend(proposal, _laplace(density, mode(density, latest[own.argmax()])), 0.3)
-    return _blend(proposal if tried else laplace, far, 0.01)
+    return _rounded(_blend(proposal if tried else laplace, far, 0.01))
+
+
+def _rounded(mixture: Mixture) -> Mixture:
+    """Finite differences magnify the last bits of the density, which vary with how it was compiled.
+
+    Rounding them away makes a seed give the same draws in every worker.
+    """
+    unit = 2.0 ** np.floor(np.log2(np.diagonal(mixture.roots, axis1=1, axis2=2)) - 7)
+    roots = np.round(mixture.roots / unit[..., None]) * unit[..., None]
+    weights = np.ceil(mixture.weights * 4096)
+    centres = np.round(mixture.centres / unit) * unit
+    return Mixture(weights / weights.sum(), centres, roots @ roots.transpose(0, 2, 1))
 
 
 def _laplace(density: Callable[[Array], float], peak: Array) -> Mixture:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
 
 import numpy as np
@@ -48,6 +48,19 @@ def scored(utility: Callable[[Lookahead], Array], look: Lookahead) -> Array:
     return values
 
 
+def _give(design: Design, dose: float, among: str = "") -> str:
+    return f"Give {dose:g}: it has the highest utility ({design.utility_name}){among}."
+
+
+def unrestricted(design: Design, doses: Array, values: Array) -> Recommendation:
+    """The dose of highest value, when there are no rules."""
+    dose = float(doses[values.argmax()])
+    table = partial(pd.DataFrame, {"utility": values}, doses)
+    return Recommendation(
+        dose, False, _give(design, dose), _table=lambda: table().rename_axis("dose")
+    )
+
+
 def decide(design: Design, state: State, values: Array, final: bool = False) -> Recommendation:
     """The admissible dose of highest value; of equals, the lowest.
 
@@ -68,16 +81,12 @@ def decide(design: Design, state: State, values: Array, final: bool = False) -> 
     unsafe = not allowed.any() or any(rule.unsafe for rule, _ in stops)
     if stop := unsafe or (bool(stops) and not final):
         causes = [f"{why} ({rule.name})" for rule, why in stops]
-        lines = [
-            "Stop: "
-            + "; ".join(causes if allowed.any() else ["no dose is admissible", *causes])
-            + "."
-        ]
+        causes = causes if allowed.any() else ["no dose is admissible", *causes]
+        lines = [f"Stop: {'; '.join(causes)}."]
     else:
-        among = " of the admissible doses" if excluded else ""
-        lines = [f"Give {dose:g}: it has the highest utility ({design.utility_name}){among}."]
+        lines = [_give(design, dose, " of the admissible doses" if excluded else "")]
     lines += [f"{name} excludes {_listed(doses, mask)}." for name, mask in excluded.items()]
-    if state.last_dose is not None and design.rules:
+    if state.last_dose is not None:
         if len(state.last_responses) < design.cohort_size:
             lines.append(
                 f"The last cohort has {len(state.last_responses)} of {design.cohort_size} subjects."
@@ -85,25 +94,14 @@ def decide(design: Design, state: State, values: Array, final: bool = False) -> 
         if state.last_dose not in doses:
             lines.append(f"The last dose, {state.last_dose:g}, is not one of the protocol's.")
     chances = {}
-    if design.rules and design.interval is not None:
+    if design.interval is not None:
         above, over = (state.look.exceeds(end) for end in design.interval)
         chances = {"p_under": 1 - above, "p_target": above - over, "p_over": over}
 
     def table() -> pd.DataFrame:
-        counts = (
-            {"subjects": state.subjects.astype(int), "responses": state.responses}
-            if design.rules
-            else {}
-        )
-        names = [
-            ", ".join(name for name, mask in excluded.items() if mask[d]) for d in range(len(doses))
-        ]
-        columns = (
-            counts
-            | chances
-            | {"utility": values}
-            | ({"excluded_by": names} if design.rules else {})
-        )
+        names = [", ".join(x for x, mask in excluded.items() if mask[d]) for d in range(len(doses))]
+        counts = {"subjects": state.subjects.astype(int), "responses": state.responses}
+        columns = counts | chances | {"utility": values, "excluded_by": names}
         return pd.DataFrame(columns, pd.Index(doses, name="dose"))
 
     return Recommendation(None if stop else dose, stop, " ".join(lines), unsafe, False, table)

@@ -72,7 +72,7 @@ class Lookahead:
         """The expected response, by particle and dose."""
         return self._get("expected", lambda: self.posterior.expected(self.doses))
 
-    @property
+    @cached_property
     def _outcomes(self) -> tuple[list[Table], Array]:
         size = self._design.cohort_size
         return self._get("outcomes", lambda: tables(self.posterior.beliefs, self.doses, size))

@@ -164,6 +164,8 @@ class Cloud:
         chosen = systematic(self.weights, size, self.rng)
         theta, height = self.theta.take(chosen, 0), self._log_density[chosen]
 
+        offered: Array | None = None  # the proposal's log density at theta, if it is known
+
         def sweep(new: Array, correction: Array | float) -> Array:
             nonlocal theta, height
             new_height = self.log_posterior(new)
@@ -176,12 +178,17 @@ class Cloud:
             return accept
 
         def leap() -> float:
+            nonlocal offered
             new = proposal.draw(size, self.rng)
+            old = proposal.log_density(theta) if offered is None else offered
             new_offered = proposal.log_density(new)
-            return np.count_nonzero(sweep(new, proposal.log_density(theta) - new_offered)) / size
+            accept = sweep(new, old - new_offered)
+            offered = np.where(accept, new_offered, old)
+            return np.count_nonzero(accept) / size
 
         def stroll() -> float:
-            nonlocal stride
+            nonlocal stride, offered
+            offered = None
             kick = stride * self.rng.standard_normal(theta.shape) @ proposal.roots[0].T
             rate = sweep(theta + np.where(self.discrete, np.round(kick), kick), 0.0).mean()
             stride *= math.exp(2 * (rate - 0.3))

@@ -13,7 +13,7 @@ from ...models.jit import Array
 from ..seeds import chosen_seed
 from .belief import Belief
 from .caveats import caveats
-from .decision import Recommendation, decide, safest, scored
+from .decision import Recommendation, decide, safest, scored, unrestricted
 from .design import Design, check_particles
 from .ledger import Ledger, as_entries
 from .lookahead import Candidates, Lookahead
@@ -121,6 +121,8 @@ class Trial:
             values = -np.abs(look.doses - look.posterior.target_median())
         else:
             look, values = self._utilities(look)
+        if not (design.rules or final):
+            return unrestricted(design, look.doses, values)
         totals = ledger.subjects.copy(), ledger.responses.copy()
         state = State(
             look, look.doses, len(ledger.entries), *totals, ledger.last_dose, ledger.last_responses

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
+from pymc.logprob.transforms import Transform
 
 from ..priors import Prior, declare
 from ..tensor import pt
@@ -89,7 +90,7 @@ class Curve:
         )
         defaults: dict[str, Prior] = {
             "slope": partial(pm.LogNormal, mu=pt.log(size), sigma=spread),
-            "intercept": lambda name: pm.Normal(name, 0, _intercept_sd(size)),
+            "intercept": lambda name: pm.Normal(name, 0, _intercept_sd(size), transform=_InSDs()),
         }
         value = declare({**defaults, **own, **extras}, self.priors)
         shape = [value[name] for name in own]
@@ -103,6 +104,21 @@ class Curve:
             pm.Deterministic("target", pt.clip(found, low - 1000 * unit, high + 1000 * unit))
 
         return value, base + gain * forward(dose / unit, *shape), declare_target
+
+
+class _InSDs(Transform):
+    """Particles hold a normal variable over its prior SD, which straightens a funnel."""
+
+    name, ndim_supp = "scaled", 0
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return value / inputs[-1]
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return value * inputs[-1]
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(inputs[-1]) + pt.zeros_like(value)
 
 
 def _intercept_sd(size: Any) -> Any:

@@ -24,7 +24,7 @@ class Grid:
         if self.kind == "poisson":
             axes[:2] = np.linspace(-3, 1.5, points), np.linspace(-2, 1, points)
         self.theta = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
-        self.slope, self.intercept = np.exp(self.theta[:, 0]), self.theta[:, 1]
+        self.slope, self.intercept = np.exp(self.theta[:, 0]), self.theta[:, 1].copy()
         self.power = np.exp(self.theta[:, 2]) if self.kind == "power" else 1.0
         self.log_mass = np.log([axis[1] - axis[0] for axis in axes]).sum()
         self.log_mass += stats.norm.logpdf(
@@ -35,6 +35,7 @@ class Grid:
         )
         if self.kind == "power":
             self.log_mass += stats.norm.logpdf(self.theta[:, 2], 0, 0.7)
+        self.theta[:, 1] /= np.hypot(0.7 * size, 0.6 * self.slope)  # as the particles hold it
         level = 0.0 if self.kind == "poisson" else logit(0.3)
         share = np.clip(((level - self.intercept) / self.slope + 1) / 2, 0, 1)
         self.target = 10 * share ** (1 / self.power)

@@ -71,7 +71,7 @@ def test_a_prior_can_be_replaced_and_particles_follow_it():
     theta = model.graphs.draw_prior(4000, np.random.default_rng(0))
     slope = 10 + 10 * stats.logistic.cdf(theta[:, 0])
     assert stats.kstest(slope, stats.uniform(10, 10).cdf).pvalue > 0.01
-    assert stats.kstest(theta[:, 1] / np.hypot(2.8, 0.6 * slope), "norm").pvalue > 0.01
+    assert stats.kstest(theta[:, 1], "norm").pvalue > 0.01
 
 
 def test_one_invalid_particle_spoils_no_other():
