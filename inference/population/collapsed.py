@@ -32,6 +32,7 @@ class PopulationGibbs(PopulationStep):
         super().__init__(vars, model=model)
         self.default_tune_steps = 40 if len(self.vars) <= 2 else 100
         self._graph = self.graphs.density
+        self._shares_model = len(self.vars) < len(self.graphs.names)
         # A large study has a plainer posterior and a dearer density, so it gets fewer retries.
         self.costly = len(extract_obs_data(self.graphs.values)) > _MANY_ROWS
         self._prepared: dict[Any, tuple[Point, Mixture]] = {}
@@ -95,10 +96,10 @@ class PopulationGibbs(PopulationStep):
         self.accepted.append(at_once)
         self.excesses.append(self.mover.excess)
         half = self.tune_steps // 2
-        if len(self.accepted) == half and len(self.vars) < len(self.graphs.names):
+        if len(self.accepted) == half and self._shares_model:
             self._aim(point)  # other steps have by now moved their variables from the start
         if len(self.accepted) == self.tune_steps:
-            rate = float(np.mean(self.accepted[half:]))
-            self.patience = 2 if rate > 0.75 else 4 if self.costly else 20
-            self.strolls = (rate < (0.4 if self.costly else 0.7)) + (rate < 0.3)
+            rate = float(np.mean(self.accepted[half if self._shares_model else 0 :]))
+            self.patience = 2 if rate > 0.7 else 4 if self.costly else 20
+            self.strolls = (rate < (0.4 if self.costly else 0.65)) + (rate < 0.3)
             self.floor = float(np.median(self.excesses[half:])) + _STICKY

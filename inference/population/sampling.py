@@ -59,7 +59,6 @@ def fit_population(
         compute_convergence_checks=False,
         **options,
     )
-    idata = idata.drop_nodes("constant_data", errors="ignore")  # the model's working arrays
     idata.attrs |= {"sampler": sampler, "random_seed": str(seed)}
     result = PopulationFit(model, idata)
     for problem in result.problems:

@@ -32,7 +32,7 @@ class Form(ABC):
 
     @abstractmethod
     def columns(self, rows: pd.DataFrame) -> dict[str, Array]:
-        """Every number that comes from the data. These become the model's `pm.Data`."""
+        """Every number that comes from the data. These become inputs of the model's graph."""
 
     @abstractmethod
     def terms(self, data: Mapping[str, Any], value: Mapping[str, Any], xp: Any) -> dict[str, Any]:

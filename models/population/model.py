@@ -138,14 +138,14 @@ class PopulationGP:
                 start = np.full(len(limits), 0.3) if self.form.scale == "log" else 0.3 * limits
                 terms["censored"] = _data("censored_rows", censored)
                 terms["depth"] = Depth(
-                    "depth", _data("depth_start", start), dims="censored_observation"
+                    "depth", pm.Data("depth_start", start), dims="censored_observation"
                 )
             PopulationNormal(
                 "y",
                 order=_data("order", rows["sample"]),
                 subject=_data("subject_code", rows["subject"]),
                 profile=_data("group_code", rows["group"]),
-                observed=_data("value", rows["value"]),
+                observed=pm.Data("value", rows["value"].to_numpy(copy=True), dims="observation"),
                 dims="observation",
                 **terms,
             )
@@ -166,7 +166,5 @@ class PopulationGP:
 
 
 def _data(name: str, column: Any) -> Any:
-    """`pm.Data` would narrow integers, and each evaluation would widen them again."""
-    variable = pytensor.shared(np.array(column, order="C"), name)
-    pm.modelcontext(None).register_data_var(variable)
-    return variable
+    """A graph input. It is a working array, so it stays out of the model's named data."""
+    return pytensor.shared(np.array(column, order="C"), name)
