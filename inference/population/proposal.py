@@ -60,11 +60,22 @@ def _rounded(mixture: Mixture) -> Mixture:
 
 
 def _laplace(density: Callable[[Array], float], peak: Array) -> Mixture:
-    """A flat or undefined direction gets a modest width."""
-    bend = np.nan_to_num(curvature(density, peak), posinf=0.0, neginf=0.0)
-    values, vectors = np.linalg.eigh(bend)
-    scale = vectors / np.maximum(np.abs(values), 0.1) @ vectors.T
-    return Mixture(np.ones(1), peak[None], scale[None])
+    """A flat or undefined direction gets a modest width.
+
+    Newton steps finish the search, so that the result does not depend on where it happened to stop.
+    """
+
+    def scale_at(centre: Array) -> Array:
+        bend = np.nan_to_num(curvature(density, centre), posinf=0.0, neginf=0.0)
+        values, vectors = np.linalg.eigh(bend)
+        return vectors / np.maximum(np.abs(values), 0.1) @ vectors.T
+
+    scale, moves = scale_at(peak), 1e-3 * np.eye(len(peak))
+    for _ in range(4):
+        slope = np.array([density(peak + move) - density(peak - move) for move in moves]) / 2e-3
+        if np.isfinite(slope).all() and density(peak + scale @ slope) > density(peak) - 1e-3:
+            peak = peak + scale @ slope
+    return Mixture(np.ones(1), peak[None], scale_at(peak)[None])
 
 
 def _blend(first: Mixture, second: Mixture, share: float) -> Mixture:

@@ -140,14 +140,15 @@ class PopulationFit(ExposureAnswers, Diagnosed):
     def for_loo(self, by: Literal["sample", "subject"] = "sample") -> xr.DataTree:
         """ArviZ data for `az.loo` and `az.compare`. By sample, that is `idata` itself.
 
-        By subject, the chains are thinned to about 1,000 draws in all.
+        By subject, the chains are thinned to about 4,000 draws, or 1,000 with censoring.
         """
         if by == "sample":
             return self.idata
         if by != "subject":
             raise ValueError(f"by must be 'sample' or 'subject', not {by!r}")
         whole = self.idata["posterior"].to_dataset()
-        kept = slice(None, None, max(self.curves.total // 1000, 1))
+        most = 1000 if "depth" in whole else 4000
+        kept = slice(None, None, max(self.curves.total // most, 1))
         indices = np.arange(self.curves.total).reshape(whole.sizes["chain"], -1)[:, kept]
         codes, values = pointwise.by_subject(self.curves, indices.ravel())
         posterior = whole.isel(draw=kept).drop_dims("censored_observation", errors="ignore")
