@@ -47,12 +47,14 @@ def test_leave_one_out_equals_refitting_by_quadrature():
     result, whole = fit(model, draws=1500, **QUIET), evidence(table)
     found = az.loo(result.idata).elpd_i.sortby("observation")
     assert_allclose(found, [whole - evidence(table.drop(row)) for row in table.index], atol=0.04)
-    found = az.loo(result.for_loo("subject")).elpd_i
-    assert_allclose(
-        found,
-        [whole - evidence(table[table.subject != s]) for s in found["subject"].values],
-        atol=0.12,
+    loo = az.loo(result.for_loo("subject"))
+    refits = np.array(
+        [whole - evidence(table[table.subject != s]) for s in loo.elpd_i["subject"].values]
     )
+    # Importance sampling has no Monte Carlo error to be within where ArviZ flags its Pareto k.
+    reliable = loo.pareto_k.values <= loo.good_k
+    assert reliable.sum() >= 8
+    assert_allclose(loo.elpd_i[reliable], refits[reliable], atol=0.05)
 
 
 def test_censored_samples_score_their_probability(censored):
