@@ -4,17 +4,17 @@ They need an old NumPy, so `trial_speed` runs this file in an environment of its
 """
 
 import json
+import math
 import time
 
 import numpy as np
-from scipy.special import expit
 
 DOSES, SUBJECTS = np.linspace(0, 100, 21), 100
 CENTRES, SLOPES = np.linspace(0, 100, 45), np.geomspace(0.01, 0.5, 45)  # 2,025 grid points
 
 
 def respond(dose, rng):
-    return int(rng.random() < expit(0.08 * (dose - 45)))
+    return int(rng.random() < 1 / (1 + math.exp(0.08 * (45 - dose))))
 
 
 def adopy_trial(rng):

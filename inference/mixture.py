@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..models.jit import Array
+from ..models import simd
+from ..models.jit import Array, kernel
 
 _FREEDOM = 7.0
 
@@ -11,12 +12,8 @@ class Mixture:
     """Component k is `centres[k]` + L e, where e is a standard t and L Lᵀ is `scales[k]`."""
 
     def __init__(self, weights: Array, centres: Array, scales: Array) -> None:
-        self.weights, self.centres, self.roots = weights, centres, np.linalg.cholesky(scales)
-        self.scales = scales
-        self._inverses = np.linalg.inv(self.roots)
-        self._offsets = self._inverses @ centres[..., None]
-        determinants = np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
-        self._heights = (np.log(weights) - determinants)[:, None]
+        self.weights, self.centres, self.scales = weights, centres, scales
+        self.roots, self._log_weights = np.linalg.cholesky(scales), np.log(weights)
 
     @property
     def pooled_scale(self) -> Array:
@@ -25,19 +22,56 @@ class Mixture:
         return np.average(self.scales[main], axis=0, weights=self.weights[main])
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        standard = rng.standard_normal((self.centres.shape[1], count))
-        standard *= np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, count))
-        if len(self.weights) == 1:
-            return np.ascontiguousarray((self.roots[0] @ standard + self.centres.T).T)
-        which = rng.choice(len(self.weights), count, p=self.weights)
-        return self.centres[which] + np.einsum("nij,jn->ni", self.roots[which], standard)
+        single = len(self.weights) == 1
+        which = (
+            np.zeros(count, int) if single else rng.choice(len(self.weights), count, p=self.weights)
+        )
+        normals = rng.standard_normal((count, self.centres.shape[1]))
+        return _placed(self.centres, self.roots, which, normals, rng.chisquare(_FREEDOM, count))
 
     def by_component(self, thetas: Array) -> Array:
         """log (weight × density), up to a constant, as (component, point)."""
-        standard = self._inverses @ thetas.T - self._offsets
-        power = (_FREEDOM + thetas.shape[1]) / 2
-        return self._heights - power * np.log1p((standard * standard).sum(axis=1) / _FREEDOM)
+        return _by_component(self._log_weights, self.centres, self.roots, thetas)
 
     def log_density(self, thetas: Array) -> Array:
         parts = self.by_component(thetas)
-        return parts[0] if len(parts) == 1 else np.logaddexp.reduce(parts)
+        if len(parts) == 1:
+            return parts[0]
+        top = parts.max(axis=0)
+        return top + np.log(np.exp(parts - top).sum(axis=0))
+
+
+@kernel
+def _placed(centres: Array, roots: Array, which: Array, normals: Array, squares: Array) -> Array:
+    """Turn each row of `normals`, in place, into a draw from its component."""
+    for n in range(len(squares)):
+        squares[n] = np.sqrt(_FREEDOM / squares[n])
+    for n, k in enumerate(which):
+        for i in range(normals.shape[1] - 1, -1, -1):
+            total = 0.0
+            for j in range(i + 1):
+                total += roots[k, i, j] * normals[n, j]
+            normals[n, i] = centres[k, i] + squares[n] * total
+    return normals
+
+
+@kernel
+def _by_component(log_weights: Array, centres: Array, roots: Array, thetas: Array) -> Array:
+    count, dimension = thetas.shape
+    result, standard = np.zeros((len(centres), count)), np.empty((dimension, count))
+    for k in range(len(centres)):
+        height = log_weights[k]
+        for i in range(dimension):  # solves L e = θ - centre
+            centre, inverse = centres[k, i], 1 / roots[k, i, i]
+            height += np.log(inverse)
+            for n in range(count):
+                standard[i, n] = (thetas[n, i] - centre) * inverse
+            for j in range(i):
+                factor = roots[k, i, j] * inverse
+                for n in range(count):
+                    standard[i, n] -= factor * standard[j, n]
+            for n in range(count):
+                result[k, n] += standard[i, n] ** 2 / _FREEDOM
+        for n in range(count):
+            result[k, n] = height - (_FREEDOM + dimension) / 2 * simd.log(1 + result[k, n])
+    return result

@@ -11,10 +11,12 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from numba.core import event
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.graph.traversal import graph_inputs
 
+from .jit import Announcer
 from .simd import vectorising_mode
 
 
@@ -31,7 +33,8 @@ def _compile(graph: FrozenFunctionGraph, vectorise: bool) -> Any:
     dispatcher = function.vm.jit_fn
     types: Any = numba.typeof(tuple(np.ones((1,) * x.ndim, x.dtype) for x in inputs))
     packed = inspect.getfullargspec(dispatcher.py_func).varargs  # as it is when cached on disk
-    dispatcher.compile((types,) if packed else tuple(types))
+    with event.install_listener("numba:compile", Announcer()):
+        dispatcher.compile((types,) if packed else tuple(types))
     return dispatcher
 
 

@@ -1,6 +1,7 @@
 """Numba kernels, and the PyTensor Op that wraps one, with caches that follow the source."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Container, Sequence
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, cast
 import numba
 import numpy as np
 import pytensor.tensor as pt
+from numba.core import event
 from numpy.typing import NDArray
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
@@ -18,6 +20,7 @@ type Array = NDArray[Any]
 
 # Reassociation lets sums vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"arcp", "contract", "reassoc", "nsz"}
+_KERNELS: set[Any] = set()
 
 
 @cache
@@ -28,20 +31,54 @@ def _source_digest(folder: Path) -> str:
     return sha256(b"".join(text for text in sources if b"@kernel" in text)).hexdigest()[:12]
 
 
-def kernel[Function: Callable[..., Any]](function: Function, flags: Any = _FAST_MATH) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a function with numba and cache it on disk: use as `@kernel`.
 
     Numba checks only the function's own file, though it inlines callees from others. It names
     the cache entry after the function, so a digest in that name retires stale entries.
     """
     function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
-    options = {"cache": True, "error_model": "numpy", "fastmath": flags}
-    return cast(Function, numba.njit(forceinline=flags is not _FAST_MATH, **options)(function))
+    options = {"fastmath": _FAST_MATH, "no_cfunc_wrapper": True} | options
+    dispatcher = numba.njit(cache=True, error_model="numpy", **options)(function)
+    _KERNELS.add(dispatcher)
+    return cast(Function, dispatcher)
+
+
+def kernel_part[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
+    """A `kernel` that only kernels may call, and that neither makes nor returns an array.
+
+    It needs no Python wrapper and counts no references, so it compiles and runs much faster.
+    """
+    return kernel(function, no_cpython_wrapper=True, _nrt=False, **options)
 
 
 def kernel_in_order[Function: Callable[..., Any]](function: Function) -> Function:
-    """A scalar `kernel` that is inlined, and whose arithmetic is never reordered."""
-    return kernel(function, {"contract"})
+    """A scalar `kernel_part` that is inlined, and whose arithmetic is never reordered."""
+    return kernel_part(function, fastmath={"contract"}, forceinline=True)
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("posology").warning(
+        "posology is compiling, for up to a minute. Later runs will reuse the result."
+    )
+
+
+class Announcer(event.Listener):
+    """Says, once a process, that numba has begun to compile. Loading a cache is not compiling."""
+
+    def __init__(self, only: Container[Any] | None = None) -> None:
+        self.only = only
+
+    def on_start(self, event: Any) -> None:
+        if self.only is None or event.data["dispatcher"] in self.only:
+            _announce()
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", Announcer(_KERNELS))
 
 
 class KernelOp(Op):

@@ -20,8 +20,18 @@ from .tensor import pt
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is then in the low bits
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _LOG_SERIES = tuple(2 / k for k in range(19, 0, -2))
+_LONG_LOG_SERIES = tuple(2 / k for k in range(31, 0, -2))
+
+
+@kernel_in_order
+def _polynomial(coefficients: Any, x: float) -> float:
+    """Horner's rule on the odd and the even powers side by side. The highest, first, is odd."""
+    odd, even = coefficients[0], coefficients[1]
+    for k in range(2, len(coefficients), 2):
+        odd, even = odd * (x * x) + coefficients[k], even * (x * x) + coefficients[k + 1]
+    return odd * x + even
 
 
 @kernel_in_order
@@ -35,9 +45,7 @@ def exp(x: float) -> float:
     """2ⁿ exp(r), with |r| at most half of log 2."""
     x = -746.0 if x < -746.0 else 710.0 if x > 710.0 else x
     n = (x * (1 / math.log(2.0)) + _ROUNDER) - _ROUNDER
-    r, series = (x - n * _LN2_HIGH) - n * _LN2_LOW, 0.0
-    for k in range(len(_EXP_SERIES)):
-        series = series * r + _EXP_SERIES[k]
+    series = _polynomial(_EXP_SERIES, (x - n * _LN2_HIGH) - n * _LN2_LOW)
     half = 0.5 * n + _ROUNDER  # in two factors, which reach subnormal numbers and infinity
     return series * _power_of_two(half) * _power_of_two(n - (half - _ROUNDER) + _ROUNDER)
 
@@ -50,10 +58,8 @@ def log(x: float) -> float:
     exponent = ((bits - _ROOT_HALF_BITS + (1024 << 52)) >> 52) & 4095
     m = np.int64(bits - ((exponent - 1024) << 52)).view(np.float64)
     n = np.int64(exponent | (0x433 << 52)).view(np.float64) - (2.0**52 + (1088 if tiny else 1024))
-    s, series = (m - 1) / (m + 1), 0.0
-    for k in range(len(_LOG_SERIES)):
-        series = series * (s * s) + _LOG_SERIES[k]
-    value = n * _LN2_HIGH + (s * series + n * _LN2_LOW)
+    s = (m - 1) / (m + 1)
+    value = n * _LN2_HIGH + (s * _polynomial(_LOG_SERIES, s * s) + n * _LN2_LOW)
     return value if (x > 0) & (x < np.inf) else -np.inf if x == 0 else x if x > 0 else np.nan
 
 
@@ -63,6 +69,13 @@ def log1p(x: float) -> float:
     total = 1 + x
     correction = (x - (total - 1)) / total
     return log(total) + (correction if abs(correction) < 1 else 0.0)
+
+
+@kernel_in_order
+def log_near_one(x: float) -> float:
+    """A faster `log1p` for x from -1/2 to 1: 2 artanh(x / (2 + x))."""
+    s = x / (2 + x)
+    return s * _polynomial(_LONG_LOG_SERIES, s * s)
 
 
 @kernel
@@ -85,7 +98,7 @@ def _each(function: int, x: Array) -> Array:
         for i in range(len(x)):
             result[i] = exp(-abs(x[i]))
         for i in range(len(x)):
-            result[i] = log1p(result[i])
+            result[i] = log_near_one(result[i])
     return result
 
 
@@ -109,6 +122,25 @@ class Mapped(KernelOp):
 
     def infer_shape(self, node: Apply, input_shapes: Any) -> list[Any]:
         return [input_shapes[1]]
+
+
+@kernel
+def _columns(x: Array) -> Array:
+    columns = np.empty((x.shape[1], len(x)))
+    for j in range(x.shape[1]):
+        for i in range(len(x)):
+            columns[j, i] = x[i, j]
+    return columns
+
+
+class Columns(KernelOp):
+    """A matrix's transpose, as a copy: only loops over neighbouring elements are vectorised."""
+
+    compute = staticmethod(_columns)
+    takes = gives = (("float64", 2),)
+
+    def infer_shape(self, node: Apply, input_shapes: Any) -> list[Any]:
+        return [input_shapes[0][::-1]]
 
 
 @node_rewriter([Elemwise])

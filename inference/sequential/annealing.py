@@ -40,7 +40,7 @@ class DataAnnealing(SMC_KERNEL):
 
         def density(theta: Array, observations: Sequence[int]) -> tuple[Array, Array]:
             pointwise, prior, potential = function(theta)
-            return prior + potential, pointwise[:, list(observations)]
+            return prior + potential, pointwise.T[list(observations)]
 
         if start:
             theta = np.hstack([np.reshape(start[name], (self.draws, -1)) for name in self.var_info])

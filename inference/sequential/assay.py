@@ -121,7 +121,7 @@ def fit_assay(
         model.check_response(response)
     runs = []
     for chain in track(range(chains), "SMC", disable=not progressbar, transient=True):
-        run = Belief(model, draws, np.random.default_rng([seed, 0, chain]))
+        run = Belief(model, draws, seed, chain)
         run.absorb(dict(sorted(batch.items())))
         if not run.fixed:
             run.rejuvenate()

@@ -25,13 +25,14 @@ def _border(shape: tuple[int, ...]) -> Array:
 class Belief(Cloud):
     """A cloud whose observations are (dose, response) pairs."""
 
-    def __init__(self, model: DoseResponse, particles: int, rng: np.random.Generator) -> None:
+    def __init__(self, model: DoseResponse, particles: int, seed: int, run: int) -> None:
+        rng = np.random.Generator(np.random.SFC64([seed, 0, run]))  # NumPy's fastest
         self.model, self._described = model, None
         self._density, self._describe = model.density.bind(), model.description.bind()
         theta, log_weights = model.nodes or (model.graphs.draw_prior(particles, rng), 0.0)
         log_weights = log_weights + self._density(theta, _NOTHING, _NOTHING)[2]
         options = {"discrete": model.graphs.discrete, "fixed": model.nodes is not None}
-        super().__init__(self._pairs, theta, np.fmax(log_weights, -np.inf), rng, **options)
+        super().__init__(self._pairs, theta, log_weights, rng, **options)
         self.lattice = model.lattice
 
     def absorb(self, batch: Mapping[Any, float]) -> None:
@@ -47,11 +48,8 @@ class Belief(Cloud):
         spills = self.weights[border].sum() > _SPILL
         if not spills and self.ess >= _LEAST_NODES[len(self.lattice.shape)]:
             return False
-        centre = self.weights @ self.theta
-        deviations = self.theta - centre
-        spread = (deviations.T * self.weights) @ deviations + self.lattice.cov / len(
-            self.theta
-        ) / 20
+        centre, spread = self.moments()
+        spread += self.lattice.cov / len(self.theta) / 20
         self.lattice = Lattice(centre, spread, 1.3 * self.lattice.reach if spills else 8.0)
         theta, log_volume = self.lattice.nodes()
         heights = self.log_posterior(theta)
@@ -72,20 +70,22 @@ class Belief(Cloud):
 
     def plug_in(self, doses: Array) -> Array:
         """The expected response at the parameters' posterior mean, on their unconstrained scale."""
-        return self._describe((self.weights @ self.theta)[None], doses)[0][0]
+        return self._describe((self.weights @ self.theta)[None], doses)[0][:, 0]
 
     def _pairs(self, theta: Array, pairs: Sequence[Any]) -> tuple[Array, Array]:
-        doses, responses = np.array(pairs, float).reshape(-1, 2).T.copy()
-        pointwise, prior, potential = self._density(theta, doses, responses)
+        doses, responses = zip(*pairs, strict=True) if pairs else ((), ())
+        pointwise, prior, potential = self._density(
+            theta, np.array(doses, float), np.array(responses, float)
+        )
         return prior + potential, pointwise
 
     def log_likelihood(self, doses: Array, responses: Array, theta: Array | None = None) -> Array:
         """log f by particle and pair."""
-        return self._density(self.theta if theta is None else theta, doses, responses)[0]
+        return self._density(self.theta if theta is None else theta, doses, responses)[0].T
 
     def expected(self, doses: Array) -> Array:
         """The expected response, by particle and dose."""
-        return self._describe(self.theta, doses)[0]
+        return self._describe(self.theta, doses)[0].T
 
     @property
     def values(self) -> dict[str, Array]:

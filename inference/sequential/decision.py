@@ -1,8 +1,9 @@
 """From a posterior and the rules to the next dose, with the reasons."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from html import escape
 
 import numpy as np
@@ -43,7 +44,7 @@ class Recommendation:
 
 def scored(utility: Callable[[Lookahead], Array], look: Lookahead) -> Array:
     values = np.asarray(utility(look), float)
-    if values.shape != look.doses.shape or np.isnan(values).any():
+    if values.shape != look.doses.shape or math.isnan(values[values.argmax()]):  # a NaN comes first
         raise ValueError("a utility must return a number for each dose")
     return values
 
@@ -55,10 +56,11 @@ def _give(design: Design, dose: float, among: str = "") -> str:
 def unrestricted(design: Design, doses: Array, values: Array) -> Recommendation:
     """The dose of highest value, when there are no rules."""
     dose = float(doses[values.argmax()])
-    table = partial(pd.DataFrame, {"utility": values}, doses)
-    return Recommendation(
-        dose, False, _give(design, dose), _table=lambda: table().rename_axis("dose")
-    )
+
+    def table() -> pd.DataFrame:
+        return pd.DataFrame({"utility": values}, pd.Index(doses, name="dose"))
+
+    return Recommendation(dose, False, _give(design, dose), False, False, table)
 
 
 def decide(design: Design, state: State, values: Array, final: bool = False) -> Recommendation:

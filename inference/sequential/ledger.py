@@ -10,6 +10,8 @@ import numpy as np
 from ...data import DataError
 from ...models.jit import Array
 
+_NUMBER = (float, int, np.number)
+
 
 class Ledger:
     """A cohort ends when its label changes. Without labels, when it is full or the dose changes."""
@@ -22,7 +24,7 @@ class Ledger:
         self.entries: list[tuple[float, float, Hashable]] = []
         self.cohorts: list[int] = []
         self.counts: Counter[tuple[float, float]] = Counter()
-        self.subjects, self.responses = np.zeros((2, len(doses)))
+        self.subjects, self.responses = [0.0] * len(doses), [0.0] * len(doses)
         self.last_dose: float | None = None
         self.last_responses: tuple[float, ...] = ()
         self._labels: set[Hashable] = set()
@@ -57,8 +59,8 @@ class Ledger:
 def as_entries(dose: Any, response: Any, cohort: Any) -> list[tuple[float, float, Hashable]]:
     """One entry for each response. A single dose or cohort serves them all."""
     try:
-        if np.isscalar(dose) and np.isscalar(response) and cohort is None:
-            return [(float(dose), float(response), None)]  # pyright: ignore[reportArgumentType]
+        if isinstance(dose, _NUMBER) and isinstance(response, _NUMBER) and cohort is None:
+            return [(float(dose), float(response), None)]
         doses, responses = np.asarray(dose, float), np.atleast_1d(np.asarray(response, float))
     except (TypeError, ValueError) as error:
         raise DataError(f"doses and responses must be numbers: {error}") from None

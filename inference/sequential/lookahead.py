@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from operator import is_
 from typing import Any
 
 import numpy as np
 from scipy.special import entr
 
 from ...models.jit import Array
-from .outcomes import Table, tables
+from .outcomes import Table, predicted, tables
 from .posterior import Posterior
 
 
@@ -20,7 +21,7 @@ class Candidates:
         self._made: dict[Any, Any] = {}
 
     def serves(self, posterior: Posterior) -> bool:
-        return all(b.theta is old for b, old in zip(posterior.beliefs, self._thetas, strict=True))
+        return all(map(is_, [belief.theta for belief in posterior.beliefs], self._thetas))
 
     def get(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._made:
@@ -72,7 +73,7 @@ class Lookahead:
         """The expected response, by particle and dose."""
         return self._get("expected", lambda: self.posterior.expected(self.doses))
 
-    @cached_property
+    @property
     def _outcomes(self) -> tuple[list[Table], Array]:
         size = self._design.cohort_size
         return self._get("outcomes", lambda: tables(self.posterior.beliefs, self.doses, size))
@@ -93,9 +94,20 @@ class Lookahead:
         return self.by_dose(entr(probabilities))
 
     @cached_property
+    def _predicted(self) -> list[tuple[Array, Array]]:
+        tables, starts = self._outcomes
+        pairs = zip(self.posterior.beliefs, tables, strict=True)
+        return [predicted(b.weights, *t, starts) for b, t in pairs]
+
+    @property
     def predictives(self) -> Sequence[Array]:
         """m = Σ W f by column, within each model."""
-        return [b.weights @ t.f for b, t in zip(self.posterior.beliefs, self.tables, strict=True)]
+        return [m for m, _ in self._predicted]
+
+    @property
+    def information(self) -> Sequence[Array]:
+        """H(m) - Σ W H(f) by dose, within each model."""
+        return [gain for _, gain in self._predicted]
 
     @cached_property
     def predictive(self) -> Array:
@@ -109,11 +121,9 @@ class Lookahead:
         """
         if model is not None:
             weighted = values * self.posterior.beliefs[model].weights
-            return weighted @ self.tables[model].f / (self.predictives[model] + 1e-300)
+            return self.tables[model].summed(weighted) / (self.predictives[model] + 1e-300)
         weighted, total, start = values * self.weights, 0.0, 0
         for table in self.tables:
-            total, start = (
-                total + weighted[..., start : start + len(table.f)] @ table.f,
-                start + len(table.f),
-            )
+            end = start + table.f.shape[1]
+            total, start = total + table.summed(weighted[..., start:end]), end
         return total / (self.predictive + 1e-300)

@@ -11,23 +11,28 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, softmax
+from scipy.special import gammaln, log_softmax, softmax
 
 from ...data import DataError
 from ...models import simd
-from ...models.jit import Array, kernel
+from ...models.jit import Array, kernel, kernel_part
 from .belief import Belief
 
 NEGLECTED = 1e-8
 _MOST_COUNTS, _CONTINUOUS_NODES, _MOST_JOINT = 160, 72, 256
-_LARGEST = 1e15
+_LARGEST, _LOG_FLOOR = 1e15, -60.0
 
 
 class Table(NamedTuple):
-    """f[particle, column] with a run of columns for each dose, and each run's entropy H(f)."""
+    """f[column, particle], with a run of columns for each dose, and H(f) as [dose, particle]."""
 
     f: Array
     entropy: Array
+
+    def summed(self, weighted: Array) -> Array:
+        """Σ `weighted` f over particles, from (..., particle) to (..., column)."""
+        unit = np.abs(weighted).max(axis=-1, keepdims=True) + 1e-300  # safe in single precision
+        return (weighted / unit).astype(self.f.dtype, copy=False) @ self.f.T * unit
 
 
 def _reach(beliefs: Sequence[Belief], dose: float, start: float, step: float) -> float:
@@ -103,73 +108,110 @@ def _joint(logs: list[Array], weights: Sequence[Array], size: int) -> list[Array
 
 
 def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> tuple[list[Table], Array]:
-    """Each belief's table, on outcomes that they share, and where each dose's columns start."""
+    """Each belief's table, on outcomes that they share, and where each dose's columns start.
+
+    Reading a table is most of a step's cost, so random particles get single precision. Its
+    rounding is 100,000 times smaller than their Monte Carlo error.
+    """
+
+    def blank(belief: Belief, columns: int) -> Table:
+        dtype, size = float if belief.fixed else np.float32, len(belief.theta)
+        return Table(np.empty((columns, size), dtype), np.empty((len(doses), size), dtype))
+
     if beliefs[0].model.outcomes == "binary":
         ways = np.array([math.comb(cohort, k) for k in range(cohort + 1)], float)
-        found = [_binomial(np.ascontiguousarray(b.expected(doses).T), ways) for b in beliefs]
-        return [Table(f.T, entropy.T) for f, entropy in found], np.arange(len(doses)) * (cohort + 1)
-    blocks = []
-    for dose in doses:
+        found = [blank(belief, len(doses) * len(ways)) for belief in beliefs]
+        for belief, table in zip(beliefs, found, strict=True):
+            _binomial(np.ascontiguousarray(belief.expected(doses).T), ways, *table)
+        return found, np.arange(len(doses)) * len(ways)
+    most = _MOST_COUNTS if cohort == 1 else _MOST_JOINT  # memory that is never written is free
+    found, edges = [blank(belief, len(doses) * most) for belief in beliefs], [0]
+    for d, dose in enumerate(doses):
         nodes, widths = outcome_nodes(beliefs, dose)
-        logs = [
-            b.log_likelihood(np.full(len(nodes), dose), nodes) + np.log(widths) for b in beliefs
-        ]
-        parts = [_normalised(np.ascontiguousarray(log.T)) for log in logs]
+        logs = [b.log_likelihood(np.full(len(nodes), dose), nodes).T for b in beliefs]
+        offsets = np.log(widths)
         if cohort > 1:
-            logs = _joint([part[0].T for part in parts], [b.weights for b in beliefs], cohort)
-            parts = [_normalised(np.ascontiguousarray(log.T)) for log in logs]
-        blocks.append([part[1:] for part in parts])
-    starts = np.cumsum([0, *(len(block[0][0]) for block in blocks[:-1])])
-    by_belief = (zip(*parts, strict=True) for parts in zip(*blocks, strict=True))
-    return [Table(np.vstack(f).T, np.array(entropy).T) for f, entropy in by_belief], starts
+            singles = [log_softmax(np.fmax(log.T + offsets, -1e300), axis=1) for log in logs]
+            singles = [np.maximum(log, _LOG_FLOOR) for log in singles]
+            logs = [log.T for log in _joint(singles, [b.weights for b in beliefs], cohort)]
+            offsets = np.zeros(len(logs[0]))
+        edges.append(edges[-1] + len(offsets))
+        for log, (f, entropy) in zip(logs, found, strict=True):
+            _normalise(np.ascontiguousarray(log), offsets, f[edges[-2] : edges[-1]], entropy[d])
+    return [Table(f[: edges[-1]], entropy) for f, entropy in found], np.array(edges[:-1])
 
 
 @kernel
-def _normalised(log: Array) -> tuple[Array, Array, Array]:
-    """From log weights by (outcome, particle): log f, f and H(f), with each f summing to 1.
+def _normalise(log: Array, offsets: Array, f: Array, entropy: Array) -> None:
+    """Fill f and H(f) from log weights by (outcome, particle), which are overwritten.
 
     A floor keeps later products away from 0 × ∞ and from subnormal numbers.
     """
     outcomes, particles = log.shape
-    top, total, entropy = np.full(particles, -1e300), np.zeros(particles), np.zeros(particles)
-    f = np.empty((outcomes, particles))
+    top, total, mean = np.full(particles, -1e300), np.zeros(particles), np.zeros(particles)
     for k in range(outcomes):
         for i in range(particles):
-            log[k, i] = log[k, i] if log[k, i] > -1e300 else -1e300
+            log[k, i] = log[k, i] + offsets[k] if log[k, i] > -1e300 else -1e300
             top[i] = log[k, i] if log[k, i] > top[i] else top[i]
     for k in range(outcomes):
         for i in range(particles):
-            log[k, i] = log[k, i] - top[i] if log[k, i] - top[i] > -300 else -300.0
-            f[k, i] = simd.exp(log[k, i])
-            total[i] += f[k, i]
-    log_total = np.log(total)
+            below = max(log[k, i] - top[i], _LOG_FLOOR)
+            log[k, i] = weight = simd.exp(below)
+            total[i], mean[i] = total[i] + weight, mean[i] + weight * below
+    for i in range(particles):
+        entropy[i], total[i] = simd.log(total[i]) - mean[i] / total[i], 1 / total[i]
     for k in range(outcomes):
         for i in range(particles):
-            log[k, i], f[k, i] = log[k, i] - log_total[i], f[k, i] / total[i]
-            entropy[i] -= f[k, i] * log[k, i]
-    return log, f, entropy
+            f[k, i] = log[k, i] * total[i]
 
 
 @kernel
-def _binomial(p: Array, ways: Array) -> tuple[Array, Array]:
-    """The transposed table of how many respond. `ways` holds the binomial coefficients."""
+def _binomial(p: Array, ways: Array, f: Array, entropy: Array) -> None:
+    """Fill the table of how many respond. `ways` holds the binomial coefficients."""
     (doses, particles), size = p.shape, len(ways) - 1
-    f, entropy = np.empty((doses * (size + 1), particles)), np.empty((doses, particles))
     yes, power = np.empty(particles), np.empty(particles)
     for d in range(doses):
-        first = d * (size + 1)
+        rows, own = f[d * (size + 1) : (d + 1) * (size + 1)], entropy[d]
         for i in range(particles):
-            yes[i] = x = (
-                (p[d, i] if p[d, i] < 1 - 2e-16 else 1 - 2e-16) if p[d, i] > 1e-30 else 1e-30
-            )
-            entropy[d, i] = -size * (x * simd.log(x) + (1 - x) * simd.log(1 - x))
+            x = (p[d, i] if p[d, i] < 1 - 2e-16 else 1 - 2e-16) if p[d, i] > 1e-30 else 1e-30
+            rows[0, i], rows[1, i], yes[i] = 1 - x, x, x
+        for i in range(particles):
+            rare = min(yes[i], 1 - yes[i])
+            own[i] = -size * (rare * simd.log(rare) + (1 - rare) * simd.log_near_one(-rare))
+        if size == 1:
+            continue
         for k in range(size + 1):
             for i in range(particles):
-                f[first + k, i] = f[first + k - 1, i] * yes[i] if k else 1.0
+                power[i] = power[i] * yes[i] if k else 1.0
+                rows[k, i] = ways[k] * power[i]
         for k in range(size, -1, -1):
-            way, log_way = ways[k], math.log(ways[k])
+            log_ways = math.log(ways[k])
             for i in range(particles):
                 power[i] = power[i] * (1 - yes[i]) if k < size else 1.0
-                f[first + k, i] *= way * power[i]
-                entropy[d, i] -= f[first + k, i] * log_way
-    return f, entropy
+                rows[k, i] *= power[i]
+                own[i] -= rows[k, i] * log_ways
+
+
+@kernel_part
+def _mean(weights: Array, values: Array) -> float:
+    total = 0.0
+    for i in range(len(weights)):
+        total += weights[i] * values[i]
+    return total
+
+
+@kernel
+def predicted(weights: Array, f: Array, entropy: Array, starts: Array) -> tuple[Array, Array]:
+    """m = Σ W f by column, and H(m) - Σ W H(f) by dose.
+
+    A dose's last m is 1 minus the others, unless that would cost it too many digits.
+    """
+    m, information = np.empty(len(f)), np.empty(len(starts))
+    for d in range(len(starts)):
+        end = starts[d + 1] if d + 1 < len(starts) else len(f)
+        left, gain = 1.0, -_mean(weights, entropy[d])
+        for k in range(starts[d], end):
+            m[k] = left if k == end - 1 and left > 1e-3 else _mean(weights, f[k])
+            left, gain = left - m[k], gain - m[k] * math.log(m[k] + 1e-300)
+        information[d] = max(gain, 0.0)
+    return m, information

@@ -1,7 +1,8 @@
 """What is believed about a dose-response curve, over one model or several rivals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
+from operator import is_
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -72,7 +73,7 @@ class Posterior:
         if not self.has_target:
             raise ValueError('there is no target: give target=, or a Deterministic "target"')
         sources = [belief.values["target"] for belief in self.beliefs]
-        if self._targets is None or not _same(sources, self._targets[0]):
+        if self._targets is None or not all(map(is_, sources, self._targets[0])):
             (low, high), raw = self.dose_range, np.concatenate(sources)
             outside = ~((raw > low) & (raw < high))  # an undefined target counts as above
             clipped = np.fmax(np.fmin(raw, high), low)
@@ -108,7 +109,3 @@ class Posterior:
         )
         variables = {name: ("dose", x) for name, x in zip(FIELDS, fields, strict=True)}
         return xr.Dataset(variables, {"dose": doses}, {"prob": prob})
-
-
-def _same(these: Sequence[Array], those: Sequence[Array]) -> bool:
-    return all(this is that for this, that in zip(these, those, strict=True))

@@ -7,7 +7,8 @@ import xarray as xr
 
 from ...models.jit import Array
 from .belief import Belief
-from .smc import Update, systematic
+from .smc import Update
+from .weights import systematic
 
 _MOST_POINTWISE = 100_000_000
 
@@ -21,7 +22,7 @@ def as_idata(
     group `smc` has the history: ESS, acceptance, moves, sweeps and evidence after each update.
     """
     model, rng = runs[0].model, np.random.default_rng([seed, 2])
-    chosen = [rng.permutation(systematic(run.weights, draws, rng)) for run in runs]
+    chosen = [rng.permutation(systematic(run.weights, draws, rng.random())) for run in runs]
     pairs, subjects = np.unique(np.column_stack([doses, responses]), axis=0, return_inverse=True)
     pair_doses, pair_responses = pairs.T.copy()
     sample = {"chain": np.arange(len(runs)), "draw": np.arange(draws)}

@@ -3,22 +3,24 @@
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy, deepcopy
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ...data import DataError
-from ...models import simd
-from ...models.jit import Array, kernel
+from ...models.jit import Array
 from ..mixture import Mixture
+from .weights import accumulate, metropolis, mirrored, reweighted, systematic
 
 type Density = Callable[[Array, Sequence[Any]], tuple[Array, Array]]
-"""(particles, observations) → the log prior, and the log-likelihood by particle and observation."""
+"""(particles, observations) → the log prior, and the log-likelihood by observation and particle."""
 
 _RESAMPLE, _TEMPER_TO, _COLLAPSE = 0.5, 0.4, 0.2  # ESS, as shares of the particles
 _POOR_FIT = 0.25  # the acceptance under which a random walk joins the independence proposal
 _MOST_SWEEPS, _MOST_STAGES = 100, 500
-_MOST_CACHED = 256
+_MOST_CACHED, _MOST_FETCHED = 256, 24
+_ONCE = np.ones(1)
 
 
 class Update(NamedTuple):
@@ -36,12 +38,6 @@ def sweeps_needed(acceptance: float) -> int:
     if acceptance >= 0.99:
         return 1
     return min(math.ceil(math.log(0.01) / math.log1p(-max(acceptance, 1e-9))), _MOST_SWEEPS)
-
-
-def systematic(weights: Array, size: int, rng: np.random.Generator) -> Array:
-    """Indices drawn by systematic resampling."""
-    total = np.cumsum(weights)
-    return np.searchsorted(total, (np.arange(size) + rng.random()) * (total[-1] / size))
 
 
 class Cloud:
@@ -81,32 +77,41 @@ class Cloud:
         return twin
 
     def replace(self, theta: Array, log_weights: Array, log_density: Array) -> None:
-        self.theta, self._log_density, self._columns = theta, log_density, {}
-        weights, self.ess, log_total = _normalised(log_weights)
+        self.theta, self._columns = theta, {}
+        self._log_weights, self.weights, self.ess, self._log_total = reweighted(
+            np.zeros(len(theta)), 1.0, log_weights
+        )
         if not self.ess > 0:
             raise ValueError("no draw from the model's prior has any density")
-        self.weights, self._log_weights = weights, log_weights - log_total
+        # Outcomes add as much to the log density as to the log weights.
+        self._density_over_weight = log_density - np.fmax(log_weights, -1e300)
 
-    def _summed(self, theta: Array, counts: Mapping[Hashable, float]) -> tuple[Any, Array]:
-        """The log prior and the log-likelihood of counted observations. NaN is impossible."""
-        keys, times = list(counts), np.fromiter(counts.values(), float)
-        prior, total = None, np.zeros(len(theta))
+    def _summed(self, theta: Array, counts: Mapping[Hashable, float], with_prior: bool) -> Array:
+        """The log-likelihood of counted observations. NaN is impossible."""
+        keys, times, total = list(counts), np.fromiter(counts.values(), float), np.zeros(len(theta))
         for start in range(0, max(len(keys), 1), self._chunk):
             prior, pointwise = self.density(theta, keys[start : start + self._chunk])
-            _accumulate(total, np.ascontiguousarray(pointwise.T), times[start:])
-        return prior, total
+            accumulate(total, pointwise, times[start:])
+            if with_prior and not start:
+                accumulate(total, prior[None], _ONCE)
+        return total
 
     def log_posterior(self, theta: Array) -> Array:
         """The log of prior × likelihood at any particles."""
-        prior, likelihood = self._summed(theta, self.counts)
-        return np.fmax(prior + likelihood, -np.inf)
+        return self._summed(theta, self.counts, with_prior=True)
 
     def _log_likelihood(self, batch: Mapping[Hashable, float]) -> Array:
-        key = tuple(batch.items())
+        """That of a single observation is kept until the particles move, and may hold NaN."""
+        key, *others = batch
+        if others or batch[key] != 1:
+            return self._summed(self.theta, batch, with_prior=False)
         if key not in self._columns:
+            # A call costs more than a column, so the first takes in what is likely to come again.
+            likely = () if self._columns else (x for x, count in self.counts.items() if count > 1)
+            keys = [key, *islice(likely, _MOST_FETCHED)]
             if len(self._columns) >= _MOST_CACHED:
                 self._columns.clear()
-            self._columns[key] = self._summed(self.theta, batch)[1]
+            self._columns.update(zip(keys, self.density(self.theta, keys)[1], strict=True))
         return self._columns[key]
 
     def absorb(self, batch: Mapping[Hashable, float]) -> None:
@@ -114,20 +119,17 @@ class Cloud:
         size, left, lowest, moves = len(self.theta), 1.0, math.inf, []
         while left > 0:
             column, share = self._log_likelihood(batch), left
-            gain = column if share == 1 else share * column
-            weights, ess, log_total = _normalised(self._log_weights + gain)
+            log_weights, weights, ess, log_total = reweighted(self._log_weights, share, column)
             if not ess > 0:
                 raise DataError("the model gives this outcome no probability")
             if len(moves) == _MOST_STAGES:
                 raise DataError("the particles cannot reach this outcome: check it, and the priors")
             if ess < _COLLAPSE * size and not self.fixed:
                 share = self._bearable(column, left)
-                gain = share * column
-                weights, ess, log_total = _normalised(self._log_weights + gain)
+                log_weights, weights, ess, log_total = reweighted(self._log_weights, share, column)
             self.weights, self.ess, lowest, left = weights, ess, min(lowest, ess), left - share
-            self._log_weights = self._log_weights + (gain - log_total)
-            self._log_density = self._log_density + gain
-            self.log_evidence += log_total
+            self.log_evidence += log_total - self._log_total
+            self._log_weights, self._log_total = log_weights, log_total
             for key, count in batch.items():
                 self.counts[key] = self.counts.get(key, 0.0) + share * count
             if not self.fixed and (ess < _RESAMPLE * size or left > 0):
@@ -142,11 +144,17 @@ class Cloud:
         low, high = most * 1e-30, most
         for _ in range(12):
             middle = math.sqrt(low * high)
-            if _normalised(self._log_weights + middle * column)[1] > _TEMPER_TO * len(column):
+            if reweighted(self._log_weights, middle, column)[2] > _TEMPER_TO * len(column):
                 low = middle
             else:
                 high = middle
         return low
+
+    def moments(self) -> tuple[Array, Array]:
+        """The particles' weighted mean and covariance."""
+        centre = self.weights @ self.theta
+        deviations = np.ascontiguousarray(self.theta.T) - centre[:, None]
+        return centre, deviations * self.weights @ deviations.T
 
     def rejuvenate(self) -> tuple[float, int]:
         """Resample, then move by Metropolis-Hastings. Returns the acceptance and the sweeps run.
@@ -154,43 +162,29 @@ class Cloud:
         The proposal is a t fitted to the weighted particles. The first sweep sets how many follow.
         """
         size, dimension = self.theta.shape
-        centre = self.weights @ self.theta
-        deviations = self.theta - centre
-        spread = (deviations.T * self.weights) @ deviations
-        spread += np.diag(
-            1e-10 * np.diag(spread) + 1e-20 * centre**2 + 1e-200 + 0.1 * self.discrete
-        )
-        proposal = Mixture(np.ones(1), centre[None], 0.85 * spread[None])
-        chosen = systematic(self.weights, size, self.rng)
-        theta, height = self.theta.take(chosen, 0), self._log_density[chosen]
+        centre, spread = self.moments()
+        for i, (mean, whole) in enumerate(zip(centre, self.discrete, strict=True)):
+            spread[i, i] += 1e-10 * spread[i, i] + 1e-20 * mean**2 + (0.1 if whole else 1e-200)
+        proposal = Mixture(_ONCE, centre[None], 0.85 * spread[None])
+        chosen = systematic(self.weights, size, self.rng.random())
+        theta = self.theta.take(chosen, 0)
+        height = (self._density_over_weight + self._log_weights).take(chosen)
+        offered = proposal.log_density(theta)
 
-        offered: Array | None = None  # the proposal's log density at theta, if it is known
-
-        def sweep(new: Array, correction: Array | float) -> Array:
-            nonlocal theta, height
-            new_height = self.log_posterior(new)
-            accept = new_height - height + correction > -self.rng.standard_exponential(size)
-            kept = np.arange(size) + size * accept
-            theta, height = (
-                np.vstack([theta, new]).take(kept, 0),
-                np.append(height, new_height)[kept],
-            )
-            return accept
+        def sweep(new: Array, new_offered: Array, independent: bool) -> float:
+            proposed = new, self.log_posterior(new), new_offered
+            return metropolis(theta, height, offered, *proposed, independent, self.rng.random(size))
 
         def leap() -> float:
-            nonlocal offered
-            new = proposal.draw(size, self.rng)
-            old = proposal.log_density(theta) if offered is None else offered
-            new_offered = proposal.log_density(new)
-            accept = sweep(new, old - new_offered)
-            offered = np.where(accept, new_offered, old)
-            return np.count_nonzero(accept) / size
+            """Half the proposals mirror the others, which leaves each one's distribution as it is."""
+            new = mirrored(proposal.draw((size + 1) // 2, self.rng), centre)[:size]
+            return sweep(new, proposal.log_density(new), independent=True)
 
         def stroll() -> float:
-            nonlocal stride, offered
-            offered = None
+            nonlocal stride
             kick = stride * self.rng.standard_normal(theta.shape) @ proposal.roots[0].T
-            rate = sweep(theta + np.where(self.discrete, np.round(kick), kick), 0.0).mean()
+            new = theta + np.where(self.discrete, np.round(kick), kick)
+            rate = sweep(new, proposal.log_density(new), independent=False)
             stride *= math.exp(2 * (rate - 0.3))
             return rate
 
@@ -203,25 +197,3 @@ class Cloud:
                 stroll()
         self.replace(theta, np.zeros(size), height)
         return acceptance, sweeps
-
-
-@kernel
-def _accumulate(total: Array, pointwise: Array, times: Array) -> None:
-    for k in range(len(pointwise)):
-        for i in range(len(total)):
-            total[i] += times[k] * pointwise[k, i] if pointwise[k, i] < np.inf else -np.inf
-
-
-@kernel
-def _normalised(log_weights: Array) -> tuple[Array, float, float]:
-    """The weights, their effective sample size, and the log of their sum."""
-    top, total, squares, weights = -np.inf, 0.0, 0.0, np.empty(len(log_weights))
-    for value in log_weights:
-        top = value if value > top else top
-    for i in range(len(weights)):
-        weights[i] = simd.exp(log_weights[i] - top)
-    for i in range(len(weights)):
-        total, squares = total + weights[i], squares + weights[i] ** 2
-    for i in range(len(weights)):
-        weights[i] *= 1 / total
-    return weights, total * total / squares, top + math.log(total)

@@ -47,7 +47,7 @@ class Trial:
 
     def _posterior(self, particles: int, seed: int) -> Posterior:
         beliefs = {
-            name: Belief(model, particles, np.random.default_rng([seed, 0, number]))
+            name: Belief(model, particles, seed, number)
             for number, (name, model) in enumerate(self.design.models.items())
         }
         return Posterior(beliefs, self.design.dose_range, self.random_seed)
@@ -123,7 +123,7 @@ class Trial:
             look, values = self._utilities(look)
         if not (design.rules or final):
             return unrestricted(design, look.doses, values)
-        totals = ledger.subjects.copy(), ledger.responses.copy()
+        totals = np.array(ledger.subjects), np.array(ledger.responses)
         state = State(
             look, look.doses, len(ledger.entries), *totals, ledger.last_dose, ledger.last_responses
         )

@@ -12,9 +12,7 @@ type Utility = Callable[[Lookahead], Array]
 
 def kld(look: Lookahead) -> Array:
     """H(m) - Σ W H(f): the expected information about the parameters, in nats."""
-    parts = zip(look.posterior.beliefs, look.tables, look.predictives, strict=True)
-    each = [look.entropy(m) - belief.weights @ table.entropy for belief, table, m in parts]
-    return np.maximum(look.averaged(each), 0.0)
+    return look.averaged(look.information)
 
 
 def discrimination(look: Lookahead) -> Array:

@@ -17,6 +17,7 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 
 from ..graphs import CompiledGraph
 from ..jit import Array
+from ..simd import Columns
 from ..tensor import pt
 
 _DRAWING = threading.Lock()  # a PyTensor function in Python mode keeps its own storage
@@ -52,13 +53,14 @@ class ParticleGraphs:
     def compiled(self, outputs: Sequence[Any], data: Any = ()) -> CompiledGraph:
         """`outputs` for each particle, as a function of the particles and of the vectors `data`.
 
-        With `data`, the first output has an element for each datum. They are computed one datum at
-        a time, so the inner loop is the long one, and a bad datum spoils no other.
+        With `data`, the first output has a row for each datum. They are computed one datum at a
+        time, so the inner loop is the long one, and a bad datum spoils no other.
         """
         theta, values, start = pt.matrix("particles"), {}, 0
+        columns: Any = Columns()(theta)
         for value, shape in zip(self.model.value_vars, self.shapes.values(), strict=True):
             end = start + int(np.prod(shape))
-            part = theta[:, start:end].reshape((-1, *shape)) if shape else theta[:, start]
+            part = columns[start:end].T.reshape((-1, *shape)) if shape else columns[start]
             values[value], start = part.astype(value.dtype), end
         singles: Any = {pt.scalar(): pt.vector() for _ in data}
         swaps = {x: new[None].astype(x.dtype) for x, new in zip(data, list(singles), strict=True)}
@@ -69,7 +71,7 @@ class ParticleGraphs:
         rewriter = dfs_rewriter(local_check_parameter_to_ninf_switch)
         graphs = _batched(rewrite_graph(graphs, ("canonicalize",), rewriter, clone=True), values)
         if data:
-            graphs[0] = _batched(graphs[:1], singles)[0].T
+            graphs[0] = _batched(graphs[:1], singles)[0]
         return CompiledGraph([theta, *singles.values()], graphs, vectorise=True)
 
     def density(self, data: Sequence[Any] = ()) -> CompiledGraph:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import Array, kernel
+from ..jit import Array, kernel, kernel_part
 
 
 class Terms(NamedTuple):
@@ -62,14 +62,14 @@ def transition(a1: Any, a2: Any, step: float) -> tuple[Any, Any, Any, Any, Any, 
     return t11, t12, t22, q11, q12, q22
 
 
-@kernel
+@kernel_part
 def propagate(t11: Any, t12: Any, t22: Any, p11: Any, p12: Any, p22: Any) -> tuple[Any, Any, Any]:
     """T P Tᵀ, for upper triangular T and symmetric P."""
     cross = t11 * p12 + t12 * p22
     return t11 * (t11 * p11 + t12 * p12) + t12 * cross, t22 * cross, t22 * t22 * p22
 
 
-@kernel
+@kernel_part
 def transition_slopes(a1: float, a2: float, step: float, out: Array) -> None:
     """Fill out[pole] with the derivatives of `transition`, by a complex step, which is exact."""
     for pole in range(2):
@@ -92,7 +92,7 @@ def checked(rows: int, terms: Terms) -> Terms:
     return terms
 
 
-@kernel
+@kernel_part
 def subject_end(terms: Terms, start: int) -> int:
     """Where, in `order`, the subject that begins at `start` ends."""
     order, subject = terms.order, terms.subject
@@ -102,7 +102,7 @@ def subject_end(terms: Terms, start: int) -> int:
     return end
 
 
-@kernel
+@kernel_part
 def filter_gains(terms: Terms, start: int, gains: Array) -> float:
     """Fill the gains of the subject at `start`, and return the log determinant of Var(s x + v).
 
@@ -144,7 +144,7 @@ def filter_gains(terms: Terms, start: int, gains: Array) -> float:
     return log_det + math.log(product)
 
 
-@kernel
+@kernel_part
 def whiten(terms: Terms, start: int, gains: Array, x: Array, work: Array) -> float:
     """Whiten a subject's columns X in place, so that xᵀx becomes Xᵀ V⁻¹ X, V = Var(Z b + s x + v).
 

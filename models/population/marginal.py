@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from ..jit import Array, kernel
+from ..jit import Array, kernel, kernel_part
 from .kalman import FIRST, GAIN_COLUMNS, Terms, checked, filter_gains, subject_end, whiten
 
 _BATCH_ROWS = 128  # whitened rows gathered for one matrix product
 
 
-@kernel
+@kernel_part
 def _twins(terms: Terms, basis: Array, start: int, size: int) -> int:
     """How many subjects in a row, from the one at `start`, have the same design and noise."""
     order, subject, profile = terms.order, terms.subject, terms.profile
@@ -40,7 +40,7 @@ def _twins(terms: Terms, basis: Array, start: int, size: int) -> int:
         count += 1
 
 
-@kernel
+@kernel_part
 def _use_columns(terms: Terms, basis: Array, start: int, size: int, wanted: Array) -> None:
     """Mark the columns of `basis` that are not zero for the subject at `start`."""
     for j in range(len(wanted)):

@@ -81,7 +81,7 @@ def test_one_invalid_particle_spoils_no_other():
     pointwise = DoseResponse(pymc).density.bind()(
         np.array([[-1.0], [2.0]]), np.ones(1), np.ones(1)
     )[0]
-    assert_allclose(pointwise[:, 0], [-np.inf, stats.poisson.logpmf(1, 2)])
+    assert_allclose(pointwise[0], [-np.inf, stats.poisson.logpmf(1, 2)])
 
 
 def test_a_control_needs_a_background_on_the_log_scale():
