@@ -37,15 +37,16 @@ def run(options: Namespace) -> None:
     print(study, flush=True)
 
     # Imported late, so that a bad file is reported at once.
-    from ..inference import ConvergenceWarning, fit
+    from ..inference import ConvergenceWarning, DoubtWarning, fit
     from ..models import PopulationGP
     from ..reports import plot_curves, report
 
     model = PopulationGP(study, scale="linear" if options.linear else "log")
     for note in model.notes[len(study.notes) :]:
         print(f"  - {note}")
-    print("Fitting. The first fit on a machine also compiles, for up to a minute.", flush=True)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # printed below
+    with warnings.catch_warnings():  # they are printed below
+        for category in ConvergenceWarning, DoubtWarning:
+            warnings.simplefilter("ignore", category)
         result = fit(
             model, draws=options.draws, random_seed=options.seed, progressbar=sys.stderr.isatty()
         )

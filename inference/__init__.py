@@ -1,6 +1,6 @@
 """What is computed from a model: samplers, curves and designs."""
 
-from .diagnostics import ConvergenceWarning
+from .diagnostics import ConvergenceWarning, DoubtWarning
 from .fitting import fit
 from .population.classical import bailer, trapezoid
 from .population.collapsed import PopulationGibbs
@@ -38,6 +38,7 @@ __all__ = [
     "DataAnnealing",
     "Design",
     "DoseResponseFit",
+    "DoubtWarning",
     "EnoughAtDose",
     "LargestIncrement",
     "Lookahead",

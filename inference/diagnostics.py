@@ -1,20 +1,33 @@
 """Whether a set of chains can be trusted, in numbers and in words."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ..models.jit import Array
 from .summaries import FIELDS, summarise_draws
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400
+_LOO_SUBSAMPLE = 600
 
 
 class ConvergenceWarning(UserWarning):
     """The chains disagree, or hold too few effective draws."""
+
+
+class DoubtWarning(UserWarning):
+    """The chains agree, but the data or the priors make the answer doubtful."""
+
+
+def prior_conflict(names: Sequence[str]) -> list[str]:
+    """A sentence about the parameters, if any, whose estimates lie far out in their priors."""
+    advice = "so a prior or a fixed value is probably wrong, and the estimates with it"
+    return [f"The data contradict the prior of {' and '.join(names)}, {advice}."] if names else []
 
 
 def scalar_draws(variables: Mapping[str, Array]) -> dict[str, Array]:
@@ -61,6 +74,16 @@ def problems(table: pd.DataFrame, advice: str) -> list[str]:
     return found
 
 
+def leave_one_out(idata: xr.DataTree) -> Any:
+    """ArviZ's PSIS-LOO. Of many observations, it smooths a subsample and approximates the rest."""
+    import arviz_stats  # slow to import
+
+    (pointwise,) = idata["log_likelihood"].data_vars.values()
+    if pointwise.shape[-1] <= 2 * _LOO_SUBSAMPLE:
+        return arviz_stats.loo(idata, pointwise=True, reff=1.0)
+    return arviz_stats.loo_subsample(idata, _LOO_SUBSAMPLE, pointwise=True, reff=1.0)
+
+
 class Diagnosed(ABC):
     """What every kind of fit says about its parameters."""
 
@@ -71,8 +94,18 @@ class Diagnosed(ABC):
 
     @property
     @abstractmethod
+    def convergence_problems(self) -> list[str]:
+        """Where the chains disagree or are too short, in words."""
+
+    @property
+    @abstractmethod
+    def doubts(self) -> list[str]:
+        """What in the data or the priors makes the answer doubtful, in words."""
+
+    @property
     def problems(self) -> list[str]:
         """Reasons to doubt the answer, in words. Empty if there are none."""
+        return self.convergence_problems + self.doubts
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:

@@ -1,8 +1,10 @@
 """One entry point for every kind of model."""
 
+import warnings
 from typing import Any, overload
 
 from ..models import DoseResponse, PopulationGP
+from .diagnostics import ConvergenceWarning, DoubtWarning
 from .population.result import PopulationFit
 from .population.sampling import fit_population
 from .sequential.assay import DoseResponseFit, fit_assay
@@ -18,8 +20,12 @@ def fit(model: Any, *data: Any, **options: Any) -> Any:
     Both take `draws`, `chains`, `random_seed` and `progressbar`. A population model also takes
     `sampler` ("gibbs", "conjugate" or "nuts"), `cores` and the options of `pm.sample`.
     """
-    if isinstance(model, PopulationGP):
-        return fit_population(model, *data, **options)
-    if isinstance(model, DoseResponse):
-        return fit_assay(model, *data, **options)
-    raise TypeError(f"fit takes a PopulationGP or a DoseResponse, not a {type(model).__name__}")
+    if not isinstance(model, PopulationGP | DoseResponse):
+        raise TypeError(f"fit takes a PopulationGP or a DoseResponse, not a {type(model).__name__}")
+    run: Any = fit_population if isinstance(model, PopulationGP) else fit_assay
+    result = run(model, *data, **options)
+    for problem in result.convergence_problems:
+        warnings.warn(problem, ConvergenceWarning, stacklevel=2)
+    for doubt in result.doubts:
+        warnings.warn(doubt, DoubtWarning, stacklevel=2)
+    return result

@@ -5,7 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..models.jit import Array, kernel
+from ..models import simd
+from ..models.jit import Array, kernel, kernel_part
 
 FIELDS = ("median", "lower", "upper", "mean", "sd")
 
@@ -31,42 +32,45 @@ def summarise_weighted(values: Array, weights: Array, prob: float) -> Array:
     return np.array([*quantiles, mean, np.sqrt(weights @ (values - mean) ** 2)])
 
 
-@kernel
+@kernel_part
 def _mixture_quantile(means: Array, sds: Array, level: float, z: float, start: float) -> float:
-    """Newton's method, kept between the least and the greatest of the components' quantiles."""
-    low, high, width = np.inf, -np.inf, 0.0
+    """Halley's method, kept between the least and the greatest of the components' quantiles."""
+    low, high, narrowest, width = np.inf, -np.inf, np.inf, 0.0
     for d in range(len(means)):
         low, high = min(low, means[d] + z * sds[d]), max(high, means[d] + z * sds[d])
-        width += sds[d] / len(means)
+        narrowest, width = min(narrowest, sds[d]), width + sds[d] / len(means)
     x = min(max(start, low), high)
     for _ in range(200):
-        below = slope = 0.0
+        below = slope = bend = 0.0
         for d in range(len(means)):
-            steepness = 1 / (math.sqrt(2.0) * max(sds[d], 1e-150))
+            below += 0.5 * math.erfc((means[d] - x) / (math.sqrt(2.0) * max(sds[d], 1e-150)))
+        for d in range(len(means)):
+            steepness = 1 / max(sds[d], 1e-150)
             distance = (means[d] - x) * steepness
-            below += 0.5 * math.erfc(distance)
-            slope += steepness * math.exp(-distance * distance) / math.sqrt(math.pi)
+            height = steepness * simd.exp(-0.5 * distance * distance) / math.sqrt(2 * math.pi)
+            slope, bend = slope + height, bend + height * distance * steepness
         miss = below - level * len(means)
         low, high = (x, high) if miss < 0 else (low, x)
-        step = miss / slope
-        if not low <= x - step <= high:
-            step = x - 0.5 * (low + high)
+        step, enough = miss / (slope - 0.5 * miss * bend / slope), 0.02 * narrowest  # error ∝ step³
+        if not (low <= x - step <= high and abs(miss) <= 2 * abs(step) * slope):
+            step, enough = x - 0.5 * (low + high), 0.0
         x -= step
-        if abs(step) <= 1e-4 * width or high - low <= 1e-14 * abs(x):
+        if abs(step) <= max(enough, 1e-4 * width) or high - low <= 1e-14 * abs(x):
             break
     return x
 
 
 @kernel
 def _mixture_quantiles(means: Array, sds: Array, levels: Array, zs: Array, starts: Array) -> Array:
-    for k in range(len(levels)):
-        for i in range(len(means)):
+    for i in range(len(means)):
+        for k in range(len(levels)):
             starts[k, i] = _mixture_quantile(means[i], sds[i], levels[k], zs[k], starts[k, i])
     return starts
 
 
 def summarise_mixture(means: Array, variances: Array, prob: float, exponentiate: bool) -> Array:
     """`FIELDS` of X or of exp X, where each row is an equal mixture of N(means, variances)."""
+    means, variances = np.ascontiguousarray(means), np.ascontiguousarray(variances)
     centre = means.mean(axis=1)
     sd = np.sqrt(variances.mean(axis=1) + means.var(axis=1))
     zs = np.array([NormalDist().inv_cdf(level) for level in levels(prob)])

@@ -3,7 +3,8 @@
 import base64
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -47,7 +48,7 @@ class Report:
     """It opens with the answer, then a verdict that lists any `problems`."""
 
     def __init__(self, title: str, answer: str, problems: Iterable[str], passed: str) -> None:
-        self.title, self.tables, self.problems = title, {}, list(problems)
+        self.title, self._exports, self.problems = title, {}, list(problems)
         if self.problems:
             verdict = (
                 f'<div class="verdict doubt"><b>Treat this with care.</b>{_list(self.problems)}'
@@ -67,11 +68,18 @@ class Report:
     def verbatim(self, text: str) -> None:
         self._parts.append(f"<pre>{escape(text)}</pre>")
 
-    def table(self, name: str, table: pd.DataFrame, caption: str | None) -> None:
-        """Keep a table for export, and show it if it has a caption."""
-        self.tables[name] = table = table.reset_index().rename_axis(columns=None)
-        if caption is None:
-            return
+    def export(self, name: str, make: Callable[[], pd.DataFrame]) -> None:
+        """Keep a table for `save_tables`. It is not worked out until then."""
+        self._exports[name] = make
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: _flat(make()) for name, make in self._exports.items()}
+
+    def table(self, name: str, whole: pd.DataFrame, caption: str) -> None:
+        """Show a table, and keep it for export."""
+        self.export(name, lambda: whole)
+        table = _flat(whole)
         if len(table) > _MOST_ROWS:
             caption += f" The first {_MOST_ROWS} of {len(table):,} rows; {name}.csv has them all."
         shown = table.head(_MOST_ROWS).dropna(axis=1, how="all")
@@ -110,6 +118,10 @@ class Report:
             words = table.select_dtypes(exclude=[np.number, bool])
             safe = table.assign(**{str(column): words[column].map(_inert) for column in words})
             safe.rename(columns=_inert).to_csv(Path(folder) / f"{name}.csv", index=False)
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    return table.reset_index().rename_axis(columns=None)
 
 
 def _inert(value: Any) -> Any:

@@ -141,7 +141,11 @@ def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
 
 def plot_predictive_check(result: PopulationFit, *, log: bool = True, ax: Any = None) -> Any:
     """The samples' 5th, 50th and 95th percentiles, over the 95% range of their replicates."""
-    table, grouped = result.predictive_check(), result.model.groups is not None
+    return draw_predictive_check(result, result.predictive_check(), log, ax)
+
+
+def draw_predictive_check(result: PopulationFit, table: pd.DataFrame, log: bool, ax: Any) -> Any:
+    grouped = result.model.groups is not None
     parts = list(table.reset_index().groupby("group", sort=False))
     axes = _time_panels(result, ax, len(parts), log)
     for each, (group, rows) in zip(axes, parts, strict=True):

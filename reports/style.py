@@ -45,6 +45,7 @@ def panels(
         each.set_xlabel(plain(xlabel) if bottom else "")
         each.set_ylabel(plain(ylabel) if left and k // columns == (rows - 1) // 2 else "")
         each.tick_params(labelbottom=bottom, labelleft=left or not sharey)
+        each.locator_params(nbins=4 if count > 1 else "auto")
         each.spines[["top", "right"]].set_visible(False)
     return axes[:count]
 

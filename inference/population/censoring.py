@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...models.jit import Array, kernel
-from ...models.population.kalman import Terms
+from ...models.population.kalman import FIRST, Terms
 from ...models.population.marginal import eliminate, gram, posterior_from_gram, shared_posterior
 from ...models.population.subjects import condition
 from .normal import inverse_log_cdf, log_cdf, normal_excess
@@ -60,7 +60,7 @@ def _triangular_rows(terms: Terms, y: Array, units: Array, rows: Array, first: A
         for j in range(columns.shape[1]):
             columns[row, j] = terms.basis[row, j] if j < p else units[row, j - p]
         columns[row, p] = y[row]
-    solved, result = condition(terms, columns)[0], np.empty((len(rows), columns.shape[1]))
+    solved, result = condition(terms, columns, FIRST)[0], np.empty((len(rows), columns.shape[1]))
     for i in range(len(rows) - 1, -1, -1):
         own = p + 1 + i - first[i]
         root = math.sqrt(solved[rows[i], own])
@@ -156,7 +156,7 @@ class CensoredValues:
         y[rows] = limits - depth
         shared = shared_posterior(terms, y) @ np.append(rng.standard_normal(p), 1.0)
         self._columns[:, 0] = y - terms.basis @ (terms.basis_sd * shared)
-        solved = condition(Terms(self._order, *terms[1:]), self._columns)[0]
+        solved = condition(Terms(self._order, *terms[1:]), self._columns, 0)[0]
         _move_rows(solved[rows], self._first, depth, rng)
         return depth[self._back]
 

@@ -21,8 +21,7 @@ def replicates(curves: Curves, count: int, seed: int) -> Array:
     """The study repeated with new subjects, (replicate, sample), on the model's scale."""
     if not 0 < count * len(curves.model.rows) <= 200_000_000:
         raise DataError("ask for at least one replicate, and at most 200 million values in all")
-    rng, draws = np.random.default_rng([seed, 5]), curves.draws
-    return np.array([curves.replicate(draws[i * len(draws) // count], rng) for i in range(count)])
+    return curves.replicates(count, np.random.default_rng([seed, 5]))
 
 
 def predictive_check(curves: Curves, simulated: Array, prob: float) -> pd.DataFrame:

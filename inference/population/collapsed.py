@@ -55,7 +55,7 @@ class PopulationGibbs(PopulationStep):
                     point = self.with_new_depths(point, rng)
                 point = point | density.values(mode(density, density.load(point)))
             peak = mode(density, density.load(point))
-            proposal = fit_proposal(density, peak, rng, rounds=3 if self.costly else 8)
+            proposal = fit_proposal(density, peak, rng, rounds=6 if self.costly else 8)
             self._prepared = {key: (point | density.values(peak), proposal)}
         return self._prepared[key]
 

@@ -105,10 +105,10 @@ class ConjugateGibbs(PopulationStep):
         With shifts D w, K = D Dᵀ, a prior draw w₀ and noise v₀, the draw is w₀ + Dᵀ α, where
         α = V⁻¹ (residual - D w₀ - v₀). Its squared norm is w₀ᵀw₀ + αᵀ (2 D w₀ + K α).
         """
-        normals = self.rng.standard_normal((len(residual), 1))
+        normals = self.rng.standard_normal(len(residual))
         prior, used = draw_own_curves(terms, normals)
         noise = np.sqrt(terms.noise) * self.rng.standard_normal(len(residual))
-        solved, _, correction, _ = condition(terms, (residual - prior - noise)[:, None])
+        solved, _, correction, _ = condition(terms, (residual - prior - noise)[:, None], 0)
         return used.sum(), (normals[used] ** 2).sum() + solved[:, 0] @ (
             2 * prior + correction[:, 0]
         )

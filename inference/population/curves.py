@@ -60,6 +60,10 @@ class Draw:
     def depths(self, samples: Array) -> Array:
         return self.depth[self.slots[samples]]
 
+    def coefficients(self, terms: Terms, rng: np.random.Generator) -> Array:
+        """A draw of c."""
+        return terms.basis_sd * (self.shared @ np.append(rng.standard_normal(len(self.shared)), 1))
+
 
 class Curves:
     """The posterior of the curves, as a mixture over evenly thinned draws.
@@ -112,20 +116,18 @@ class Curves:
     def subjects(self, targets: pd.DataFrame) -> Iterator[tuple[Array, Array, Array, Array]]:
         """Blocks of targets: their places, then their means, variances and noise by draw."""
         for places, rows in self._blocks(targets):
-            means, variances, noises = np.empty((3, len(places), len(self.draws)))
+            means, variances, noises = np.empty((3, len(self.draws), len(places)))
             left_out = self.form.wiener.residual_variance(rows.data["axis"])
             for d, draw in enumerate(self.draws):
                 mean, terms = rows.at(draw)
-                noises[:, d] = terms.noise[rows.targets]
+                noises[d] = terms.noise[rows.targets]
                 y, terms = rows.measured(draw, mean, terms)
                 columns = residual_columns(terms, y, draw.shared)
-                _, _, own, variance = condition(terms, columns)
+                _, _, own, variance = condition(terms, columns, len(terms.basis_sd))
                 variance += self.form.roughness(rows.data, draw.value) ** 2 * left_out
-                curve = own[rows.targets] - columns[rows.targets]
-                means[:, d] = mean[rows.targets] + curve[:, -1]
-                spread = np.einsum("ij,ij->i", curve[:, :-1], curve[:, :-1])
-                variances[:, d] = variance[rows.targets] + spread
-            yield places, means, variances, noises
+                means[d] = (mean + own[:, 0] - columns[:, -1])[rows.targets]
+                variances[d] = variance[rows.targets]
+            yield places, means.T, variances.T, noises.T
 
     def _blocks(self, targets: pd.DataFrame) -> Iterator[tuple[Array, Rows]]:
         order = np.argsort(targets["subject"].to_numpy(), kind="stable")
@@ -145,9 +147,7 @@ class Curves:
             self.form.wiener.residual_factor(times),
             np.empty((2, count, len(targets))),
         )
-        sources = np.arange(count) * len(self.draws) // count
-        for source in np.unique(sources):
-            draw, places = self.draws[source], np.flatnonzero(sources == source)
+        for draw, places in self._shared_out(count):
             mean, terms = rows.at(draw)
             normals = np.ones((len(places), len(draw.shared) + 1))
             normals[:, :-1] = rng.standard_normal((len(places), len(draw.shared)))
@@ -168,46 +168,61 @@ class Curves:
         rows = Rows(self.model, samples, pd.concat([own, typical.assign(subject=-1)]))
         times, at = np.unique(rows.data["axis"][rows.targets], return_inverse=True)
         left_out = self.form.wiener.residual_factor(times)
-        for index in range(count):
-            draw = self.draws[index * len(self.draws) // count]
+        split = len(samples) + len(own)
+        for draw, places in self._shared_out(count):
             mean, full = rows.at(draw)
             y, terms = rows.measured(draw, mean, full)
-            normals = np.append(rng.standard_normal(len(terms.basis_sd)), 1.0)
-            shared = terms.basis @ (terms.basis_sd * (draw.shared @ normals))
-            rough = self.form.roughness(rows.data, draw.value)[rows.targets]
-            curve = (mean + shared)[rows.targets] + rough * (
-                left_out @ rng.standard_normal(len(times))
-            )[at]
-            lift = np.broadcast_to(self.mean_over_median(terms, kind), len(y))[
-                len(y) - len(typical) :
-            ]
-            shift = np.zeros(0)
-            if len(own):
-                normals = rng.standard_normal((len(y), 1 + terms.effects.shape[1]))
-                prior = draw_own_curves(terms, normals)[0]
-                missed = y - shared - prior
-                noise = terms.noise[rows.samples]
-                missed[rows.samples] -= np.sqrt(noise) * rng.standard_normal(len(noise))
-                shift = (prior + condition(terms, missed[:, None])[2][:, 0])[rows.targets]
-            yield curve[len(own) :] + lift, curve[: len(own)] + shift[: len(own)]
+            rough, noise_sd = (
+                self.form.roughness(rows.data, draw.value),
+                full.noise[rows.samples] ** 0.5,
+            )
+            if len(typical):
+                mean[split:] += (self.mean_over_median(terms, kind) + np.zeros(len(y)))[split:]
+            for _ in places:
+                shared = terms.basis @ draw.coefficients(terms, rng)
+                curve = mean + shared
+                curve[rows.targets] += (
+                    rough[rows.targets] * (left_out @ rng.standard_normal(len(times)))[at]
+                )
+                if len(own):
+                    prior = self._new_subjects(terms, rng)
+                    missed = y - shared - prior
+                    missed[rows.samples] -= noise_sd * rng.standard_normal(len(samples))
+                    curve[:split] += (prior + condition(terms, missed[:, None], 0)[2][:, 0])[:split]
+                yield curve[split:], curve[len(samples) : split]
+
+    def _shared_out(self, count: int) -> Iterator[tuple[Draw, range]]:
+        """Give each of `count` places a draw, evenly."""
+        used = min(count, len(self.draws))
+        for k in range(used):
+            yield (
+                self.draws[k * len(self.draws) // used],
+                range(k * count // used, (k + 1) * count // used),
+            )
 
     def precision_weighted_data(self, draw: Draw) -> Array:
         """Var(y)⁻¹ y: the paper's c, equation 5."""
         y, terms = self.whole.measured(draw, *self.whole.at(draw))
         residual = y - terms.basis @ (terms.basis_sd * draw.shared[:, -1])
-        return condition(terms, residual[:, None])[0][:, 0]
+        return condition(terms, residual[:, None], 0)[0][:, 0]
 
-    def replicate(self, draw: Draw, rng: np.random.Generator) -> Array:
+    def replicates(self, count: int, rng: np.random.Generator) -> Array:
         """The study again, on the model's scale: the fitted typical curve, and new subjects."""
-        mean, terms = self.whole.at(draw)
-        shared = draw.shared @ np.append(rng.standard_normal(len(terms.basis_sd)), 1.0)
-        normals = rng.standard_normal((len(mean), 1 + terms.effects.shape[1]))
-        noise = np.sqrt(terms.noise) * rng.standard_normal(len(mean))
-        curve = mean + terms.basis @ (terms.basis_sd * shared)
-        return curve + draw_own_curves(terms, normals)[0] + noise
+        result = np.empty((count, len(self.model.rows)))
+        for draw, places in self._shared_out(count):
+            mean, terms = self.whole.at(draw)
+            for place in places:
+                curve = mean + terms.basis @ draw.coefficients(terms, rng)
+                noise = np.sqrt(terms.noise) * rng.standard_normal(len(mean))
+                result[place] = curve + self._new_subjects(terms, rng) + noise
+        return result
+
+    def _new_subjects(self, terms: Terms, rng: np.random.Generator) -> Array:
+        count = len(terms.order) + (len(self.model.subjects) + 1) * terms.effects.shape[1]
+        return draw_own_curves(terms, rng.standard_normal(count))[0]
 
 
 def own_variance(terms: Terms) -> Array:
     """The variance of a new subject's departure from the typical curve."""
     unseen = terms._replace(noise=np.full(len(terms.noise), np.inf))
-    return condition(unseen, np.zeros((len(terms.noise), 0)))[3]
+    return condition(unseen, np.zeros((len(terms.noise), 0)), 0)[3]

@@ -9,6 +9,7 @@ import pandas as pd
 from ...data import DataError
 from ...models import PopulationGP
 from ...models.jit import Array
+from ...models.population.form import first_time
 from ..summaries import FIELDS, levels, summarise_draws
 
 QUANTITIES = ("auc", "cmax", "tmax", "half_life", "auc_inf", "extrapolated")
@@ -41,7 +42,7 @@ class Window:
                 "the window ends before the first sample, so it needs the study's route="
             )
         top, sampled = self.last.max(), np.unique(model.rows["time"])
-        offset = max(sampled[sampled > 0].min(initial=top), 1e-4 * top) / 2
+        offset = first_time(sampled) / 2
         grid = np.geomspace(offset, top + offset, _GRID)[1:-1] - offset
         marks = [
             self.first,
@@ -122,13 +123,13 @@ class Window:
         return np.concatenate([self.measure(chunk, groups) for chunk in chunks])
 
 
-def _nominal(rows: pd.DataFrame) -> pd.Series:
+def nominal_bins(times: Array) -> Array:
     """A label shared by clock times within about 10% of one another."""
-    ordered = np.unique(rows["time"])
+    ordered = np.unique(times)
     labels = np.cumsum(np.r_[True, ordered[1:] > 1.1 * ordered[:-1]])
     if len(ordered) > 4 * labels[-1] and labels[-1] < 5:  # times run together, so cut them evenly
         labels = np.arange(len(ordered)) * 8 // len(ordered)
-    at = np.searchsorted(ordered, rows["time"])
+    at = np.searchsorted(ordered, times)
     sizes = np.bincount(labels[at])
     for label in np.flatnonzero((sizes > 0) & (3 * sizes < sizes.max())):
         # A few stray times join the nearest full bin, if it is within a factor of 1.5.
@@ -139,13 +140,13 @@ def _nominal(rows: pd.DataFrame) -> pd.Series:
         nearest = full[np.abs(ordered[full] - here).argmin()]
         if max(here, ordered[nearest]) < 1.5 * min(here, ordered[nearest]):
             labels[labels == label] = labels[nearest]
-    return pd.Series(labels[at], rows.index)
+    return labels[at]
 
 
 def time_bins(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows with a `bin` of nearby times, and a fresh index."""
     rows = rows.reset_index(drop=True)
-    return rows.assign(bin=_nominal(rows))
+    return rows.assign(bin=nominal_bins(rows["time"].to_numpy()))
 
 
 def _last_measurable(rows: pd.DataFrame) -> float:

@@ -16,6 +16,7 @@ from xarray.core import indexing
 
 from ...data import DataError
 from ...models.jit import Array, kernel
+from ...models.population.kalman import Terms
 from ...models.population.subjects import condition, residual_columns
 from .curves import Curves, Draw
 from .normal import inverse_log_cdf, log_cdf
@@ -24,12 +25,16 @@ MOST_VALUES, _MOST_SAMPLES_A_SUBJECT = 200_000_000, 300
 _POINTS = 128  # of the lattice on which several censored values' joint probability is integrated
 
 
-def _solved(curves: Curves, draw: Draw, extra: Array) -> tuple[Array, Array, Array, Array]:
-    """α; U, where Q = V⁻¹ - U Uᵀ; the diagonal of V⁻¹; and V⁻¹ `extra`."""
+def _residuals(curves: Curves, draw: Draw) -> tuple[Terms, Array]:
     y, terms = curves.whole.measured(draw, *curves.whole.at(draw))
-    columns, p = residual_columns(terms, y, draw.shared), len(terms.basis_sd)
-    solved, diagonal = condition(terms, np.hstack([columns, extra]))[:2]
-    return solved[:, p], solved[:, :p], diagonal, solved[:, p + 1 :]
+    return terms, residual_columns(terms, y, draw.shared)
+
+
+def standardised(curves: Curves, draw: Draw) -> tuple[Array, Array]:
+    """How many SDs each sample lies from its prediction by all the others, and 1 / that SD."""
+    terms, columns = _residuals(curves, draw)
+    alpha, diagonal = condition(terms, columns, len(terms.basis_sd))[:2]
+    return alpha[:, 0] / np.sqrt(diagonal), np.sqrt(diagonal)
 
 
 def _jacobian(curves: Curves) -> Array:
@@ -37,22 +42,18 @@ def _jacobian(curves: Curves) -> Array:
     return -(rows["value"] * ~rows["censored"]).to_numpy() * (curves.form.scale == "log")
 
 
-def by_sample(curves: Curves) -> Array:
+def by_sample(curves: Curves, indices: Array) -> Array:
     """(draw, sample). A censored sample scores its exact probability of being below the limit."""
-    censored = curves.model.rows["censored"].to_numpy()
-    if curves.total * len(censored) > MOST_VALUES:
-        raise DataError(
-            f"draws × samples is above {MOST_VALUES:,}: use fewer draws, or by='subject'"
-        )
-    result, nothing = np.empty((curves.total, len(censored))), np.zeros((len(censored), 0))
-    for index in range(curves.total):
+    censored = np.flatnonzero(curves.model.rows["censored"])
+    if len(indices) * len(curves.model.rows) > MOST_VALUES:
+        raise DataError(f"draws × samples is above {MOST_VALUES:,}: loo() thins the draws")
+    result, jacobian = np.empty((len(indices), len(curves.model.rows))), _jacobian(curves)
+    for place, index in enumerate(indices):
         draw = curves.draw(index)
-        alpha, spread, diagonal, _ = _solved(curves, draw, nothing)
-        root = np.sqrt(diagonal - np.einsum("ij,ij->i", spread, spread))
-        z = alpha / root
-        result[index] = np.log(root) - 0.5 * (z * z + math.log(2 * math.pi))
-        result[index, censored] = log_ndtr(z[censored] + root[censored] * draw.depth[:-1])
-    return result + _jacobian(curves)
+        z, root = standardised(curves, draw)
+        result[place] = np.log(root) - 0.5 * (z * z + math.log(2 * math.pi)) + jacobian
+        result[place, censored] = log_ndtr(z[censored] + root[censored] * draw.depth[:-1])
+    return result
 
 
 @kernel
@@ -127,7 +128,10 @@ def by_subject(curves: Curves, indices: Array) -> tuple[Array, Array]:
     result = np.empty((len(indices), len(codes)))
     for place, index in enumerate(indices):
         draw = curves.draw(index)
-        alpha, spread, _, inverse = _solved(curves, draw, units)
+        terms, columns = _residuals(curves, draw)
+        # Q = V⁻¹ - U Uᵀ, where U is V⁻¹ times the spread.
+        solved, p = condition(terms, np.hstack([columns, units]), 0)[0], len(terms.basis_sd)
+        alpha, spread, inverse = solved[:, p], solved[:, :p], solved[:, p + 1 :]
         result[place] = _subject_scores(
             edges, rows, alpha, spread, inverse, draw.depths(np.arange(len(rows)))
         )
@@ -142,7 +146,8 @@ class _Deferred(BackendArray):
 
     @cached_property
     def values(self) -> Array:
-        return by_sample(self.source.curves).reshape(self.shape)
+        curves = self.source.curves
+        return by_sample(curves, np.arange(curves.total)).reshape(self.shape)
 
     def __getitem__(self, key: Any) -> Any:
         support = indexing.IndexingSupport.BASIC

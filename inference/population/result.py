@@ -14,13 +14,16 @@ from ...data import DataError
 from ...models import PopulationGP
 from ...models.jit import Array
 from ...models.population.classic import ClassicForm
-from ..diagnostics import Diagnosed, problems, scalar_draws
+from ..diagnostics import Diagnosed, leave_one_out, problems, scalar_draws
 from ..summaries import FIELDS, summarise_mixture
 from . import checks, pointwise, storage
 from .answers import ExposureAnswers
 from .curves import Curves
+from .doubts import doubts
 from .exposure import QUANTITIES, Window
 from .targets import Grid, Kind, checked_times, prediction_rows, subject_grid, typical_grid
+
+_LOO_VALUES, _LEAST_LOO_DRAWS = 2_000_000, 400  # draws × samples
 
 
 class PopulationFit(ExposureAnswers, Diagnosed):
@@ -47,12 +50,16 @@ class PopulationFit(ExposureAnswers, Diagnosed):
         return scalar_draws({name: np.asarray(self.idata["posterior"][name]) for name in names})
 
     @property
-    def problems(self) -> list[str]:
+    def convergence_problems(self) -> list[str]:
         found = problems(self.diagnostics, "Take more draws.")
         stats: Any = self.idata.get("sample_stats") or {}
         if "diverging" in stats and (count := int(stats["diverging"].sum())):
             found.append(f"NUTS diverged {count} times. Raise target_accept, or use Gibbs.")
         return found
+
+    @property
+    def doubts(self) -> list[str]:
+        return doubts(self.curves, self.parameters)
 
     def typical(
         self, times: Any, *, dose: float | None = None, kind: Kind = "mean", prob: float = 0.95
@@ -140,23 +147,35 @@ class PopulationFit(ExposureAnswers, Diagnosed):
     def for_loo(self, by: Literal["sample", "subject"] = "sample") -> xr.DataTree:
         """ArviZ data for `az.loo` and `az.compare`. By sample, that is `idata` itself.
 
-        By subject, the chains are thinned to about 4,000 draws, or 1,000 with censoring.
+        By subject, a large or censored study has its chains thinned.
         """
-        if by == "sample":
-            return self.idata
-        if by != "subject":
+        return self.idata if by == "sample" else self._thinned_for_loo(by)
+
+    def _thinned_for_loo(self, by: str) -> xr.DataTree:
+        if by not in ("sample", "subject"):
             raise ValueError(f"by must be 'sample' or 'subject', not {by!r}")
-        whole = self.idata["posterior"].to_dataset()
-        most = 1000 if "depth" in whole else 4000
+        model, whole = self.model, self.idata["posterior"].to_dataset()
+        most = 1000 if by == "subject" and "depth" in whole else 4000
+        most = int(np.clip(_LOO_VALUES // len(model.rows), _LEAST_LOO_DRAWS, most))
         kept = slice(None, None, max(self.curves.total // most, 1))
         indices = np.arange(self.curves.total).reshape(whole.sizes["chain"], -1)[:, kept]
-        codes, values = pointwise.by_subject(self.curves, indices.ravel())
         posterior = whole.isel(draw=kept).drop_dims("censored_observation", errors="ignore")
-        coords = {x: posterior[x].values for x in ("chain", "draw")} | {
-            "subject": self.model.subjects[codes]
-        }
+        coords: dict[str, Any] = {x: posterior[x].values for x in ("chain", "draw")}
+        if by == "subject":
+            codes, values = pointwise.by_subject(self.curves, indices.ravel())
+            coords["subject"] = model.subjects[codes]
+        else:
+            values = pointwise.by_sample(self.curves, indices.ravel())
+            coords["observation"] = model.rows["position"].to_numpy()
         scores = xr.Dataset({"y": (list(coords), values.reshape(*indices.shape, -1))}, coords)
         return xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": scores})
+
+    def loo(self, by: Literal["sample", "subject"] = "sample") -> Any:
+        """ArviZ's leave-one-out result, which `az.compare` takes. It is quick at any size.
+
+        A large study has its chains thinned, and `leave_one_out` subsamples its observations.
+        """
+        return leave_one_out(self._thinned_for_loo(by))
 
     def replicates(self, draws: int = 500) -> xr.DataArray:
         """The study's concentrations again, from the fitted typical curve and new subjects."""

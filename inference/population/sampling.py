@@ -1,7 +1,6 @@
 """Run `pm.sample` on a population model."""
 
 import os
-import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +9,6 @@ from pymc.backends.ndarray import NDArray
 
 from ...models import PopulationGP
 from ...models.graphs import CompiledGraph
-from ..diagnostics import ConvergenceWarning
 from ..seeds import chosen_seed
 from .collapsed import PopulationGibbs
 from .conjugate import ConjugateGibbs
@@ -19,7 +17,7 @@ from .result import PopulationFit
 type Sampler = Literal["gibbs", "conjugate", "nuts"]
 
 _STEPS = {"gibbs": PopulationGibbs, "conjugate": ConjugateGibbs, "nuts": None}
-_PARALLEL_WORK = 20_000  # samples × columns, below which workers cost more than they save
+_PARALLEL_WORK = 15_000  # distinct samples × columns, below which workers cost more than they save
 
 
 def fit_population(
@@ -41,7 +39,9 @@ def fit_population(
     model.require_priors()
     seed = chosen_seed(random_seed)
     if cores is None:
-        work = len(model.rows) * (len(model.form.wiener.knots) + 4)
+        # Subjects with one design share most of their work.
+        distinct = len(model.rows[["group", "dose", "time"]].drop_duplicates())
+        work = distinct * (len(model.form.wiener.knots) + 4) + len(model.rows)
         heavy = work > _PARALLEL_WORK or model.rows["censored"].any() or sampler == "nuts"
         cores = min(chains, os.cpu_count() or 1) if heavy else 1
     if (step_type := _STEPS[sampler]) is None:
@@ -60,10 +60,7 @@ def fit_population(
         **options,
     )
     idata.attrs |= {"sampler": sampler, "random_seed": str(seed)}
-    result = PopulationFit(model, idata)
-    for problem in result.problems:
-        warnings.warn(problem, ConvergenceWarning, stacklevel=3)
-    return result
+    return PopulationFit(model, idata)
 
 
 class _Trace(NDArray):

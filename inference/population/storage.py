@@ -4,7 +4,6 @@ import dataclasses
 import json
 import tempfile
 from collections.abc import Mapping
-from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,9 +15,9 @@ import xarray as xr
 from ...data import DataError, Study
 from ...models import PopulationGP
 from ...models.population.classic import ClassicForm
+from ..versions import versions
 
 FORMAT_VERSION = 1
-_PACKAGES = ("posology", "pymc", "pytensor", "numba", "numpy", "arviz", "xarray")
 _MOST_STORED = 5_000_000  # log-likelihoods; more are left out, and computed again when needed
 
 
@@ -63,7 +62,7 @@ def save(model: PopulationGP, idata: xr.DataTree, path: str | PathLike[str]) -> 
         "study": study,
     }
     tree = xr.DataTree.from_dict(groups)
-    tree.attrs = {"versions": json.dumps({name: version(name) for name in _PACKAGES})} | idata.attrs
+    tree.attrs = {"versions": json.dumps(versions())} | idata.attrs
     tree.attrs |= {
         "posology_format": FORMAT_VERSION,
         "model": json.dumps(description, default=_plain),

@@ -1,6 +1,5 @@
 """The analysis of a finished assay."""
 
-import warnings
 from collections import Counter
 from functools import cached_property
 from typing import Any
@@ -12,13 +11,13 @@ from rich.progress import track
 
 from ...data import DataError, Responses, read_responses
 from ...models import DoseResponse
-from ..diagnostics import ConvergenceWarning, Diagnosed, problems, scalar_draws
+from ..diagnostics import Diagnosed, problems, scalar_draws
 from ..seeds import chosen_seed
 from .belief import Belief
 from .caveats import caveats
 from .design import check_particles, dose_grid
 from .posterior import Posterior
-from .record import as_idata
+from .record import as_idata, resampled
 
 _MOST_EVIDENCE_SD = 0.5
 
@@ -31,7 +30,7 @@ class DoseResponseFit(Diagnosed):
     ) -> None:
         self.model, self.responses, self.runs, self.seed = model, responses, runs, seed
         self.outcomes, self.units, self.notes = responses.outcomes, responses.units, responses.notes
-        doses = self.outcomes["dose"]
+        doses, self._draws = self.outcomes["dose"], max(len(runs[0].theta), 1000)
         dose_range = model.dose_range or (doses.min(), doses.max())
         # Weighing runs by their evidence, as rivals are, is the usual way to pool them.
         self.posterior = Posterior({str(k): run for k, run in enumerate(runs)}, dose_range, seed)
@@ -44,19 +43,13 @@ class DoseResponseFit(Diagnosed):
     @cached_property
     def idata(self) -> xr.DataTree:
         doses, responses = (self.outcomes[name].to_numpy(float) for name in ("dose", "response"))
-        return as_idata(self.runs, doses, responses, max(len(self.runs[0].theta), 1000), self.seed)
+        return as_idata(self.runs, doses, responses, self._draws, self.seed)
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
-        draws = as_idata(
-            self.runs, np.zeros(0), np.zeros(0), max(len(self.runs[0].theta), 1000), self.seed
-        )
-        return scalar_draws(
-            {
-                rv.name: np.asarray(draws["posterior"][rv.name], float)
-                for rv in self.model.pymc.free_RVs
-            }
-        )
+        posterior = resampled(self.runs, self._draws, self.seed)[0]
+        names = [rv.name for rv in self.model.pymc.free_RVs]
+        return scalar_draws({name: np.asarray(posterior[name], float) for name in names})
 
     def target(self, prob: float = 0.95) -> pd.Series:
         """The target dose, clipped to the dose range, and the probability that it lies outside."""
@@ -69,7 +62,6 @@ class DoseResponseFit(Diagnosed):
 
     @property
     def convergence_problems(self) -> list[str]:
-        """Where the independent runs disagree."""
         if self.runs[0].fixed:
             return []
         found = problems(self.diagnostics, "Use more draws.")
@@ -80,12 +72,8 @@ class DoseResponseFit(Diagnosed):
         return found
 
     @property
-    def problems(self) -> list[str]:
-        """Reasons to doubt the answer, in words. Empty if there are none."""
-        counts = self.runs[0].counts
-        doses, responses = np.array(list(counts)).T
-        found = caveats(self.posterior, doses, responses, np.array(list(counts.values())).round())
-        return self.convergence_problems + found
+    def doubts(self) -> list[str]:
+        return caveats(self.posterior, self.runs[0].counts)
 
     def __repr__(self) -> str:
         lines = [
@@ -126,7 +114,4 @@ def fit_assay(
         if not run.fixed:
             run.rejuvenate()
         runs.append(run)
-    result = DoseResponseFit(model, responses, runs, seed)
-    for problem in result.convergence_problems:
-        warnings.warn(problem, ConvergenceWarning, stacklevel=3)
-    return result
+    return DoseResponseFit(model, responses, runs, seed)

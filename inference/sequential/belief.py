@@ -33,7 +33,7 @@ class Belief(Cloud):
         log_weights = log_weights + self._density(theta, _NOTHING, _NOTHING)[2]
         options = {"discrete": model.graphs.discrete, "fixed": model.nodes is not None}
         super().__init__(self._pairs, theta, log_weights, rng, **options)
-        self.lattice = model.lattice
+        self.lattice, self._prior_theta = model.lattice, theta
 
     def absorb(self, batch: Mapping[Any, float]) -> None:
         super().absorb(batch)
@@ -56,6 +56,14 @@ class Belief(Cloud):
         self.replace(theta, heights, heights)
         self.log_evidence = float(logsumexp(heights)) + log_volume  # pyright: ignore[reportArgumentType]
         return True
+
+    def beyond_prior(self) -> list[str]:
+        """The parameters whose posterior mean lies outside every one of the first particles."""
+        mean, prior = self.moments()[0], self._prior_theta
+        outside = (mean < prior.min(axis=0) - 1e-9) | (mean > prior.max(axis=0) + 1e-9)
+        sizes = [int(np.prod(shape)) for shape in self.model.graphs.shapes.values()]
+        names = np.repeat([rv.name for rv in self.model.pymc.free_RVs], sizes)
+        return list(dict.fromkeys(names[outside].tolist()))
 
     def exceeds(self, expected: Array, limit: float) -> Array:
         """By particle and dose, whether the response is above `limit`.

@@ -13,22 +13,11 @@ from .weights import systematic
 _MOST_POINTWISE = 100_000_000
 
 
-def as_idata(
-    runs: Sequence[Belief], doses: Array, responses: Array, draws: int, seed: int
-) -> xr.DataTree:
-    """Equally weighted draws, with a chain for each independent run.
-
-    `log_likelihood` has a value for each subject, and is left out above 100 million values. The
-    group `smc` has the history: ESS, acceptance, moves, sweeps and evidence after each update.
-    """
+def resampled(runs: Sequence[Belief], draws: int, seed: int) -> tuple[xr.Dataset, list[Array]]:
+    """The parameters of equally weighted draws, and each run's particles that they are."""
     model, rng = runs[0].model, np.random.default_rng([seed, 2])
     chosen = [rng.permutation(systematic(run.weights, draws, rng.random())) for run in runs]
-    pairs, subjects = np.unique(np.column_stack([doses, responses]), axis=0, return_inverse=True)
-    pair_doses, pair_responses = pairs.T.copy()
-    sample = {"chain": np.arange(len(runs)), "draw": np.arange(draws)}
-    subject, name = {"subject": np.arange(1, len(doses) + 1)}, model.observed.name
-
-    posterior = xr.Dataset(coords=sample)
+    posterior = xr.Dataset(coords={"chain": np.arange(len(runs)), "draw": np.arange(draws)})
     for variable in model.variables:
         values = np.array(
             [run.values[variable.name][i] for run, i in zip(runs, chosen, strict=True)]
@@ -37,6 +26,23 @@ def as_idata(
         dims = [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(named)]
         posterior[variable.name] = ("chain", "draw", *dims), values
         posterior.coords.update({d: list(x) for d in dims if (x := model.pymc.coords.get(d))})
+    return posterior, chosen
+
+
+def as_idata(
+    runs: Sequence[Belief], doses: Array, responses: Array, draws: int, seed: int
+) -> xr.DataTree:
+    """Equally weighted draws, with a chain for each independent run.
+
+    `log_likelihood` has a value for each subject, and is left out above 100 million values. The
+    group `smc` has the history: ESS, acceptance, moves, sweeps and evidence after each update.
+    """
+    model, (posterior, chosen) = runs[0].model, resampled(runs, draws, seed)
+    pairs, subjects = np.unique(np.column_stack([doses, responses]), axis=0, return_inverse=True)
+    pair_doses, pair_responses = pairs.T.copy()
+    sample = {name: posterior[name].values for name in ("chain", "draw")}
+    subject, name = {"subject": np.arange(1, len(doses) + 1)}, model.observed.name
+
     history = np.array([run.history for run in runs], float).reshape(
         len(runs), -1, len(Update._fields)
     )

@@ -176,7 +176,7 @@ class Cloud:
             return metropolis(theta, height, offered, *proposed, independent, self.rng.random(size))
 
         def leap() -> float:
-            """Half the proposals mirror the others, which leaves each one's distribution as it is."""
+            """Half the proposals mirror the others. Each still has the same distribution."""
             new = mirrored(proposal.draw((size + 1) // 2, self.rng), centre)[:size]
             return sweep(new, proposal.log_density(new), independent=True)
 

@@ -231,9 +231,7 @@ class Trial:
     @property
     def problems(self) -> list[str]:
         """Reasons to doubt the estimates, in words. Empty if there are none."""
-        counts = self._ledger.counts
-        doses, responses = np.array(list(counts)).reshape(-1, 2).T
-        return caveats(self.posterior, doses, responses, np.array(list(counts.values())))
+        return caveats(self.posterior, self._ledger.counts)
 
     def __repr__(self) -> str:
         lines = [repr(self.design), f"{len(self._ledger.entries)} subjects so far."]

@@ -18,7 +18,7 @@ def accumulate(total: Array, pointwise: Array, times: Array) -> None:
 
 @kernel
 def reweighted(before: Array, power: float, column: Array) -> tuple[Array, Array, float, float]:
-    """Log weights `before` + `power` × `column`; those normalised; their ESS; the log of their sum."""
+    """New log weights, `before` + `power` × `column`; the weights, their ESS and log sum."""
     log_weights, weights = np.empty(len(before)), np.empty(len(before))
     top, total, squares = -np.inf, 0.0, 0.0
     for i in range(len(weights)):

@@ -29,11 +29,16 @@ def covariance(s: Any, t: Any, poles: Any = (0.0, 0.0), initial: Any = None) -> 
     return flat.reshape(gap.shape)
 
 
+def vector(scalars: list[Any], xp: Any) -> Any:
+    """`xp.stack`, which in NumPy is ten times as slow as this."""
+    return np.array(scalars) if xp is np else xp.stack(scalars)
+
+
 def stationary_covariance(a1: Any, a2: Any, xp: Any = np) -> Any:
     """The X that solves A X + X Aᵀ + B Bᵀ = 0. `xp` is NumPy or `pytensor.tensor`."""
     x22 = -0.5 / a2
     x12 = -x22 / (a1 + a2)
-    return xp.stack([-x12 / a1, x12, x12, x22]).reshape((2, 2))
+    return vector([-x12 / a1, x12, x12, x22], xp).reshape((2, 2))
 
 
 class TwoPole(pm.gp.cov.Covariance):

@@ -69,9 +69,9 @@ class PopulationNormalRV(SymbolicRandomVariable):
         rows, effects = terms.effects.shape
         normal: Any = pt.random.normal
         after, shared = normal(size=terms.basis_sd.shape, rng=rng, return_next_rng=True)
-        after, own = normal(size=(rows, 2 + effects), rng=after, return_next_rng=True)
-        draw = mean + terms.basis @ (terms.basis_sd * shared) + pt.sqrt(terms.noise) * own[:, 0]
-        draw += OwnCurves()(own[:, 1:], *terms)
+        after, own = normal(size=(2 + effects, rows), rng=after, return_next_rng=True)
+        draw = mean + terms.basis @ (terms.basis_sd * shared) + pt.sqrt(terms.noise) * own[0]
+        draw += OwnCurves()(own[1:].ravel(), *terms)
         return cls(inputs=[rng, size, *inner], outputs=[after, draw])(rng, size, *params)
 
 

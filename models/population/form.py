@@ -62,3 +62,9 @@ def axis_function(axis: TimeAxis, offset: float) -> Callable[[Array], Array]:
         return u
 
     return transformed
+
+
+def first_time(times: Array) -> float:
+    """t₁: the first time after the dose, but no less than a ten-thousandth of the last."""
+    last = times.max() or 1.0
+    return max(times[times > 0].min(initial=last), 1e-4 * last)

@@ -103,6 +103,34 @@ def subject_end(terms: Terms, start: int) -> int:
 
 
 @kernel_part
+def twins(terms: Terms, basis: Array, compared: int, start: int, size: int, most: int) -> int:
+    """How many subjects in a row, from the one at `start`, have the same design and noise.
+
+    The design includes the first `compared` columns of `basis`. The count stops at `most`.
+    """
+    order, subject, profile = terms.order, terms.subject, terms.profile
+    for count in range(1, most):
+        other = start + count * size
+        if other + size > len(order) or subject_end(terms, other) != other + size:
+            return count
+        for k in range(size):
+            a, b = order[start + k], order[other + k]
+            differs = terms.time[a] != terms.time[b] or terms.noise[a] != terms.noise[b]
+            if differs or terms.scale[a] != terms.scale[b]:
+                return count
+            if k:
+                last_a, last_b = order[start + k - 1], order[other + k - 1]
+                differs = (profile[a] == profile[last_a]) != (profile[b] == profile[last_b])
+            for j in range(compared):
+                differs |= basis[a, j] != basis[b, j]
+            for j in range(terms.effects.shape[1]):
+                differs |= terms.effects[a, j] != terms.effects[b, j]
+            if differs or subject[b] != subject[order[other]]:
+                return count
+    return most
+
+
+@kernel_part
 def filter_gains(terms: Terms, start: int, gains: Array) -> float:
     """Fill the gains of the subject at `start`, and return the log determinant of Var(s x + v).
 

@@ -9,35 +9,9 @@ import math
 import numpy as np
 
 from ..jit import Array, kernel, kernel_part
-from .kalman import FIRST, GAIN_COLUMNS, Terms, checked, filter_gains, subject_end, whiten
+from .kalman import FIRST, GAIN_COLUMNS, Terms, checked, filter_gains, subject_end, twins, whiten
 
 _BATCH_ROWS = 128  # whitened rows gathered for one matrix product
-
-
-@kernel_part
-def _twins(terms: Terms, basis: Array, start: int, size: int) -> int:
-    """How many subjects in a row, from the one at `start`, have the same design and noise."""
-    order, subject, profile = terms.order, terms.subject, terms.profile
-    count = 1
-    while True:
-        other = start + count * size
-        if other + size > len(order) or subject_end(terms, other) != other + size:
-            return count
-        for k in range(size):
-            a, b = order[start + k], order[other + k]
-            differs = terms.time[a] != terms.time[b] or terms.noise[a] != terms.noise[b]
-            if differs or terms.scale[a] != terms.scale[b]:
-                return count
-            if k:
-                last_a, last_b = order[start + k - 1], order[other + k - 1]
-                differs = (profile[a] == profile[last_a]) != (profile[b] == profile[last_b])
-            for j in range(basis.shape[1]):
-                differs |= basis[a, j] != basis[b, j]
-            for j in range(terms.effects.shape[1]):
-                differs |= terms.effects[a, j] != terms.effects[b, j]
-            if differs or subject[b] != subject[order[other]]:
-                return count
-        count += 1
 
 
 @kernel_part
@@ -92,7 +66,7 @@ def gram(terms: Terms, basis: Array, y: Array) -> tuple[Array, float]:
                 held[j], columns[active], active = wanted[j], j, active + wanted[j]
             columns[active], width = p, q + active + 1
             batch = store[: len(store) // width * width].reshape((-1, width))
-        count, last = _twins(terms, basis, start, size), q + active
+        count, last = twins(terms, basis, p, start, size, rows), q + active
         root, own, x = math.sqrt(count), gains[:size], batch[used : used + size + q]
         for k in range(size):
             row, summed = order[start + k], 0.0

@@ -38,7 +38,7 @@ def _transitions_slopes(poles: Array, steps: Array) -> Array:
 
 @kernel
 def _own_curves(normals: Array, *terms: Array) -> Array:
-    return draw_own_curves(checked(len(normals), Terms(*terms)), normals)[0]
+    return draw_own_curves(checked(len(terms[0]), Terms(*terms)), normals)[0]
 
 
 class TransitionSlopes(KernelOp):
@@ -94,10 +94,10 @@ class PopulationLogLikelihood(KernelOp):
 
 
 class OwnCurves(KernelOp):
-    """(normals, *terms) → a draw of Z b + s x, from 1 + q standard normals a row."""
+    """(normals, *terms) → a draw of Z b + s x, from a standard normal a row and q a subject."""
 
     compute = staticmethod(_own_curves)
-    takes, gives = (_MATRIX, *_TERMS), (_VECTOR,)
+    takes, gives = (_VECTOR, *_TERMS), (_VECTOR,)
 
     def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
-        return [(input_shapes[0][0],)]
+        return [input_shapes[1]]

@@ -11,11 +11,12 @@ import pymc as pm
 from ..jit import Array
 from ..priors import Prior
 from .basis import WienerBasis
-from .covariance import stationary_covariance
-from .form import Form, Scale, TimeAxis, axis_function
+from .covariance import stationary_covariance, vector
+from .form import Form, Scale, TimeAxis, axis_function, first_time
 
 _WIDE_SDS = (5.0, 5.0, 10.0, 0.5, 10.0)  # of the level, the slope, k, β and an infusion's kink
 _GROUP_KNOTS, _GROUP_ROUGHNESS, _GROUP_RATE = 4, 6.0, 5.0  # sizes beside a group's slope
+_NOISE_FLOOR = 1e-4  # an SD that keeps data without noise, such as a simulation's, computable
 
 
 def _log_normal(median: float, sigma: float) -> Prior:
@@ -62,7 +63,7 @@ class StandardForm(Form):
         self.idle = () if self.onset.any() else ("onset",)
         self.groups, self.infusion_time = len(rises) if len(rises) > 1 else 0, infusion_time
         self.last = time.max() or 1.0
-        self.first = max(time[time > 0].min(initial=self.last), 1e-4 * self.last)
+        self.first = first_time(time)
         unscaled = axis_function(time_axis, self.first / 2)
         start, end = unscaled(np.array([time.min(), self.last]))
         span = max(end - start, end / 2)
@@ -70,7 +71,9 @@ class StandardForm(Form):
         self.dose = float(rows.groupby("subject")["dose"].median().median())
         per_dose = (rows["concentration"] * self.dose / rows["dose"]).to_numpy()
         self.height = np.log(per_dose).mean() if scale == "log" else np.sqrt((per_dose**2).mean())
-        self.wiener = WienerBasis.through(self.axis(time), np.full(len(time), 0.1**-2))
+        # Fewer samples leave the curve less certain, so fewer knots give the same accuracy in SDs.
+        precision = np.clip(len(time) / 40, 10, 100)
+        self.wiener = WienerBasis.through(self.axis(time), np.full(len(time), precision))
 
     def priors(self) -> dict[str, Prior]:
         priors = {
@@ -134,15 +137,15 @@ class StandardForm(Form):
         initial = stationary_covariance(poles[0], poles[1], xp)
         shape = xp.exp(value["shift_trend"] * x + value["shift_bend"] * (x * x - 1 / 3))
         scale = _bounded(value["shift_sd"] * shape, 2.0, xp) / xp.sqrt(initial[0, 0])
-        noise = value["noise_sd"] ** 2 * xp.exp(2 * value["noise_trend"] * x)
-        effect_sd = _bounded(xp.stack([value["level_sd"], value["rate_sd"]]), 5.0, xp)
+        noise = value["noise_sd"] ** 2 * xp.exp(2 * value["noise_trend"] * x) + _NOISE_FLOOR**2
+        effect_sd = _bounded(vector([value["level_sd"], value["rate_sd"]], xp), 5.0, xp)
         names = ("typical_sd", "group_level_sd", "group_shape_sd")[: 3 if self.groups else 1]
         sds = [np.float64(1), *(value[name] for name in names)]
         return {
             "mean": data["offset"] + value["onset"] * data["rise"],
             "time": data["axis"],
             "basis": data["basis"],
-            "basis_sd": data["column_sd"] * xp.stack(sds)[data["column_kind"]],
+            "basis_sd": data["column_sd"] * vector(sds, xp)[data["column_kind"]],
             "effects": data["effects"] * effect_sd,
             "scale": unit * scale[at],
             "noise": unit * unit * noise[at],

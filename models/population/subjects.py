@@ -27,9 +27,12 @@ from .kalman import (
     smooth,
     subject_end,
     transition_slopes,
+    twins,
     whiten,
 )
 from .marginal import shared_posterior
+
+_BATCH_CELLS = 4096  # twins are taken together, as many as fit in the fastest caches
 
 
 @kernel
@@ -46,14 +49,21 @@ def residual_columns(terms: Terms, y: Array, posterior: Array) -> Array:
 
 
 @kernel
-def _whitened(terms: Terms, start: int, gains: Array, columns: Array) -> Array:
-    q, width = terms.effects.shape[1], columns.shape[1]
-    x = np.empty((len(gains) + q, q + width))
-    for k in range(len(gains)):
-        for j in range(width):
+def _whitened(
+    terms: Terms, start: int, gains: Array, columns: Array, common: int, count: int
+) -> Array:
+    """Z, the first `common` columns, and then each other column of each of `count` twins."""
+    q, size, own = terms.effects.shape[1], len(gains), columns.shape[1] - common
+    x = np.empty((size + q, q + common + own * count))
+    for k in range(size):
+        for j in range(common):
             x[k, q + j] = columns[terms.order[start + k], j]
+        for twin in range(count):
+            row = terms.order[start + twin * size + k]
+            for j in range(own):
+                x[k, q + common + twin * own + j] = columns[row, common + j]
     filter_gains(terms, start, gains)
-    whiten(terms, start, gains, x, np.empty((2, q + width)))
+    whiten(terms, start, gains, x, np.empty((2, x.shape[1])))
     return x
 
 
@@ -63,81 +73,83 @@ def _gains_for(table: Array, size: int) -> Array:
 
 
 @kernel
-def condition(terms: Terms, columns: Array) -> tuple[Array, Array, Array, Array]:
+def condition(terms: Terms, columns: Array, common: int) -> tuple[Array, Array, Array, Array]:
     """Treat each column X as data on the subjects' own curves g = Z b + s x.
 
-    Returns V⁻¹ X, the diagonal of V⁻¹, E(g | X) and Var(g | X), for the rows in `order`.
+    Returns V⁻¹ X, the diagonal of V⁻¹, E(g | X) and Var(g | X), for the rows in `order`. The first
+    `common` columns, if any, are the spread of `residual_columns`. They are not returned, but
+    integrate c out: the diagonal is then that of Var(y)⁻¹, and the variance that of H c + g.
     """
-    (rows, width), q = columns.shape, terms.effects.shape[1]
-    solved, mean = np.empty((rows, width)), np.empty((rows, width))
+    rows, q, own = len(columns), terms.effects.shape[1], columns.shape[1] - common
+    solved, mean = np.empty((rows, own)), np.empty((rows, own))
     precision, variance = np.empty(rows), np.empty(rows)
-    start, table, curve = FIRST, np.empty((0, GAIN_COLUMNS)), np.empty(q + width)
+    start, table, compared = FIRST, np.empty((0, GAIN_COLUMNS)), len(terms.basis_sd) * (common > 0)
     while start < len(terms.order):
         size = subject_end(terms, start) - start
+        count = twins(
+            terms, terms.basis, compared, start, size, _BATCH_CELLS // (size * own + 1) + 1
+        )
         table = _gains_for(table, size)
         gains = table[:size]
-        x = _whitened(terms, start, gains, columns)
+        x = _whitened(terms, start, gains, columns, common, count)
         inverse, _, state, curvature = smooth(gains, x)
         for k in range(size):
-            row, scale = terms.order[start + k], gains[k, SCALE]
-            for j in range(q + width):
-                curve[j] = scale * state[k, 0, j]
+            row, scale, curve = terms.order[start + k], gains[k, SCALE], state[k, 0]
+            for j in range(len(curve)):
+                curve[j] *= scale
             for e in range(q):
-                for j in range(q + width):
-                    curve[j] -= terms.effects[row, e] * x[size + e, j]
-            for j in range(width):
-                solved[row, j], mean[row, j] = inverse[k, q + j], curve[q + j]
+                effect = terms.effects[row, e]
+                for j in range(len(curve)):
+                    curve[j] -= effect * x[size + e, j]
             p11, p12 = gains[k, P11], gains[k, P12]
             known = propagate(p11, p12, 0.0, curvature[k, 0], curvature[k, 1], curvature[k, 2])[0]
-            precision[row], variance[row] = curvature[k, 3], scale * scale * max(p11 - known, 0.0)
-            for e in range(q):
-                precision[row] -= inverse[k, e] ** 2
-                variance[row] += curve[e] ** 2
-        start += size
+            diagonal, doubt = curvature[k, 3], scale * scale * max(p11 - known, 0.0)
+            for j in range(q + common):
+                diagonal -= inverse[k, j] ** 2
+                doubt += (curve[j] - (columns[row, j - q] if j >= q else 0.0)) ** 2
+            for twin in range(count):
+                row, first = terms.order[start + twin * size + k], q + common + twin * own
+                precision[row], variance[row] = diagonal, doubt
+                for j in range(own):
+                    solved[row, j], mean[row, j] = inverse[k, first + j], curve[first + j]
+        start += count * size
     return solved, precision, mean, variance
 
 
 @kernel
 def draw_own_curves(terms: Terms, normals: Array) -> tuple[Array, Array]:
-    """A prior draw of Z b + s x at every row, from a row of 1 + q standard normals for each.
+    """A prior draw of Z b + s x at every row, from standard normals: one a row, then q a subject.
 
-    Also returns which rows' first normals were used: a repeated time needs none.
+    Also returns which rows' normals were used: a repeated time needs none.
     """
-    rows = len(terms.order)
     order, subject, profile, time, basis, basis_sd, effects, scale, _, poles, initial = terms
+    rows, q, noise = len(order), effects.shape[1], np.zeros(len(order))
     exact = Terms(
-        order,
-        subject,
-        profile,
-        time,
-        basis,
-        basis_sd,
-        effects,
-        scale,
-        np.zeros(rows),
-        poles,
-        initial,
+        order, subject, profile, time, basis, basis_sd, effects, scale, noise, poles, initial
     )
     curves, used = np.empty(rows), np.empty(rows, np.bool_)
-    start, table = FIRST, np.empty((0, GAIN_COLUMNS))
+    start, table, spent = FIRST, np.empty((0, GAIN_COLUMNS)), rows
     while start < rows:
         size = subject_end(terms, start) - start
         table = _gains_for(table, size)
         gains = table[:size]
         filter_gains(exact, start, gains)
-        level = slope = 0.0
-        for k in range(size):
-            row = order[start + k]
-            if gains[k, OPENS]:
-                level = slope = 0.0
-            used[row] = gains[k, WEIGHT] > 0
-            innovation = normals[row, 0] / gains[k, WEIGHT] if used[row] else 0.0
-            level = gains[k, T11] * level + gains[k, T12] * slope + gains[k, K1] * innovation
-            slope = gains[k, T22] * slope + gains[k, K2] * innovation
-            curves[row] = scale[row] * level
-            for e in range(effects.shape[1]):
-                curves[row] += effects[row, e] * normals[order[start], 1 + e]
-        start += size
+        for _ in range(twins(exact, basis, FIRST, start, size, rows)):
+            if spent + q > len(normals):
+                raise ValueError("there are too few normals")
+            level = slope = 0.0
+            for k in range(size):
+                row = order[start + k]
+                if gains[k, OPENS]:
+                    level = slope = 0.0
+                used[row] = gains[k, WEIGHT] > 0
+                innovation = normals[row] / gains[k, WEIGHT] if used[row] else 0.0
+                level = gains[k, T11] * level + gains[k, T12] * slope + gains[k, K1] * innovation
+                slope = gains[k, T22] * slope + gains[k, K2] * innovation
+                curves[row] = scale[row] * level
+                for e in range(q):
+                    curves[row] += effects[row, e] * normals[spent + e]
+            start, spent = start + size, spent + q
     return curves, used
 
 
@@ -203,7 +215,7 @@ def gradient(y: Array, *parts: Array) -> tuple[Array, ...]:
         size = subject_end(terms, start) - start
         table = _gains_for(table, size)
         gains = table[:size]
-        x = _whitened(terms, start, gains, columns)
+        x = _whitened(terms, start, gains, columns, FIRST, FIRST + 1)
         smoothed = smooth(gains, x)
         _add_process_gradient(terms, gains, smoothed, d_poles, d_initial)
         solved, _, state, curvature = smoothed

@@ -74,7 +74,8 @@ def test_joint_draws_have_the_dense_covariance(classic):
 
 
 @pytest.mark.parametrize(
-    ("subjects", "jitter", "limits"), [(6, 0.3, (1e-6, 1e-6)), (250, 0.3, (0.05, 0.02))]
+    ("subjects", "jitter", "limits"),
+    [(6, 0.3, (1e-6, 1e-6)), (50, 0.3, (0.05, 0.02)), (250, 0.3, (0.05, 0.02))],
 )
 @pytest.mark.parametrize("kind", ["default", "classic"])
 def test_knots_leave_the_curves_as_the_dense_formula_gives_them(kind, subjects, jitter, limits):
@@ -102,7 +103,7 @@ def test_the_mean_and_the_median_subject_match_simulated_new_subjects(theophylli
     rng, curves, rows = np.random.default_rng(0), theophylline.curves, theophylline.model.rows
     row = np.argmax(rows["time"].to_numpy() > 24)
     time, dose = rows[["time", "dose"]].iloc[row]
-    draws = np.exp([curves.replicate(draw, rng)[row] for draw in curves.draws * 6])
+    draws = np.exp(curves.replicates(6000, rng)[:, row])
     mean, median = (theophylline.typical(time, dose=dose, kind=kind) for kind in ("mean", "median"))
     assert (mean.attrs["kind"], median.attrs["kind"], mean.attrs["dose"]) == (
         "mean",

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from posology.models.population.kalman import transition
 from posology.models.population.marginal import shared_posterior
 from posology.models.population.ops import PopulationLogLikelihood
-from posology.models.population.subjects import condition, draw_own_curves
+from posology.models.population.subjects import condition, draw_own_curves, residual_columns
 from tests import dense
 
 designs = st.builds(dense.random_terms, st.integers(0, 10**6), st.booleans())
@@ -61,7 +61,7 @@ def test_conditional_moments_equal_the_dense_formula(design):
     terms, y = design
     own = dense.own_covariance(terms)
     inverse = np.linalg.inv(own + np.diag(terms.noise))
-    solved, precision, mean, variance = condition(terms, y[:, None].copy())
+    solved, precision, mean, variance = condition(terms, y[:, None].copy(), 0)
     assert_allclose(solved[:, 0], inverse @ y, atol=1e-9)
     assert_allclose(precision, np.diag(inverse), atol=1e-9)
     assert_allclose(mean[:, 0], own @ inverse @ y, atol=1e-9)
@@ -72,12 +72,20 @@ def test_conditional_moments_equal_the_dense_formula(design):
     assert_allclose(posterior[:, -1], cov @ shared.T @ inverse @ y, atol=1e-9)
     assert_allclose(posterior[:, :-1] @ posterior[:, :-1].T, cov, atol=1e-9)
 
+    columns = residual_columns(terms, y, posterior)
+    solved, precision, _, variance = condition(terms, columns, shared.shape[1])
+    curves = shared @ shared.T + own
+    inverse = np.linalg.inv(curves + np.diag(terms.noise))
+    assert_allclose(solved[:, 0], inverse @ y, atol=1e-8)
+    assert_allclose(precision, np.diag(inverse), atol=1e-8)
+    assert_allclose(variance, np.diag(curves - curves @ inverse @ curves), atol=1e-8)
+
 
 @given(designs)
 def test_draws_have_the_dense_covariance(design):
     terms, y = design
-    shape = len(y), 1 + terms.effects.shape[1]
-    root = np.array([draw_own_curves(terms, x.reshape(shape))[0] for x in np.eye(np.prod(shape))])
+    normals = np.eye(len(y) * (1 + terms.effects.shape[1]))
+    root = np.array([draw_own_curves(terms, x)[0] for x in normals])
     assert_allclose(root.T @ root, dense.own_covariance(terms), atol=1e-7)
 
 

@@ -2,32 +2,43 @@
 
 import platform
 import warnings
-from collections.abc import Mapping
-from importlib.metadata import version
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from typing import Any
 
 import arviz as az
 import numpy as np
 import pandas as pd
-import xarray as xr
+from pymc.printing import str_for_dist
 
-from .page import Report
+from ..inference import PopulationFit, diagnostics
+from ..inference.versions import versions
+from .page import Report, number
 
-_MOST_POINTWISE = 20_000_000
-_PACKAGES = ("posology", "pymc", "pytensor", "numba", "numpy", "arviz")
+
+def interval(row: Any, unit: str = "") -> str:
+    median, lower, upper = (number(row[x]) for x in ("median", "lower", "upper"))
+    return f"{median}{unit} (95% interval {lower} to {upper})"
 
 
-def leave_one_out(idata: xr.DataTree) -> tuple[Any, list[str]]:
+def digest(table: pd.DataFrame) -> str:
+    return sha256(table.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
+
+
+def priors(model: Any) -> dict[str, str]:
+    return {f"prior of {rv.name}": str_for_dist(rv).partition("~ ")[2] for rv in model.free_RVs}
+
+
+def leave_one_out(result: Any) -> tuple[Any, list[str]]:
     """ArviZ's LOO, or None if the data are too few or too many for it, and any doubt about it."""
-    if "log_likelihood" not in idata.children:
-        return None, []
-    (pointwise,) = idata["log_likelihood"].data_vars.values()
-    if pointwise.size > _MOST_POINTWISE or pointwise.shape[-1] < 2:
+    population = isinstance(result, PopulationFit)
+    idata, size = result.idata, len(result.model.rows if population else result.outcomes)
+    if size < 2 or "log_likelihood" not in idata.children:
         return None, []
     with warnings.catch_warnings(action="ignore"):  # the report says it in words
-        loo = az.loo(idata, reff=1.0)
+        loo = result.loo() if population else diagnostics.leave_one_out(idata)
     count = int((loo.pareto_k > loo.good_k).sum())
-    doubt = f"{count} of {loo.n_data_points} observations have a high Pareto k"
+    doubt = f"{count} of {int(loo.pareto_k.count())} observations checked have a high Pareto k"
     return loo, [f"{doubt}: each sways the fit by itself, so check them."] if count else []
 
 
@@ -71,6 +82,7 @@ def add_chains(report: Report, result: Any) -> None:
             plots = az.plot_rank(
                 az.from_dict({"posterior": kept}),
                 method="envelope",
+                stats={"ecdf_pit": {"n_simulations": 400}},
                 col_wrap=columns,
                 figure_kwargs=size,
             )
@@ -80,8 +92,13 @@ def add_chains(report: Report, result: Any) -> None:
         )
 
 
+def add_notes(report: Report, notes: Sequence[str]) -> None:
+    report.section("Notes on the data")
+    report.bullets(notes or ["Every row was used as it stood."])
+
+
 def add_record(report: Report, description: str, settings: Mapping[str, Any]) -> None:
     report.section("To reproduce this")
-    versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+    packages = ", ".join(f"{name} {version}" for name, version in versions().items())
     lines = [description, *(f"{name}: {value}" for name, value in settings.items())]
-    report.verbatim("\n".join([*lines, f"Python {platform.python_version()}, {versions}"]))
+    report.verbatim("\n".join([*lines, f"Python {platform.python_version()}, {packages}"]))
