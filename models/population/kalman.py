@@ -78,18 +78,17 @@ def transition_slopes(a1: float, a2: float, step: float, out: Array) -> None:
             out[pole, entry] = values[entry].imag * 1e30
 
 
-@kernel
-def checked(rows: int, terms: Terms) -> Terms:
+@kernel_part
+def check_sizes(rows: int, terms: Terms) -> None:
     """Kernels do not check bounds, so an Op's inputs are checked here."""
     fits = len(terms.poles) == 2 and terms.initial.shape == (2, 2)
     fits &= terms.basis.shape == (rows, len(terms.basis_sd)) and len(terms.effects) == rows
     fits &= len(terms.order) == len(terms.subject) == len(terms.profile) == len(terms.time) == rows
     fits &= len(terms.scale) == len(terms.noise) == rows
-    for row in terms.order:
-        fits &= 0 <= row < rows
+    for k in range(len(terms.order)):
+        fits &= 0 <= terms.order[k] < rows
     if not fits:
         raise ValueError("the population terms do not all have one row for each value")
-    return terms
 
 
 @kernel_part

@@ -9,7 +9,16 @@ import math
 import numpy as np
 
 from ..jit import Array, kernel, kernel_part
-from .kalman import FIRST, GAIN_COLUMNS, Terms, checked, filter_gains, subject_end, twins, whiten
+from .kalman import (
+    FIRST,
+    GAIN_COLUMNS,
+    Terms,
+    check_sizes,
+    filter_gains,
+    subject_end,
+    twins,
+    whiten,
+)
 
 _BATCH_ROWS = 128  # whitened rows gathered for one matrix product
 
@@ -124,7 +133,8 @@ def eliminate(matrix: Array, sd: Array) -> float:
 @kernel
 def log_likelihood(y: Array, *parts: Array) -> Array:
     """log N(y; 0, H S² Hᵀ + V), or -inf where that is not a density. `parts` are the `Terms`."""
-    terms = checked(len(y), Terms(*parts))
+    terms = Terms(*parts)
+    check_sizes(len(y), terms)
     matrix, log_det = gram(terms, terms.basis, y)
     log_det += eliminate(matrix, terms.basis_sd)
     squares = matrix[-1, -1]
@@ -132,7 +142,6 @@ def log_likelihood(y: Array, *parts: Array) -> Array:
     return np.asarray(value if math.isfinite(value) and squares > -1e-6 else -np.inf)
 
 
-@kernel
 def shared_posterior(terms: Terms, y: Array) -> Array:
     """The posterior of z = c / basis_sd, as the p × (p + 1) matrix (R, mean) with Var z = R Rᵀ."""
     return posterior_from_gram(gram(terms, terms.basis, y)[0], terms.basis_sd)

@@ -9,7 +9,7 @@ from pytensor.gradient import grad_not_implemented, grad_undefined
 from pytensor.graph.basic import Apply
 
 from ..jit import Array, KernelOp, kernel
-from .kalman import Terms, checked, transition, transition_slopes
+from .kalman import Terms, check_sizes, transition, transition_slopes
 from .marginal import log_likelihood
 from .subjects import draw_own_curves, gradient
 
@@ -37,8 +37,10 @@ def _transitions_slopes(poles: Array, steps: Array) -> Array:
 
 
 @kernel
-def _own_curves(normals: Array, *terms: Array) -> Array:
-    return draw_own_curves(checked(len(terms[0]), Terms(*terms)), normals)[0]
+def _own_curves(normals: Array, *parts: Array) -> Array:
+    terms = Terms(*parts)
+    check_sizes(len(terms.order), terms)
+    return draw_own_curves(terms, normals)[0]
 
 
 class TransitionSlopes(KernelOp):

@@ -21,7 +21,7 @@ from .kalman import (
     T22,
     WEIGHT,
     Terms,
-    checked,
+    check_sizes,
     filter_gains,
     propagate,
     smooth,
@@ -30,7 +30,7 @@ from .kalman import (
     twins,
     whiten,
 )
-from .marginal import shared_posterior
+from .marginal import gram, posterior_from_gram
 
 _BATCH_CELLS = 4096  # twins are taken together, as many as fit in the fastest caches
 
@@ -204,9 +204,10 @@ def gradient(y: Array, *parts: Array) -> tuple[Array, ...]:
     By Fisher's identity they are those of the likelihood given c and b, averaged over the
     posterior of c and b. That average is a sum over the residual columns.
     """
-    terms = checked(len(y), Terms(*parts))
+    terms = Terms(*parts)
+    check_sizes(len(y), terms)
     (rows, p), q = terms.basis.shape, terms.effects.shape[1]
-    posterior = shared_posterior(terms, y)
+    posterior = posterior_from_gram(gram(terms, terms.basis, y)[0], terms.basis_sd)
     columns = residual_columns(terms, y, posterior)
     d_y, d_scale, d_noise = np.empty(rows), np.empty(rows), np.empty(rows)
     d_effects, d_poles, d_initial = np.zeros((rows, q)), np.zeros(2), np.zeros((2, 2))
