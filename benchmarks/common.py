@@ -5,9 +5,21 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import gc
+import multiprocessing
+import subprocess
+import sys
 import time
+import traceback
 
 import pandas as pd
+
+# A child's peak memory starts at its parent's, so a small process stands between the two.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
+"""
 
 
 def timed(function):
@@ -18,6 +30,40 @@ def timed(function):
 
 
 def show(title, rows):
-    table = pd.DataFrame(rows)
+    table = pd.DataFrame(list(rows))
     number = lambda x: f"{x:,.0f}" if abs(x) >= 1000 else f"{x:.3g}"  # noqa: E731
-    print(f"\n{title}\n{table.to_string(index=False, float_format=number)}", flush=True)
+    print(f"\n{title}\n{table.to_string(index=False, float_format=number, na_rep='')}", flush=True)
+
+
+def in_child(function):
+    """The seconds and the peak megabytes of a call in a forked process, so no cache outlives it."""
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    if not (child := os.fork()):
+        try:
+            writer.send(timed(function)[1])
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    writer.close()
+    return reader.recv(), os.wait4(child, 0)[2].ru_maxrss / 1000
+
+
+def command(*arguments, **environment):
+    """The seconds, the peak megabytes and the error stream of a command, which must succeed."""
+    whole = [sys.executable, "-c", _MEASURE, *map(str, arguments)]
+    done = subprocess.run(whole, env=os.environ | environment, text=True, capture_output=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return *map(float, done.stdout.split()), done.stderr
+
+
+def target(work, ratio, bound, at_least=True):
+    """A row of the closing table."""
+    wanted = f"{'≥' if at_least else '≤'} {bound:g}"
+    return {
+        "work": work,
+        "ratio": ratio,
+        "target": wanted,
+        "met": ratio >= bound if at_least else ratio <= bound,
+    }

@@ -1,9 +1,4 @@
-"""Simulated 30-patient escalation trials, beside refitting by nutpie after each cohort.
-
-python -m benchmarks.escalation_speed
-"""
-
-from benchmarks.common import show, timed  # isort: skip
+"""Simulated 30-patient escalation trials, beside refitting by nutpie after each cohort."""
 
 from concurrent.futures import ProcessPoolExecutor
 
@@ -11,6 +6,7 @@ import numpy as np
 import nutpie
 import pymc as pm
 
+from benchmarks.common import show, timed
 from posology.inference import Design, simulate_trials
 from posology.models import DoseResponse
 
@@ -34,7 +30,7 @@ def refits(model, run):
     return seconds
 
 
-if __name__ == "__main__":
+def run():
     rows = []
     for name, model in MODELS.items():
         design, seconds = Design(model, DOSES, cohort_size=3), {}
@@ -58,3 +54,4 @@ if __name__ == "__main__":
             row | {"two workers": seconds[1] / seconds[2], "s for 3,000, on two": seconds[2]}
         )
     show("Escalation trials", rows)
+    return []

@@ -1,21 +1,20 @@
-"""Effective draws a second through `fit`, beside dense samplers; then growth with the study.
+"""The population models beside dense PyMC under nutpie, the paper's sampler, mgcv and nlme."""
 
-python -m benchmarks.population_speed [peers] [growth] [memory]
-"""
-
-from benchmarks.common import show, timed  # isort: skip
-
-import resource
-import sys
-import warnings
+import io
+import shutil
+import subprocess
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import arviz as az
 import numpy as np
 import nutpie
+import pandas as pd
 import pymc as pm
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
+from benchmarks.common import show, target, timed
 from posology.data import read_concentrations
 from posology.inference import fit
 from posology.models import PopulationGP
@@ -75,63 +74,59 @@ def dense_gibbs(paper, seed, by_rank, sweeps=3000):
     return dict(zip(NAMES, draws[100:].T[:, None], strict=True))
 
 
-def peers():
+def classic():
     rows = []
-    for subjects, chains, repeats in (3, 4, 7), (27, 4, 1), (100, 1, 1):
-        for seed in range(3 if subjects == 3 else 1):
-            table = paper_study(subjects, seed)
-            paper = Paper(table)
-            rates = {"dense PyMC, nutpie": dense_nutpie(paper, 1000, chains, repeats)}
-            if subjects == 27:
-                for name, by_rank in ("as printed", False), ("by rank", True):
-                    sample = partial(dense_gibbs, paper, by_rank=by_rank)
-                    rates[f"the paper's Gibbs, {name}"] = rate(sample, 1)
-            own = ours(table, paper.prior)
-            rows += [
-                {"samples": len(table), "peer": peer, "peer's": x, "ours": own, "ratio": own / x}
-                for peer, x in rates.items()
-            ]
+    for subjects, chains, repeats in (3, 4, 7), (27, 4, 3), (100, 1, 1):
+        table = paper_study(subjects)
+        paper = Paper(table)
+        rates = {"dense PyMC, nutpie": dense_nutpie(paper, 1000, chains, repeats)}
+        if subjects == 27:
+            for name, by_rank in ("as printed", False), ("by rank", True):
+                sample = partial(dense_gibbs, paper, by_rank=by_rank)
+                rates[f"the paper's Gibbs, {name}"] = rate(sample, 1)
+        own = ours(table, paper.prior)
+        rows += [
+            {"samples": len(table), "peer": peer, "peer's": x, "ours": own, "ratio": own / x}
+            for peer, x in rates.items()
+        ]
     show("Classic model: effective draws a second, one core, compilation excluded", rows)
+    return [target("Classic, 216 samples: ESS a second over nutpie's", rows[1]["ratio"], 100)]
 
 
-def default_fit(subjects, jitter, **options):
-    model = PopulationGP(read_concentrations(paper_study(subjects, jitter=jitter)))
-    return fit(model, random_seed=1, progressbar=False, **options)
+def r_fits(table):
+    """By R model: its seconds, and its fitted log concentration at each row."""
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder) / "study.csv", index=False)
+        script = Path(__file__).with_name("population_peers.R")
+        found = pd.read_csv(io.BytesIO(subprocess.check_output(["Rscript", script, path])))
+    return {name: (x.iloc[0], x.to_numpy()[1:]) for name, x in found.items()}
 
 
-def growth():
-    rows = []
-    default_fit(10, 0.0)
-    for times, jitter, sizes in (
-        ("shared", 0.0, (30, 300, 3000)),
-        ("distinct", 0.05, (10, 100, 1000)),
-    ):
-        before = np.nan
-        for subjects in sizes:
-            result, seconds = timed(lambda s=subjects, j=jitter: default_fit(s, j, cores=1))
-            row = {
-                "times": times,
-                "subjects": subjects,
-                "knots": len(result.model.form.wiener.knots),
-            }
-            row |= {"ESS": result.diagnostics["ess_bulk"].min(), "seconds": seconds}
-            rows.append(row | {"growth": seconds / before})
-            before = seconds
-    show("Default model, 8 samples a subject, one core", rows)
-
-
-def memory():
-    rows = []
-    for times, jitter in ("shared", 0.0), ("distinct", 0.05):
-        result, seconds = timed(lambda j=jitter: default_fit(12_500, j, cores=1))
-        result.typical(np.linspace(0, 24, 100))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        ess = result.diagnostics["ess_bulk"].min()
-        rows.append({"times": times, "seconds": seconds, "ESS": ess, "peak GB": peak})
-    show("Default model, 100,000 samples, one core", rows)
-
-
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for part in sys.argv[1:] or ["memory", "growth", "peers"]:
-        {"peers": peers, "growth": growth, "memory": memory}[part]()
+def default():
+    """Accuracy is the error of the subjects' log curves at their samples, against the truth."""
+    if not shutil.which("Rscript"):
+        print("\nmgcv and nlme are left out: install r-cran-mgcv, r-cran-nlme and OpenBLAS.")
+        return []
+    rows, targets = [], []
+    fit(PopulationGP(read_concentrations(paper_study(10))), draws=10, progressbar=False)
+    for subjects, times, jitter in (30, "shared", 0), (300, "shared", 0), (300, "distinct", 0.05):
+        table = paper_study(subjects, seed=7, jitter=jitter)
+        truth = np.log(paper_study(subjects, seed=7, jitter=jitter, noise=0)["concentration"])
+        sample = partial(fit, PopulationGP(read_concentrations(table)), cores=1, progressbar=False)
+        runs = [timed(partial(sample, random_seed=seed)) for seed in range(3)]
+        seconds, result = np.median([x for _, x in runs]), runs[0][0]
+        ess = min(x.diagnostics[["ess_bulk", "ess_tail"]].min().min() for x, _ in runs)
+        fits = {"posology": (seconds, np.log(result.predict(table)["median"]))} | r_fits(table)
+        found = [
+            {"subjects": subjects, "times": times, "tool": name, "seconds": x, "ratio": x / seconds}
+            | {"RMSE": np.sqrt(np.mean((curves - truth) ** 2))}
+            for name, (x, curves) in fits.items()
+        ]
+        rows += [found[0] | {"least ESS": ess}, *found[1:]]
+        if subjects == 300:  # the quickest bam that is as accurate, or else the most accurate
+            bams = [x for x in found if x["tool"].startswith("bam")]
+            peer = min(bams, key=lambda x: (max(x["RMSE"], found[0]["RMSE"]), x["seconds"]))
+            work = f"Default, 300 × 8, {times} times: {peer['tool']} over ours"
+            targets.append(target(work, peer["ratio"] * (ess >= 400), 2))
+    show("Default model, one core: our posterior, and the peers' point estimates", rows)
+    return targets

@@ -1,4 +1,4 @@
-"""The same 100-subject trial in other tools. Prints each one's median seconds as JSON.
+"""The same 100-subject trial in other tools. Prints each one's seconds and error as JSON.
 
 They need an old NumPy, so `trial_speed` runs this file in an environment of its own.
 """
@@ -6,6 +6,7 @@ They need an old NumPy, so `trial_speed` runs this file in an environment of its
 import json
 import math
 import time
+from functools import partial
 
 import numpy as np
 
@@ -31,6 +32,7 @@ def adopy_trial(rng):
     for _ in range(SUBJECTS):
         design = engine.get_design("optimal")
         engine.update(design, {"y": respond(design["dose"], rng)})
+    return float(engine.post_mean["centre"])
 
 
 def questplus_trial(rng):
@@ -52,9 +54,16 @@ def questplus_trial(rng):
         stimulus = engine.next_stim
         answer = "Yes" if respond(stimulus["intensity"], rng) else "No"
         engine.update(stim=stimulus, outcome={"response": answer})
+    return float(engine.param_estimate["mean"])
 
 
-def particles_inference(rng):
+def fixed_outcomes():
+    """(z, response) pairs, for comparing the Monte Carlo error of two samplers of one model."""
+    rng = np.random.default_rng(0)
+    return [(dose / 50 - 1, respond(dose, rng)) for dose in rng.choice(DOSES[4:15], SUBJECTS)]
+
+
+def particles_inference(rng, size):
     import particles
     from particles import distributions, smc_samplers
 
@@ -63,22 +72,26 @@ def particles_inference(rng):
             z, y = self.data[t]
             return -np.logaddexp(0, (1 - 2 * y) * (theta["a"] + theta["b"] * z))
 
-    data = [(dose / 50 - 1, respond(dose, rng)) for dose in rng.choice(DOSES[4:15], SUBJECTS)]
     prior = {"a": distributions.Normal(0, 3), "b": distributions.LogNormal(np.log(3), 1)}
-    model = Logistic(data=data, prior=distributions.StructDist(prior))
-    # Waste-free SMC, the default, keeps N × len_chain = 2,000 particles.
-    particles.SMC(fk=smc_samplers.IBIS(model, len_chain=10), N=200).run()
+    model = Logistic(data=fixed_outcomes(), prior=distributions.StructDist(prior))
+    # Waste-free SMC, the default, keeps N × len_chain particles.
+    run = particles.SMC(fk=smc_samplers.IBIS(model, len_chain=10), N=size // 10)
+    run.run()
+    return float(run.W @ run.X.theta["b"])
 
 
-def median_seconds(trial, repeats=7):
-    seconds = []
+def measured(trial, repeats):
+    """The median seconds of a trial, and what each repeat returned."""
+    seconds, estimates = [], []
     for seed in range(repeats + 1):
         start = time.perf_counter()
-        trial(np.random.default_rng(seed))
+        estimates.append(trial(np.random.default_rng(seed)))
         seconds.append(time.perf_counter() - start)
-    return float(np.median(seconds[1:]))
+    return float(np.median(seconds[1:])), estimates[1:]
 
 
 if __name__ == "__main__":
-    peers = {"adopy": adopy_trial, "questplus": questplus_trial, "particles": particles_inference}
-    print(json.dumps({name: median_seconds(trial) for name, trial in peers.items()}))
+    found = {"adopy": measured(adopy_trial, 30), "questplus": measured(questplus_trial, 30)}
+    for size in 2000, 4000, 8000, 16_000:
+        found[f"particles, {size:,}"] = measured(partial(particles_inference, size=size), 60)
+    print(json.dumps(found))

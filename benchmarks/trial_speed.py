@@ -1,60 +1,93 @@
-"""A 100-subject trial with 21 doses and 2,000 particles, through `Trial`, beside other tools.
-
-python3.10 -m venv PEERS
-PEERS/bin/pip install "numpy<1.24" "pandas<2" "xarray<2024" adopy questplus==2023.1 particles
-python -m benchmarks.trial_speed PEERS/bin/python
-"""
-
-from benchmarks.common import show, timed  # isort: skip
+"""A 100-subject trial with 21 doses and 2,000 particles, through `Trial`, beside other tools."""
 
 import json
 import subprocess
-import sys
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pymc as pm
 
 from benchmarks import trial_peers
-from benchmarks.trial_peers import DOSES, SUBJECTS, median_seconds, respond
+from benchmarks.common import show, target, timed
+from benchmarks.trial_peers import DOSES, SUBJECTS, fixed_outcomes, measured, respond
 from posology.inference import Design, Trial
 from posology.models import DoseResponse
 
+_PEERS = Path(".peers")
+_PACKAGES = "numpy<1.24 pandas<2 xarray<2024 adopy==0.4.1 questplus==2023.1 particles==0.4"
 
-def enrol(trial, subjects, rng):
+
+def enrol(trial, subjects, rng, truth=respond):
     for _ in range(subjects):
         dose = trial.recommend().dose
-        trial.observe(dose, respond(dose, rng))
+        trial.observe(dose, truth(dose, rng))
 
 
-def whole_trial(design):
-    return median_seconds(
-        lambda rng: enrol(Trial(design, random_seed=rng.integers(99)), SUBJECTS, rng), 21
+def whole_trial(design, rng):
+    enrol(trial := Trial(design, random_seed=rng.integers(2**31)), SUBJECTS, rng)
+    return trial.posterior.target_median()
+
+
+def inference_alone():
+    """The model and outcomes that `particles` is given. Returns the posterior mean of b."""
+    with pm.Model() as model:
+        eta = pm.Normal("a", 0, 3) + pm.LogNormal("b", np.log(3), 1) * pm.Data("dose", [0.0])
+        pm.Bernoulli("y", logit_p=eta, observed=pm.Data("seen", [0]))
+    design, outcomes = Design(DoseResponse(model), [-1, 1]), np.array(fixed_outcomes()).T
+
+    def run(rng):
+        (trial := Trial(design, random_seed=rng.integers(2**31))).observe(*outcomes)
+        return trial.posterior.weights @ trial.posterior.beliefs[0].values["b"]
+
+    return run
+
+
+def peers(old_python):
+    if not (_PEERS / "ready").exists():
+        subprocess.check_call([old_python, "-m", "venv", _PEERS])
+        subprocess.check_call([_PEERS / "bin/pip", "install", "-q", *_PACKAGES.split()])
+        (_PEERS / "ready").touch()
+    return json.loads(
+        subprocess.check_output([_PEERS / "bin/python", "-W", "ignore", trial_peers.__file__])
     )
 
 
-if __name__ == "__main__":
-    model = DoseResponse.binary((0, 100))
-    designs = {name: Design(model, DOSES, name) for name in ("kld", "hybrid")}
-    ours = {name: whole_trial(design) for name, design in designs.items()}
-    show("posology", [{"utility": name, "ms": 1000 * x} for name, x in ours.items()])
-    if sys.argv[1:]:
-        peers = json.loads(
-            subprocess.check_output([sys.argv[1], "-W", "ignore", trial_peers.__file__])
+def run(old_python):
+    """A design's error is the RMSE of its ED50. A sampler's is the SD of its estimate over runs."""
+    found, model = peers(old_python), DoseResponse.binary((0, 100))
+    for utility in "kld", "hybrid":
+        found[f"posology, {utility}"] = measured(
+            partial(whole_trial, Design(model, DOSES, utility)), 200
         )
-        show(
-            "Peers",
-            [{"peer": k, "ms": 1000 * x, "ratio": x / ours["kld"]} for k, x in peers.items()],
-        )
+    found["posology, inference alone"] = measured(inference_alone(), 200)
+    rows = {}
+    for name, (seconds, values) in found.items():
+        designs = "particles" not in name and "inference" not in name
+        error = np.sqrt(np.mean((np.array(values) - (45 if designs else np.mean(values))) ** 2))
+        rows[name] = {
+            "tool": name,
+            "ms": 1000 * seconds,
+            "ratio": seconds / found["posology, kld"][0],
+        }
+        rows[name]["RMSE of ED50" if designs else "Monte Carlo SD"] = error
+    show("A 100-subject trial", rows.values())
+    show("One step", steps(Trial(Design(model, DOSES, "kld"))))
+    own = rows["posology, inference alone"]["Monte Carlo SD"]
+    sizes = [x for name, x in rows.items() if "particles" in name]
+    equal = next((x for x in sizes if x["Monte Carlo SD"] <= own), sizes[-1])
+    return [
+        *(target(f"Trial: {x} over ours", rows[x]["ratio"], 30) for x in ("adopy", "questplus")),
+        target("Trial: particles, 2,000, over ours", sizes[0]["ratio"], 4),
+        target(f"Trial: {equal['tool']} (equal error), over ours", equal["ratio"], 4),
+    ]
 
-    trial, rng, rows, enrolled = Trial(designs["kld"]), np.random.default_rng(0), [], 0
+
+def steps(trial):
+    rng, rows, enrolled = np.random.default_rng(0), [], 0
     for subject in 100, 10_000:
         enrol(trial, subject - 50 - enrolled, rng)
-        steps = [timed(lambda: enrol(trial, 10, rng))[1] / 10 for _ in range(10)]
-        rows.append(
-            {
-                "subject": subject,
-                "median µs": 1e6 * np.median(steps),
-                "mean µs": 1e6 * np.mean(steps),
-            }
-        )
+        seconds = [timed(lambda: enrol(trial, 10, rng))[1] / 10 for _ in range(10)]
+        rows.append({"subject": subject, "median µs": 1e6 * np.median(seconds)})
         enrolled = subject + 50
-    show("One step", rows)
+    return rows

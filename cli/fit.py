@@ -39,7 +39,6 @@ def run(options: Namespace) -> None:
     # Imported late, so that a bad file is reported at once.
     from ..inference import ConvergenceWarning, DoubtWarning, fit
     from ..models import PopulationGP
-    from ..reports import plot_curves, report
 
     model = PopulationGP(study, scale="linear" if options.linear else "log")
     for note in model.notes[len(study.notes) :]:
@@ -57,6 +56,9 @@ def run(options: Namespace) -> None:
     print(table.to_string(index=False, float_format="{:.4g}".format))
     exposure = result.exposure().drop(columns=["mean", "sd"])
     print(f"\nExposure:\n{exposure.to_string(float_format='{:.4g}'.format, na_rep='')}")
+
+    from ..reports import plot_curves, report  # after the answer, which needs no Matplotlib
+
     write(report(result, log=options.log), folder)
     plot_curves(result, log=options.log).savefig(folder / "curves.png", dpi=120)
     result.save(folder / "fit.nc")

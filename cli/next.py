@@ -13,7 +13,6 @@ def run(options: Namespace) -> None:
     folder = checked_folder(options.output, responses.name, [options.protocol, options.outcomes])
 
     from ..inference import Trial, read_protocol  # late, so that a bad file is reported at once
-    from ..reports import report
 
     trial = Trial(read_protocol(options.protocol))
     trial.observe_table(responses)
@@ -23,4 +22,7 @@ def run(options: Namespace) -> None:
     if options.pathways:
         table = trial.pathways(options.pathways).astype(object)
         print(f"\n{table.where(table.notna(), 'stop').to_string(index=False)}")
+
+    from ..reports import report  # after the answer, which needs no Matplotlib
+
     write(report(trial), folder)

@@ -11,8 +11,8 @@ PAPER_SUBSET = {
 }  # fmt: skip
 
 
-def paper_study(subjects=27, seed=0, jitter=0.0):
-    """A two-compartment oral drug on the paper's schedule, with a 10% coefficient of variation.
+def paper_study(subjects=27, seed=0, jitter=0.0, noise=0.1):
+    """A two-compartment oral drug on the paper's schedule. `noise` is its assay's CV.
 
     `jitter` is the SD of the log of each actual time about its nominal time.
     """
@@ -25,7 +25,7 @@ def paper_study(subjects=27, seed=0, jitter=0.0):
         {
             "subject": np.repeat(np.arange(1, subjects + 1), 8),
             "time": time.ravel(),
-            "concentration": (curve * (1 + 0.1 * rng.normal(size=time.shape))).ravel(),
+            "concentration": (curve * (1 + noise * rng.normal(size=time.shape))).ravel(),
         }
     )
 

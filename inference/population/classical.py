@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtrit
 
 from ...data import Study
 from ...models.jit import Array
@@ -121,7 +121,7 @@ def _bailer(rows: pd.DataFrame, prob: float, from_zero: bool) -> dict[str, float
         batches = (animals["error"].sum() ** 2).groupby(schedule).agg(["sum", "size"])
         se = np.sqrt(batches["sum"].sum())
         df = se**4 / ((batches["sum"] ** 2 / np.maximum(batches["size"] - 1, 1)).sum() or np.nan)
-    reach = se * stats.t.ppf((1 + prob) / 2, df)
+    reach = se * stdtrit(df, (1 + prob) / 2)
     found = {"auc": auc, "lower": auc - reach, "upper": auc + reach, "se": se, "df": df}
     return found | {
         "cmax": means.max(),

@@ -73,7 +73,7 @@ def _censoring(model: PopulationGP) -> list[str]:
     where = "" if model.groups is None else f" in “{model.groups[int(shares.argmax())]}”"
     return [
         f"{shares.max():.0%} of the samples{where} are below the limit, so most of the curve rests "
-        "on the priors. Trust its upper limits, not its medians."
+        "on the priors and not on the data."
     ]
 
 

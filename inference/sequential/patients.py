@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy  # its stats module is slow to import, and loads on first use
 
 from ...models.jit import Array
 from .comparators import Comparator
@@ -54,7 +54,7 @@ class Truth:
         return float(
             quantile < value
             if self.outcomes == "binary"
-            else stats.poisson.ppf(1 - quantile, value)
+            else scipy.stats.poisson.ppf(1 - quantile, value)
         )
 
 

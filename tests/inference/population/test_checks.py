@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import arviz as az
 import numpy as np
@@ -175,3 +176,13 @@ def test_code_is_not_saved_and_is_asked_for(tmp_path):
     assert loaded.typical([2.0]).equals(result.typical([2.0]))
     with pytest.raises(ValueError, match="lambda2_shift"):
         fit(loaded.model)
+
+
+def test_a_fit_saved_in_format_1_gives_the_answers_that_it_gave_then():
+    result = PopulationFit.load(Path(__file__).parent / "saved" / "format_1.nc")
+    assert result.idata["log_likelihood"]["y"].shape == (2, 25, 120)
+    assert result.model.study.samples.equals(load("theophylline").samples)
+    typical, own = result.typical([1, 4, 24]), result.individual([2], subjects=[1])
+    assert_allclose(typical["median"], [7.768273, 7.214770, 1.421125], rtol=1e-3)
+    assert_allclose(typical["sd"], [0.754590, 0.412409, 0.214226], rtol=5e-3)
+    assert own["median"].item() == pytest.approx(9.647874, rel=1e-3)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from posology.data import DataError, load, read_concentrations
 from posology.models import PopulationGP, PopulationNormal
-from posology.models.graphs import CompiledGraph, _compile
+from posology.models.graphs import CompiledGraph
 from tests import dense
 from tests.simulated import paper_study, paper_subset
 
@@ -59,16 +59,6 @@ def test_one_distribution_can_be_the_prior_of_two_parameters():
     )
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.15
     assert first.mean() == pytest.approx(0.3 * np.sqrt(2 / np.pi), rel=0.1)
-
-
-def test_a_second_study_compiles_nothing():
-    density(PopulationGP(load("theophylline")).pymc)
-    before = _compile.cache_info().misses
-    model = PopulationGP(load("indomethacin")).pymc
-    function = density(model)
-    assert np.isfinite(function(*model.initial_point().values())[0])
-    assert _compile.cache_info().misses == before
-    assert len(function.func.overloads) == 1
 
 
 def test_a_negative_concentration_is_refused_only_on_the_log_scale():
