@@ -115,10 +115,8 @@ def six_groups(route, odd, seed):
     """Three doses by two sexes, 24 animals each. One group clears `odd` times as fast."""
     rng, tables, true = np.random.default_rng([seed, 2]), [], []
     for dose, sex in product((10, 30, 100), "FM"):
-        clearance, size = (
-            odd if (dose, sex) == (100, "F") else 1.0,
-            dose**1.05 * (1.1 if sex == "F" else 1),
-        )
+        clearance = odd if (dose, sex) == (100, "F") else 1.0
+        size = dose**1.05 * (1.1 if sex == "F" else 1)
         table = sample(route, "serial", rng, size, clearance)[0]
         tables.append(
             table.assign(subject=table["subject"] + 100 * len(tables), dose=dose, sex=sex)

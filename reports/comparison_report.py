@@ -47,10 +47,8 @@ def comparison_report(fits: Mapping[str, Any]) -> Report:
         doubts,
         "Every fit converged, and no observation is influential.",
     )
-    ax, places = (
-        panel(None, "elpd below the best, ± 2 standard errors", "", "Leave-one-out"),
-        np.arange(len(table)),
-    )
+    ax = panel(None, "elpd below the best, ± 2 standard errors", "", "Leave-one-out")
+    places = np.arange(len(table))
     behind, reach = -table["elpd_diff"].abs().to_numpy(), 2 * table["dse"].to_numpy()
     intervals(ax, places, behind, behind - reach, behind + reach, marker="o", color=INK)
     ax.axvline(0, color="0.5", ls="--", lw=0.8)

@@ -12,10 +12,8 @@ from .style import BAND, INK, PALE, band, dots, panel, panels, plain
 
 type Fitted = Trial | DoseResponseFit
 
-_HATCHES, _SHADES = (
-    ("", "///", "", "xx", "..", "\\\\\\"),
-    (INK, "white", BAND, "white", "white", PALE),
-)
+_HATCHES = ("", "///", "", "xx", "..", "\\\\\\")
+_SHADES = (INK, "white", BAND, "white", "white", PALE)
 
 
 def _dose_panel(result: Fitted, ax: Any, ylabel: str, title: str) -> Any:
@@ -75,12 +73,10 @@ def plot_target(result: Fitted, *, ax: Any = None) -> Any:
 def plot_utilities(trial: Trial, *, ax: Any = None) -> Any:
     """The utility of each dose, with those that a rule excludes left hollow."""
     decision = trial.recommend()
-    ax, table = (
-        _dose_panel(
-            trial, ax, f"utility ({trial.design.utility_name})", "Utility of the next dose"
-        ),
-        decision.table,
+    ax = _dose_panel(
+        trial, ax, f"utility ({trial.design.utility_name})", "Utility of the next dose"
     )
+    table = decision.table
     ax.plot(table["utility"], color=INK, marker="o", ms=4)
     if "excluded_by" in table and (excluded := table["excluded_by"] != "").any():
         ax.plot(
@@ -199,10 +195,8 @@ def plot_operating_characteristics(runs: xr.Dataset, *, ax: Any = None) -> Any:
     """Selection and allocation by dose, ± 2 Monte Carlo errors, for each design."""
     runs = runs if "design" in runs.dims else runs.expand_dims(design=["design"])
     table, names = operating_characteristics(runs), runs["design"].values
-    axes, places = (
-        panels(ax, 2, "dose (true response)", "", sharey=False, columns=1),
-        np.arange(runs.sizes["level"]),
-    )
+    axes = panels(ax, 2, "dose (true response)", "", sharey=False, columns=1)
+    places = np.arange(runs.sizes["level"])
     for each, measure, ylabel in zip(
         axes, ("selected", "subjects"), ("share selecting", "mean subjects"), strict=True
     ):

@@ -83,10 +83,8 @@ def classic(seed, sampler):
         return classic(rng, sampler)
     study = read_concentrations(table.assign(concentration=y))
     model = PopulationGP.classic(study, sd=sd, precision_prior=(shape, rate))
-    at, truth = (
-        model.rows["position"].to_numpy(),
-        {"lambda2_typical": typical, "lambda2_shift": shift},
-    )
+    at = model.rows["position"].to_numpy()
+    truth = {"lambda2_typical": typical, "lambda2_shift": shift}
     thin = {"gibbs": 4, "conjugate": 15}[sampler]
     return _population_ranks(model, truth, (shared[at], own[at]), rng, thin, sampler=sampler)
 
@@ -116,10 +114,8 @@ def default(seed, censored=10):
         name: median * np.exp(sd * rng.normal()) if median else sd * rng.normal()
         for name, (median, sd) in _PRIORS.items()
     }
-    terms, subject = (
-        model.form.terms(model.form.columns(model.rows), truth, np),
-        model.rows["subject"].to_numpy(),
-    )
+    terms = model.form.terms(model.form.columns(model.rows), truth, np)
+    subject = model.rows["subject"].to_numpy()
     gap = truth["shift_decay"] * np.abs(np.subtract.outer(terms["time"], terms["time"]))
     shift = (
         np.outer(*[terms["scale"]] * 2) * (1 + gap) * np.exp(-gap) / (4 * truth["shift_decay"] ** 3)

@@ -97,11 +97,9 @@ class Paper:
 
     def __init__(self, table, prior=(1.0, 1e4), cv=0.1):
         self.y, self.subject = table["concentration"].to_numpy(), table["subject"].to_numpy()
-        self.u, self.prior, self.noise = (
-            np.log1p(table["time"].to_numpy()),
-            prior,
-            (cv * self.y) ** 2,
-        )
+        self.u = np.log1p(table["time"].to_numpy())
+        self.prior = prior
+        self.noise = (cv * self.y) ** 2
         self.typical = wiener(self.u, self.u)
         self.shift = double_pole(self.u, self.u) * (self.subject[:, None] == self.subject)
 

@@ -12,10 +12,8 @@ def errors_against_dense(model, values, times):
     """The worst error of the means, in posterior SDs, and the worst relative error of the SDs."""
     posterior = xr.Dataset({name: (("chain", "draw"), [[x]]) for name, x in values.items()})
     curves, n = Curves(model, posterior), len(model.rows)
-    draw, own = (
-        curves.draws[0],
-        pd.DataFrame({"subject": 0, "group": 0, "time": times, "dose": 1.0}),
-    )
+    draw = curves.draws[0]
+    own = pd.DataFrame({"subject": 0, "group": 0, "time": times, "dose": 1.0})
     rows = Rows(model, model.rows, pd.concat([own, own]))
     mean, terms = rows.at(draw)
 

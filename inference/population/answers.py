@@ -79,10 +79,8 @@ class ExposureAnswers:
         if by == "subject":
             if dose is not None:
                 raise ValueError("a subject's exposure is at their own dose")
-            grid, rng = (
-                subject_grid(model, window.times, None),
-                np.random.default_rng([self.seed, 7]),
-            )
+            grid = subject_grid(model, window.times, None)
+            rng = np.random.default_rng([self.seed, 7])
             count = int(np.clip(100_000 // len(grid.curves), 300, _DRAWS))
             own = (
                 pair[1]

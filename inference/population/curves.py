@@ -134,20 +134,16 @@ class Curves:
         size, samples = _BLOCK_CELLS // len(self.draws), self.model.rows
         for places in np.split(order, range(size, len(order), size)):
             block = targets.iloc[places]
-            yield (
-                places,
-                Rows(self.model, samples[samples["subject"].isin(block["subject"])], block),
-            )
+            own = samples[samples["subject"].isin(block["subject"])]
+            yield places, Rows(self.model, own, block)
 
     def typical_draws(self, targets: pd.DataFrame, count: int, rng: np.random.Generator) -> Array:
         """Joint draws of the median subject's curve and of the mean curve: (2, draw, target)."""
         rows = Rows(self.model, self.nothing, targets.assign(subject=0))
         times, at = np.unique(rows.data["axis"], return_inverse=True)
-        left_out, result = (
-            self.form.wiener.residual_factor(times),
-            np.empty((2, count, len(targets))),
-        )
-        for draw, places in self._shared_out(count):
+        left_out = self.form.wiener.residual_factor(times)
+        result = np.empty((2, count, len(targets)))
+        for draw, places in self._allotted(count):
             mean, terms = rows.at(draw)
             normals = np.ones((len(places), len(draw.shared) + 1))
             normals[:, :-1] = rng.standard_normal((len(places), len(draw.shared)))
@@ -169,21 +165,18 @@ class Curves:
         times, at = np.unique(rows.data["axis"][rows.targets], return_inverse=True)
         left_out = self.form.wiener.residual_factor(times)
         split = len(samples) + len(own)
-        for draw, places in self._shared_out(count):
+        for draw, places in self._allotted(count):
             mean, full = rows.at(draw)
             y, terms = rows.measured(draw, mean, full)
-            rough, noise_sd = (
-                self.form.roughness(rows.data, draw.value),
-                full.noise[rows.samples] ** 0.5,
-            )
+            rough = self.form.roughness(rows.data, draw.value)
+            noise_sd = full.noise[rows.samples] ** 0.5
             if len(typical):
                 mean[split:] += (self.mean_over_median(terms, kind) + np.zeros(len(y)))[split:]
             for _ in places:
                 shared = terms.basis @ draw.coefficients(terms, rng)
                 curve = mean + shared
-                curve[rows.targets] += (
-                    rough[rows.targets] * (left_out @ rng.standard_normal(len(times)))[at]
-                )
+                between_knots = (left_out @ rng.standard_normal(len(times)))[at]
+                curve[rows.targets] += rough[rows.targets] * between_knots
                 if len(own):
                     prior = self._new_subjects(terms, rng)
                     missed = y - shared - prior
@@ -191,14 +184,12 @@ class Curves:
                     curve[:split] += (prior + condition(terms, missed[:, None], 0)[2][:, 0])[:split]
                 yield curve[split:], curve[len(samples) : split]
 
-    def _shared_out(self, count: int) -> Iterator[tuple[Draw, range]]:
+    def _allotted(self, count: int) -> Iterator[tuple[Draw, range]]:
         """Give each of `count` places a draw, evenly."""
         used = min(count, len(self.draws))
         for k in range(used):
-            yield (
-                self.draws[k * len(self.draws) // used],
-                range(k * count // used, (k + 1) * count // used),
-            )
+            places = range(k * count // used, (k + 1) * count // used)
+            yield self.draws[k * len(self.draws) // used], places
 
     def precision_weighted_data(self, draw: Draw) -> Array:
         """Var(y)⁻¹ y: the paper's c, equation 5."""
@@ -209,7 +200,7 @@ class Curves:
     def replicates(self, count: int, rng: np.random.Generator) -> Array:
         """The study again, on the model's scale: the fitted typical curve, and new subjects."""
         result = np.empty((count, len(self.model.rows)))
-        for draw, places in self._shared_out(count):
+        for draw, places in self._allotted(count):
             mean, terms = self.whole.at(draw)
             for place in places:
                 curve = mean + terms.basis @ draw.coefficients(terms, rng)

@@ -133,10 +133,8 @@ def nominal_bins(times: Array) -> Array:
     sizes = np.bincount(labels[at])
     for label in np.flatnonzero((sizes > 0) & (3 * sizes < sizes.max())):
         # A few stray times join the nearest full bin, if it is within a factor of 1.5.
-        full, here = (
-            np.flatnonzero(3 * sizes[labels] >= sizes.max()),
-            ordered[labels == label].mean(),
-        )
+        full = np.flatnonzero(3 * sizes[labels] >= sizes.max())
+        here = ordered[labels == label].mean()
         nearest = full[np.abs(ordered[full] - here).argmin()]
         if max(here, ordered[nearest]) < 1.5 * min(here, ordered[nearest]):
             labels[labels == label] = labels[nearest]

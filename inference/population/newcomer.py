@@ -60,10 +60,8 @@ class NewSubject:
             table = pd.DataFrame({"time": np.r_[self.times, times, 0.0]})  # never empty
             table = table.assign(subject=0, group=self._group, dose=self.dose)
             rows = Rows(self._curves.model, self._curves.nothing, table)
-            self._key, self._cached = (
-                key,
-                (rows, self._curves.form.wiener.residual_factor(rows.data["axis"])),
-            )
+            self._key = key
+            self._cached = (rows, self._curves.form.wiener.residual_factor(rows.data["axis"]))
         return self._cached
 
     def _prior(self, draw: Draw, times: Array) -> tuple[Array, Array, Array]:
@@ -146,11 +144,9 @@ class NewSubject:
         grid = window.times[
             (window.times >= window.start[group]) & (window.times <= window.end[group])
         ]
-        widths, size, parts = (
-            (np.r_[grid[1:], grid[-1]] - np.r_[grid[0], grid[:-1]]) / 2,
-            len(candidates),
-            [],
-        )
+        widths = (np.r_[grid[1:], grid[-1]] - np.r_[grid[0], grid[:-1]]) / 2
+        size = len(candidates)
+        parts = []
         for mean, cov, noise in self._components(np.r_[candidates, grid], _DESIGN_COMPONENTS):
             heights = np.exp(mean[size:]) if self._log else mean[size:]
             slope = widths * (heights if self._log else 1) / (widths @ heights)

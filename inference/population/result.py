@@ -108,10 +108,8 @@ class PopulationFit(ExposureAnswers, Diagnosed):
     ) -> xr.Dataset:
         """Joint draws of whole curves: `typical` and `individual`, with one `draw` dimension."""
         times = checked_times(times, most=5000)
-        typical, own = (
-            typical_grid(self.model, times, dose, kind),
-            subject_grid(self.model, times, subjects),
-        )
+        typical = typical_grid(self.model, times, dose, kind)
+        own = subject_grid(self.model, times, subjects)
         if draws < 1 or draws * len(own.rows) > 2e8:
             raise DataError("ask for at least one draw, and at most 200 million values in all")
         rng = np.random.default_rng(random_seed)

@@ -84,10 +84,8 @@ def subject_grid(model: PopulationGP, times: Array, subjects: Any) -> Grid:
         if (codes < 0).any():
             raise DataError(f"the study has no subject {labels.to_numpy()[codes < 0][0]}")
     curves = model.profiles[model.profiles["subject"].isin(codes)]
-    coords, places = (
-        {"subject": model.subjects[codes]},
-        (pd.Index(codes).get_indexer(pd.Index(curves["subject"])),),
-    )
+    coords = {"subject": model.subjects[codes]}
+    places = (pd.Index(codes).get_indexer(pd.Index(curves["subject"])),)
     if model.groups is not None and len(model.profiles) > len(model.subjects):
         coords, places = coords | {"group": model.groups}, (*places, curves["group"].to_numpy())
     return Grid(curves, times, coords, places, uses_dose(model))

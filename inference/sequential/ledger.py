@@ -17,10 +17,8 @@ class Ledger:
     """A cohort ends when its label changes. Without labels, when it is full or the dose changes."""
 
     def __init__(self, doses: Array, cohort_size: int) -> None:
-        self.cohort_size, self._places = (
-            cohort_size,
-            {dose: k for k, dose in enumerate(doses.tolist())},
-        )
+        self.cohort_size = cohort_size
+        self._places = {dose: k for k, dose in enumerate(doses.tolist())}
         self.entries: list[tuple[float, float, Hashable]] = []
         self.cohorts: list[int] = []
         self.counts: Counter[tuple[float, float]] = Counter()

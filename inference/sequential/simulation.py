@@ -90,10 +90,8 @@ def simulate_trials(
     truth, seed = Truth(truth, levels, kinds.pop()), chosen_seed(random_seed)
     for each in designs:  # compiled here, and then read from the cache by the workers
         run_trial(each, truth, each.cohort_size, seed, 0)
-    job, size = (
-        cloudpickle.dumps((designs, truth, subjects, seed)),
-        int(np.clip(trials // 40, 1, 250)),
-    )
+    job = cloudpickle.dumps((designs, truth, subjects, seed))
+    size = int(np.clip(trials // 40, 1, 250))
     chunks = [range(first, min(first + size, trials)) for first in range(0, trials, size)]
     with ExitStack() as stack:
         if executor is None and trials > _FEW_TRIALS and (os.cpu_count() or 1) > 1:

@@ -69,11 +69,9 @@ class Cloud:
     def branch(self) -> Self:
         """A copy that goes its own way."""
         twin = copy(self)
-        twin.counts, twin.history, twin.rng = (
-            dict(self.counts),
-            list(self.history),
-            deepcopy(self.rng),
-        )
+        twin.counts = dict(self.counts)
+        twin.history = list(self.history)
+        twin.rng = deepcopy(self.rng)
         return twin
 
     def replace(self, theta: Array, log_weights: Array, log_density: Array) -> None:
@@ -134,9 +132,8 @@ class Cloud:
                 self.counts[key] = self.counts.get(key, 0.0) + share * count
             if not self.fixed and (ess < _RESAMPLE * size or left > 0):
                 moves.append(self.rejuvenate())
-        acceptance, sweeps = (
-            (moves[-1][0], sum(move[1] for move in moves)) if moves else (math.nan, 0)
-        )
+        acceptance = moves[-1][0] if moves else math.nan
+        sweeps = sum(move[1] for move in moves) if moves else 0
         self.history.append(Update(lowest, acceptance, len(moves), sweeps, self.log_evidence))
 
     def _bearable(self, column: Array, most: float) -> float:

@@ -181,10 +181,8 @@ def continuous(curve: Curve, response_range: tuple[float, float], target: float 
     extras: dict[str, Prior] = {"sd": partial(pm.LogNormal, mu=np.log(0.25), sigma=1.2)}
     with pm.Model(model=None) as model:
         value, eta, declare_target = curve.build(1.0, 1.2, extras)
-        centre, unit = (
-            pm.Data("response_centre", (low + high) / 2),
-            pm.Data("response_unit", (high - low) / 2),
-        )
+        centre = pm.Data("response_centre", (low + high) / 2)
+        unit = pm.Data("response_unit", (high - low) / 2)
         pm.Normal("response", centre + unit * eta, unit * value["sd"], **observed(float))
         if target is not None:
             declare_target((pm.Data("target_response", float(target)) - centre) / unit)

@@ -28,10 +28,8 @@ class Lattice(NamedTuple):
 
     def nodes(self) -> tuple[Array, float]:
         """The nodes, and the log of a cell's volume."""
-        axes, root = (
-            [np.linspace(-1, 1, n) for n in self.shape],
-            self.reach * np.linalg.cholesky(self.cov),
-        )
+        axes = [np.linspace(-1, 1, n) for n in self.shape]
+        root = self.reach * np.linalg.cholesky(self.cov)
         unit = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
         volume = np.log(np.diag(root) * [axis[1] - axis[0] for axis in axes]).sum()
         return self.mean + unit @ root.T, float(volume)
@@ -59,20 +57,16 @@ def crm(
         raise ValueError("prior_sd must be above 0, and prior_mean and intercept finite")
     labels = np.log(skeleton) if form == "power" else np.log(skeleton / (1 - skeleton)) - intercept
     with pm.Model(model=None) as model:
-        dose, levels, x = (
-            pm.Data("dose", np.zeros(0)),
-            pm.Data("levels", doses),
-            pm.Data("labels", labels),
-        )
+        dose = pm.Data("dose", np.zeros(0))
+        levels = pm.Data("levels", doses)
+        x = pm.Data("labels", labels)
         slope = pt.exp(
             pm.Normal(
                 "log_slope", pm.Data("prior_mean", float(mean)), pm.Data("prior_sd", float(sd))
             )
         )
-        eta, goal = (
-            slope * (pt.eq(dose[:, None], levels) * x).sum(axis=1),
-            pm.Data("target_response", float(target)),
-        )
+        eta = slope * (pt.eq(dose[:, None], levels) * x).sum(axis=1)
+        goal = pm.Data("target_response", float(target))
         if form == "power":
             p, wanted = pt.exp(eta), pt.log(goal) / slope
         else:
@@ -94,14 +88,10 @@ def blrm(reference_dose: float, mean: Array, cov: Array, target: float) -> tuple
         raise ValueError("mean needs two numbers, and cov a 2 × 2 covariance matrix")
     lattice = Lattice(mean[::-1].copy(), cov[::-1, ::-1].copy())
     with pm.Model(model=None) as model:
-        dose, reference = (
-            pm.Data("dose", np.zeros(0)),
-            pm.Data("reference_dose", float(reference_dose)),
-        )
-        centre, root = (
-            pm.Data("prior_mean", lattice.mean),
-            pm.Data("prior_root", np.linalg.cholesky(lattice.cov)),
-        )
+        dose = pm.Data("dose", np.zeros(0))
+        reference = pm.Data("reference_dose", float(reference_dose))
+        centre = pm.Data("prior_mean", lattice.mean)
+        root = pm.Data("prior_root", np.linalg.cholesky(lattice.cov))
         log_slope = pm.Normal("log_slope", centre[0], root[0, 0])
         pull = root[1, 0] / root[0, 0] * (log_slope - centre[0])
         intercept, slope = pm.Normal("intercept", centre[1] + pull, root[1, 1]), pt.exp(log_slope)

@@ -61,10 +61,8 @@ class ClassicForm(Form):
         return self.cv if self.scale == "log" else self.cv * np.abs(y)
 
     def _variance(self, name: str) -> Any:
-        shape, rate = (
-            pm.Data(f"{name}_shape", float(self.shape)),
-            pm.Data(f"{name}_rate", float(self.rate)),
-        )
+        shape = pm.Data(f"{name}_shape", float(self.shape))
+        rate = pm.Data(f"{name}_rate", float(self.rate))
         if self.shape > 0 and self.rate > 0:
             return pm.InverseGamma(name, shape, rate)
         variance = pm.HalfFlat(name)

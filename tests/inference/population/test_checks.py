@@ -36,10 +36,8 @@ def indomethacin():
 
 
 def test_leave_one_out_equals_refitting_by_quadrature():
-    table, nodes = (
-        paper_subset(),
-        np.stack(np.meshgrid(*[np.linspace(6, 15, 28)] * 2), -1).reshape(-1, 2),
-    )
+    table = paper_subset()
+    nodes = np.stack(np.meshgrid(*[np.linspace(6, 15, 28)] * 2), -1).reshape(-1, 2)
 
     def evidence(rows):
         return logsumexp(list(map(dense.Paper(rows).log_posterior, nodes)))

@@ -104,10 +104,8 @@ def test_normal_tails():
 @pytest.mark.parametrize(("step", "context"), [(PopulationGibbs, "spawn"), (ConjugateGibbs, None)])
 @pytest.mark.filterwarnings("ignore::posology.inference.ConvergenceWarning")
 def test_fit_and_pm_sample_give_the_same_draws_on_any_number_of_cores(step, context):
-    model, options = (
-        classic(paper_subset()),
-        {"draws": 120, "tune": 40, "chains": 2, "random_seed": 3},
-    )
+    model = classic(paper_subset())
+    options = {"draws": 120, "tune": 40, "chains": 2, "random_seed": 3}
     sampler = "gibbs" if step is PopulationGibbs else "conjugate"
     expected = fit(model, sampler=sampler, progressbar=False, **options).idata.posterior
     with model.pymc:

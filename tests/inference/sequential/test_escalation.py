@@ -136,10 +136,8 @@ def test_no_outcomes_make_a_recommendation_break_a_rule(two_parameters, cohorts)
     """A negative level means that the recommendation is followed."""
     doses = np.array([1, 2.5, 5, 10, 15] if two_parameters else [1, 2, 3, 4, 5], float)
     rules = [LargestIncrement(2.5), MaxSubjects(20), EnoughAtDose(12)]
-    trial, last = (
-        Trial(Design(blrm() if two_parameters else crm(), doses, rules=rules, cohort_size=3)),
-        None,
-    )
+    trial = Trial(Design(blrm() if two_parameters else crm(), doses, rules=rules, cohort_size=3))
+    last = None
     for number, (level, responses) in enumerate([*cohorts, (0, [0])]):
         decision, outcomes = trial.recommend(), trial.outcomes
         weights, p = trial.posterior.weights, trial.posterior.expected(doses)
@@ -205,11 +203,9 @@ def test_a_users_rule_joins_the_defaults():
 
 
 def test_under_rules_particles_give_one_decision_or_admit_a_close_call():
-    model, doses, outcomes = (
-        DoseResponse.binary((0, 10), 0.3),
-        [0, 2, 4, 6],
-        ([0, 2, 4, 6] * 3, [0, 0, 0, 1] * 3),
-    )
+    model = DoseResponse.binary((0, 10), 0.3)
+    doses = [0, 2, 4, 6]
+    outcomes = ([0, 2, 4, 6] * 3, [0, 0, 0, 1] * 3)
 
     def decision(probability, seed, particles=500):
         design = Design(model, doses, "closeness", [OverdoseControl(probability), NoSkipping()])
