@@ -8,6 +8,7 @@ It needs Linux, the `benchmarks` extra and, for mgcv and nlme, Rscript.
 from benchmarks.common import show  # isort: skip
 
 import argparse
+import logging
 import os
 import warnings
 from functools import partial
@@ -33,5 +34,6 @@ parts = {
 if set(options.parts) - set(parts):
     parser.error(f"the parts are {', '.join(parts)}")
 warnings.simplefilter("ignore")
+logging.getLogger("pymc").setLevel(logging.ERROR)
 if targets := [row for name in options.parts or parts for row in parts[name]()]:
     show("Targets", targets)

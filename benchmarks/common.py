@@ -6,6 +6,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import gc
 import multiprocessing
+import resource
 import subprocess
 import sys
 import time
@@ -36,17 +37,23 @@ def show(title, rows):
 
 
 def in_child(function):
-    """The seconds and the peak megabytes of a call in a forked process, so no cache outlives it."""
+    """The seconds of a call and the megabytes that it adds, in a fork, so no cache outlives it."""
     reader, writer = multiprocessing.Pipe(duplex=False)
     if not (child := os.fork()):
         try:
-            writer.send(timed(function)[1])
+            gc.collect()
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            seconds = timed(function)[1]
+            writer.send(
+                (seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000)
+            )
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(0)
     writer.close()
-    return reader.recv(), os.wait4(child, 0)[2].ru_maxrss / 1000
+    os.waitpid(child, 0)
+    return reader.recv()
 
 
 def command(*arguments, **environment):

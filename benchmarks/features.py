@@ -62,6 +62,7 @@ def population(subjects, folder):
     result, classic = quiet_fit(PopulationGP(study)), quiet_fit(PopulationGP.classic(study))
     grouped = quiet_fit(PopulationGP(read_concentrations(grouped_study(subjects), group=groups)))
     PopulationFit(result.model, result.idata.drop_nodes("log_likelihood")).save(folder / "fit.nc")
+    nuts = {"sampler": "nuts", "chains": 2, "draws": 100, "tune": 100}
     return {
         "read CSV": lambda: read_concentrations(folder / "study.csv"),
         "read Excel": lambda: read_concentrations(folder / "study.xlsx"),
@@ -70,7 +71,7 @@ def population(subjects, folder):
         "fit, distinct times": lambda: quiet_fit(PopulationGP(read_concentrations(clock))),
         "fit, 15% censored": lambda: quiet_fit(PopulationGP(read_concentrations(table, lloq=lloq))),
         "fit, four groups": lambda: quiet_fit(PopulationGP(grouped.model.study)),
-        "fit, NUTS": lambda: quiet_fit(PopulationGP(study), sampler="nuts", draws=250, tune=250),
+        "fit, NUTS, 2 × 100": lambda: quiet_fit(PopulationGP(study), **nuts),
         "fit, classic": lambda: quiet_fit(PopulationGP.classic(study)),
         "fit, conjugate": lambda: quiet_fit(PopulationGP.classic(study), sampler="conjugate"),
         **answers(result, folder),
@@ -166,7 +167,7 @@ def every_feature():
                     seconds, megabytes = in_child(work)
                     row = rows.setdefault(name, {"feature": name})
                     row |= {f"s, {size} subjects": seconds, f"MB, {size}": megabytes}
-        show(f"Python, {features.__name__}: seconds, and the process's peak memory", rows.values())
+        show(f"Python, {features.__name__}: seconds, and the rise in peak memory", rows.values())
     return []
 
 

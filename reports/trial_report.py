@@ -101,10 +101,11 @@ def dose_response_report(result: Trial | DoseResponseFit) -> Report:
 
 
 def simulation_report(runs: xr.Dataset) -> Report:
-    runs = runs if "design" in runs.dims else runs.expand_dims(design=["The design"])
+    truth = runs["truth"].to_series()
+    if "design" not in runs.dims:
+        runs = runs.expand_dims(design=["The design"]).assign(truth=runs["truth"])
     table = operating_characteristics(runs)
     names = runs["design"].values
-    truth = runs["truth"].to_series()
     selected = {name: table.xs(name).xs("selected") for name in names}
     if "target_response" in runs.attrs:
         best = (truth - runs.attrs["target_response"]).abs().idxmin()

@@ -87,7 +87,8 @@ def _in_prior_tails(model: PopulationGP, parameters: dict[str, Array]) -> list[s
                 with suppress(NotImplementedError):
                     log_cdf: Any = pm.logcdf(rv, np.median(parameters[rv.name]))
                     below[rv.name] = np.exp(log_cdf.eval(mode="FAST_COMPILE"))
-    elif isinstance(form := model.form, ClassicForm) and min(form.shape, form.rate) > 0:
+    elif isinstance(form := model.form, ClassicForm) and form.shape >= 0.01 and form.rate > 0:
+        # A vaguer prior has nearly all of its mass at absurd values, and excludes nothing.
         below = {k: gammaincc(form.shape, form.rate / np.median(x)) for k, x in parameters.items()}
     return [
         name for name, p in below.items() if min(p, 1 - p) < _PRIOR_TAIL and not model.lost_priors

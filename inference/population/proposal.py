@@ -1,6 +1,7 @@
 """Fit a proposal to a density by adaptive importance sampling."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
@@ -12,7 +13,13 @@ from .target import curvature, mode
 _COMPONENTS = 4
 _DRAWS_A_DIMENSION = 60
 _FLATTEN, _WIDE_SHARE = 0.5, 0.25
-_SCOUTS = 0.25
+_SCOUTS = 0.25  # the share of the first round that is drawn from far away
+_SEARCH_SDS, _SEARCH_COVER = 7.0, 0.6  # a search starts this far out, and climbs p / q^0.6
+_MISSED, _NEGLIGIBLE = (
+    1.5,
+    12.0,
+)  # beside the mode's: a log weight this high, a log density this low
+_PATCH_SHARE, _MOST_PATCHED = 0.08, 0.45
 _GOOD_ENOUGH = 0.6  # effective draws a draw
 
 
@@ -25,7 +32,7 @@ def fit_proposal(
     """
     laplace = _laplace(density, peak)
     far = Mixture(np.ones(1), laplace.centres, laplace.scales + 36 / len(peak) * np.eye(len(peak)))
-    proposal = _blend(laplace, far, _SCOUTS)  # the first round also scouts for a second mode
+    proposal, patches = _blend(laplace, far, _SCOUTS), []
     count, tried, thetas, heights = max(_DRAWS_A_DIMENSION * len(peak), 250), [], [], []
     for _ in range(rounds):
         latest = proposal.draw(count, rng)
@@ -42,9 +49,45 @@ def fit_proposal(
         # A fit to the flattened density reaches into the arms that the close fit misses.
         wide = _weighted_fit(points, _FLATTEN * height - offered, laplace.pooled_scale, rng)
         proposal = _blend(close, wide, _WIDE_SHARE)
-        if len(tried) == 1:  # climb from the draw that was expected least
-            proposal = _blend(proposal, _laplace(density, mode(density, latest[own.argmax()])), 0.3)
+        away = _SEARCH_SDS * laplace.roots[0] @ rng.standard_normal(len(peak))
+        for start in laplace.centres[0] + away, laplace.centres[0] - away, latest[own.argmax()]:
+            patches += _patch(
+                density, _blend(_patched(proposal, patches), far, 0.01), laplace, start
+            )
+        proposal = _patched(proposal, patches)
     return _rounded(_blend(proposal if tried else laplace, far, 0.01))
+
+
+def _patch(
+    density: Callable[[Array], float], proposal: Mixture, laplace: Mixture, start: Array
+) -> list[tuple[Array, Array]]:
+    """Climb from `start` to a second mode or an arm that the proposal misses, if there is one.
+
+    Draws find such places only by luck, and a chain that finds one sticks there. Returns a centre
+    and a scale to cover it (Raftery and Bao 2010).
+    """
+    centre, root = laplace.centres[0], laplace.roots[0]
+
+    def height(z: Array, cover: float = 0.0) -> float:
+        theta = centre + root @ z
+        return density(theta) - (cover and cover * proposal.log_density(theta[None])[0])
+
+    if height(z := np.linalg.solve(root, start - centre)) == -np.inf:
+        return []
+    # Rounding keeps the result from depending on just where the search stopped.
+    z = np.round(4 * mode(partial(height, cover=_SEARCH_COVER), z, slope=0.3)) / 4
+    if height(z, 1) < height(0 * z, 1) + _MISSED or height(z) < height(0 * z) - _NEGLIGIBLE:
+        return []
+    return [(centre + root @ z, root @ _local_scale(height, z, 0.4) @ root.T)]
+
+
+def _patched(proposal: Mixture, patches: list[tuple[Array, Array]]) -> Mixture:
+    if not patches:
+        return proposal
+    even = Mixture(
+        np.full(len(patches), 1 / len(patches)), *map(np.array, zip(*patches, strict=True))
+    )
+    return _blend(proposal, even, min(_PATCH_SHARE * len(patches), _MOST_PATCHED))
 
 
 def _rounded(mixture: Mixture) -> Mixture:
@@ -59,23 +102,21 @@ def _rounded(mixture: Mixture) -> Mixture:
     return Mixture(weights / weights.sum(), centres, roots @ roots.transpose(0, 2, 1))
 
 
+def _local_scale(density: Callable[[Array], float], centre: Array, least_bend: float) -> Array:
+    """The inverse of the curvature. A flat or undefined direction gets a modest width."""
+    bend = np.nan_to_num(curvature(density, centre), posinf=0.0, neginf=0.0)
+    values, vectors = np.linalg.eigh(bend)
+    return vectors / np.maximum(np.abs(values), least_bend) @ vectors.T
+
+
 def _laplace(density: Callable[[Array], float], peak: Array) -> Mixture:
-    """A flat or undefined direction gets a modest width.
-
-    Newton steps finish the search, so that the result does not depend on where it happened to stop.
-    """
-
-    def scale_at(centre: Array) -> Array:
-        bend = np.nan_to_num(curvature(density, centre), posinf=0.0, neginf=0.0)
-        values, vectors = np.linalg.eigh(bend)
-        return vectors / np.maximum(np.abs(values), 0.1) @ vectors.T
-
-    scale, moves = scale_at(peak), 1e-3 * np.eye(len(peak))
+    """Newton steps finish the search, so that the result does not depend on where it stopped."""
+    scale, moves = _local_scale(density, peak, 0.1), 1e-3 * np.eye(len(peak))
     for _ in range(4):
         slope = np.array([density(peak + move) - density(peak - move) for move in moves]) / 2e-3
         if np.isfinite(slope).all() and density(peak + scale @ slope) > density(peak) - 1e-3:
             peak = peak + scale @ slope
-    return Mixture(np.ones(1), peak[None], scale_at(peak)[None])
+    return Mixture(np.ones(1), peak[None], _local_scale(density, peak, 0.1)[None])
 
 
 def _blend(first: Mixture, second: Mixture, share: float) -> Mixture:

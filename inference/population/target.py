@@ -98,8 +98,11 @@ class Conditional:
         return value if value < np.inf else -np.inf  # NaN too
 
 
-def mode(density: Callable[[Array], float], start: Array) -> Array:
-    """The maximum of a density, found without a gradient, which would take long to compile."""
+def mode(density: Callable[[Array], float], start: Array, slope: float = 0.01) -> Array:
+    """The maximum of a density, found without a gradient, which would take long to compile.
+
+    The search ends where no derivative exceeds `slope`.
+    """
     if (height := density(start)) == -np.inf:
         raise ValueError("the model has no density at its initial point: see model.debug()")
     floor = height - 10 * abs(height) - 1e3  # a finite stand-in for an impossible point
@@ -110,7 +113,7 @@ def mode(density: Callable[[Array], float], start: Array) -> Array:
         return height - value, (value - ahead) / 1e-5
 
     steps = 1e-5 * np.eye(len(start))
-    options = {"gtol": 0.01, "ftol": 1e-11, "maxfun": 150, "maxcor": 20}
+    options = {"gtol": slope, "ftol": 1e-11, "maxfun": 150, "maxcor": 20}
     return minimize(cost, start, jac=True, method="L-BFGS-B", options=options).x
 
 

@@ -107,25 +107,28 @@ def twins(terms: Terms, basis: Array, compared: int, start: int, size: int, most
 
     The design includes the first `compared` columns of `basis`. The count stops at `most`.
     """
-    order, subject, profile = terms.order, terms.subject, terms.profile
+    order, subject, profile, effects = terms.order, terms.subject, terms.profile, terms.effects
     for count in range(1, most):
         other = start + count * size
-        if other + size > len(order) or subject_end(terms, other) != other + size:
+        if other + size > len(order):
             return count
+        label = subject[order[other]]
+        differs = other + size < len(order) and subject[order[other + size]] == label
+        last_a, last_b = np.uint64(order[start]), np.uint64(order[other])
         for k in range(size):
-            a, b = order[start + k], order[other + k]
-            differs = terms.time[a] != terms.time[b] or terms.noise[a] != terms.noise[b]
-            if differs or terms.scale[a] != terms.scale[b]:
+            a, b = np.uint64(order[start + k]), np.uint64(order[other + k])  # saves a sign test
+            differs |= (terms.time[a] != terms.time[b]) | (terms.noise[a] != terms.noise[b])
+            differs |= (terms.scale[a] != terms.scale[b]) | (subject[b] != label)
+            differs |= (profile[a] == profile[last_a]) != (profile[b] == profile[last_b])
+            if differs:
                 return count
-            if k:
-                last_a, last_b = order[start + k - 1], order[other + k - 1]
-                differs = (profile[a] == profile[last_a]) != (profile[b] == profile[last_b])
             for j in range(compared):
-                differs |= basis[a, j] != basis[b, j]
-            for j in range(terms.effects.shape[1]):
-                differs |= terms.effects[a, j] != terms.effects[b, j]
-            if differs or subject[b] != subject[order[other]]:
-                return count
+                if basis[a, j] != basis[b, j]:
+                    return count
+            for j in range(effects.shape[1]):
+                if effects[a, j] != effects[b, j]:
+                    return count
+            last_a, last_b = a, b
     return most
 
 

@@ -12,6 +12,7 @@ from scipy.special import expit
 from posology.data import read_concentrations
 from posology.inference import ConvergenceWarning, Design, DoubtWarning, Trial, fit
 from posology.models import DoseResponse, PopulationGP
+from tests.simulated import paper_study
 
 TIMES = np.array([0.5, 1, 2, 3, 4, 6, 8, 12, 24])
 MICROSECOND = 1 / 3.6e9  # in hours
@@ -149,3 +150,11 @@ def test_an_assay_that_its_model_cannot_describe_says_so(message):
         result = short_fit(model(), outcomes, draws=1000)
     assert any(message in str(x.message) for x in said)
     assert np.isfinite(result.target()).all()
+
+
+def test_a_second_mode_of_the_hyperparameters_is_found():
+    """In this study the shift is either rough and even or, more likely, smooth and bent."""
+    model = PopulationGP(read_concentrations(paper_study(300, seed=8)))
+    result = fit(model, cores=1, random_seed=1, progressbar=False)
+    assert not result.problems
+    assert ((result.parameters["shift_bend"] < -1).mean(axis=1) > 0.5).all()

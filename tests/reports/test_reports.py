@@ -83,6 +83,8 @@ def test_trial_and_simulation_reports_open_with_their_answers(trial):
     page = report(runs)
     assert "nearest the target is 2" in page.html and "<script" not in page.html
     assert "simulate more trials" in page.problems[0]
+    alone = simulate_trials(trial.design, [0, 0.25, 0.6, 0.9], trials=5, **QUIET)
+    assert "nearest the target is 2" in report(alone).html
 
 
 def test_assay_and_comparison_reports():
