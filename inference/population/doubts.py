@@ -38,8 +38,11 @@ def _wild_values(curves: Curves) -> list[str]:
     rows, log = curves.model.rows, curves.form.scale == "log"
     z, root = standardised(curves, curves.draw(curves.total - 1))
     errors, value = z / root, rows["value"].to_numpy()
-    large = np.abs(errors) > (np.log(_WILD_FOLD) if log else np.quantile(np.abs(value), 0.75) / 2)
-    if not large.any():
+    least = np.log(_WILD_FOLD)
+    if not log:  # near 0, any miss is many-fold
+        lesser = np.minimum(np.abs(value), np.abs(value - errors))
+        least = np.maximum((_WILD_FOLD - 1) * lesser, np.quantile(np.abs(value), 0.75) / 2)
+    if not (large := np.abs(errors) > least).any():
         return []
     bins = nominal_bins(rows["time"].to_numpy())
     apart = np.abs(errors - _medians(errors, bins))

@@ -98,6 +98,13 @@ def test_a_wild_value_is_named(row, factor, sparse):
     assert "wild value" in repr(result)
 
 
+def test_on_the_linear_scale_a_wild_value_is_named_and_a_high_one_is_not():
+    rows = table()
+    rows.loc[31, "concentration"] *= 1e-3
+    assert "row 31" in short_fit(PopulationGP.classic(read_concentrations(rows))).doubts[0]
+    assert not short_fit(PopulationGP.classic(read_concentrations(paper_study()))).doubts
+
+
 def test_nearly_everything_censored_is_said():
     with pytest.warns(DoubtWarning, match="9.% of the samples are below the limit"):
         result = short_fit(PopulationGP(read_concentrations(table(subjects=6), lloq=70)))
