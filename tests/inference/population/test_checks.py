@@ -184,3 +184,11 @@ def test_a_fit_saved_in_format_1_gives_the_answers_that_it_gave_then():
     assert_allclose(typical["median"], [7.768273, 7.214770, 1.421125], rtol=1e-3)
     assert_allclose(typical["sd"], [0.754590, 0.412409, 0.214226], rtol=5e-3)
     assert own["median"].item() == pytest.approx(9.647874, rel=1e-3)
+
+
+def test_a_large_studys_quick_leave_one_out_agrees_with_the_whole():
+    result = fit(PopulationGP(read_concentrations(paper_study(320))), draws=800, **QUIET)
+    quick, whole = result.loo(), az.loo(result.idata)
+    assert quick.n_samples < whole.n_samples and quick.pareto_k.count() < whole.pareto_k.count()
+    assert quick.elpd == pytest.approx(whole.elpd, abs=0.03 * whole.se)
+    assert quick.se == pytest.approx(whole.se, rel=0.01)
