@@ -1,4 +1,4 @@
-"""Simulation-based calibration (Talts et al. 2018), for the tests and for the long study.
+"""Simulation-based calibration, for the tests and for the long study.
 
 A replicate draws the truth from the prior and data from the truth, fits them, and ranks the truth
 among 99 posterior draws. If the fit is right, each rank is uniform. The data come from dense

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+from pymc.distributions.continuous import HalfFlatRV
 from pytensor.graph.traversal import ancestors
 from scipy.special import gammaincc
 
@@ -83,16 +84,16 @@ def _censoring(model: PopulationGP) -> list[str]:
 def _in_prior_tails(model: PopulationGP, parameters: dict[str, Array]) -> list[str]:
     """The parameters whose medians the priors all but exclude. The default priors are wide."""
     below = {}
+    if model.lost_priors:
+        return []
     if model.replaced or model.fixed:
         for rv in model.pymc.free_RVs:
             alone = not set(ancestors(rv.owner.inputs)) & set(model.pymc.free_RVs)
-            if alone and rv.name in parameters:
+            if alone and rv.name in parameters and not isinstance(rv.owner.op, HalfFlatRV):
                 with suppress(NotImplementedError):
                     log_cdf: Any = pm.logcdf(rv, np.median(parameters[rv.name]))
                     below[rv.name] = np.exp(log_cdf.eval(mode="FAST_COMPILE"))
     elif isinstance(form := model.form, ClassicForm) and form.shape >= 0.01 and form.rate > 0:
         # A vaguer prior has nearly all of its mass at absurd values, and excludes nothing.
         below = {k: gammaincc(form.shape, form.rate / np.median(x)) for k, x in parameters.items()}
-    return [
-        name for name, p in below.items() if min(p, 1 - p) < _PRIOR_TAIL and not model.lost_priors
-    ]
+    return [name for name, p in below.items() if min(p, 1 - p) < _PRIOR_TAIL]

@@ -15,10 +15,8 @@ _DRAWS_A_DIMENSION = 60
 _FLATTEN, _WIDE_SHARE = 0.5, 0.25
 _SCOUTS = 0.25  # the share of the first round that is drawn from far away
 _SEARCH_SDS, _SEARCH_COVER = 7.0, 0.6  # a search starts this far out, and climbs p / q^0.6
-_MISSED, _NEGLIGIBLE = (
-    1.5,
-    12.0,
-)  # beside the mode's: a log weight this high, a log density this low
+_MISSED = 1.5  # a log weight this far above the mode's needs a patch,
+_NEGLIGIBLE = 12.0  # unless its log density is this far below the mode's
 _PATCH_SHARE, _MOST_PATCHED = 0.08, 0.45
 _GOOD_ENOUGH = 0.6  # effective draws a draw
 
@@ -51,9 +49,8 @@ def fit_proposal(
         proposal = _blend(close, wide, _WIDE_SHARE)
         away = _SEARCH_SDS * laplace.roots[0] @ rng.standard_normal(len(peak))
         for start in laplace.centres[0] + away, laplace.centres[0] - away, latest[own.argmax()]:
-            patches += _patch(
-                density, _blend(_patched(proposal, patches), far, 0.01), laplace, start
-            )
+            so_far = _blend(_patched(proposal, patches), far, 0.01)
+            patches += _patch(density, so_far, laplace, start)
         proposal = _patched(proposal, patches)
     return _rounded(_blend(proposal if tried else laplace, far, 0.01))
 
@@ -64,7 +61,7 @@ def _patch(
     """Climb from `start` to a second mode or an arm that the proposal misses, if there is one.
 
     Draws find such places only by luck, and a chain that finds one sticks there. Returns a centre
-    and a scale to cover it (Raftery and Bao 2010).
+    and a scale to cover it.
     """
     centre, root = laplace.centres[0], laplace.roots[0]
 
@@ -84,9 +81,8 @@ def _patch(
 def _patched(proposal: Mixture, patches: list[tuple[Array, Array]]) -> Mixture:
     if not patches:
         return proposal
-    even = Mixture(
-        np.full(len(patches), 1 / len(patches)), *map(np.array, zip(*patches, strict=True))
-    )
+    centres, scales = map(np.array, zip(*patches, strict=True))
+    even = Mixture(np.full(len(patches), 1 / len(patches)), centres, scales)
     return _blend(proposal, even, min(_PATCH_SHARE * len(patches), _MOST_PATCHED))
 
 

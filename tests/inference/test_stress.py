@@ -118,6 +118,13 @@ def test_a_population_prior_far_from_the_truth_is_named(noise, named):
         short_fit(PopulationGP(read_concentrations(table()), priors={"noise_sd": prior}))
 
 
+def test_a_flat_prior_is_never_contradicted():
+    model = PopulationGP.classic(
+        read_concentrations(table()), priors={"lambda2_shift": pm.HalfFlat}
+    )
+    assert not short_fit(model).doubts
+
+
 def test_counts_over_eight_orders_of_magnitude_give_the_target():
     rng, trial = np.random.default_rng(0), Trial(Design(DoseResponse.count((0, 100), 1e4), DOSES))
     trial.observe(DOSES, rng.poisson(10 ** (0.08 * DOSES)))
