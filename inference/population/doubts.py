@@ -20,7 +20,8 @@ from .exposure import nominal_bins
 from .pointwise import standardised
 
 _MOST_CENSORED = 0.7
-_WILD_SDS, _WILD_FOLD = 8.0, 5.0
+_WILD_FOLD = 5.0
+_WILD_SDS = {"log": 8.0, "linear": 5.0}  # on the linear scale a value can fall by 100% at most
 _PRIOR_TAIL = 1e-3
 
 
@@ -48,7 +49,7 @@ def _wild_values(curves: Curves) -> list[str]:
     bins = nominal_bins(rows["time"].to_numpy())
     apart = np.abs(errors - _medians(errors, bins))
     yardstick = 1.48 * np.maximum(_medians(apart, bins), np.median(apart))
-    if not (wild := large & (apart > _WILD_SDS * yardstick)).any():
+    if not (wild := large & (apart > _WILD_SDS[curves.form.scale] * yardstick)).any():
         return []
     worst = int(np.abs(errors * wild).argmax())
     # A wild value also spoils the predictions of its own subject's other samples.

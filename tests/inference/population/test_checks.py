@@ -43,7 +43,8 @@ def test_leave_one_out_equals_refitting_by_quadrature():
         return logsumexp(list(map(dense.Paper(rows).log_posterior, nodes)))
 
     model = PopulationGP.classic(read_concentrations(table), precision_prior=(1, 1e4))
-    result, whole = fit(model, draws=6000, **QUIET), evidence(table)
+    # One sample has a Pareto k near 0.7, so its estimate settles slowly.
+    result, whole = fit(model, draws=16_000, **QUIET), evidence(table)
     found = az.loo(result.idata).elpd_i.sortby("observation")
     assert_allclose(found, [whole - evidence(table.drop(row)) for row in table.index], atol=0.04)
     loo = az.loo(result.for_loo("subject"))
