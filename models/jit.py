@@ -1,16 +1,19 @@
 """Numba kernels, and the PyTensor Op that wraps one, with caches that follow the source."""
 
 import logging
+import sys
 from collections.abc import Callable, Container, Sequence
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar, cast
 
 import numba
 import numpy as np
 import pytensor.tensor as pt
 from numba.core import event
+from numba.core.dispatcher import Dispatcher
 from numpy.typing import NDArray
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
@@ -23,12 +26,20 @@ _FAST_MATH = {"arcp", "contract", "reassoc", "nsz"}
 _KERNELS: set[Any] = set()
 
 
+def _fingerprints(value: Any) -> list[Any]:
+    """What numba would compile in from a global. A kernel's name ends with its own digest."""
+    values = vars(value).values() if isinstance(value, ModuleType) else [value]
+    names = [x.__qualname__ for x in values if isinstance(x, Dispatcher)]
+    return [*names, value if isinstance(value, int | float) else getattr(value, "_fields", None)]
+
+
 @cache
-def _source_digest(folder: Path) -> str:
-    """A hash of every kernel that one in `folder` can call: its neighbours and the models'."""
-    paths = sorted({*Path(__file__).parent.rglob("*.py"), *folder.glob("*.py")})
-    sources = [path.read_bytes() for path in paths]
-    return sha256(b"".join(text for text in sources if b"@kernel" in text)).hexdigest()[:12]
+def _source_digest(module: str) -> str:
+    """A hash of a module's source, and of the kernels and numbers that it imports from anywhere."""
+    names = vars(sys.modules[module])
+    sources = [Path(path).read_bytes() for path in (__file__, names["__file__"])]
+    imported = [_fingerprints(x) for name, x in names.items() if not name.startswith("__")]
+    return sha256(repr([sources, imported]).encode()).hexdigest()[:12]
 
 
 def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
@@ -37,7 +48,7 @@ def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> 
     Numba checks only the function's own file, though it inlines callees from others. It names
     the cache entry after the function, so a digest in that name retires stale entries.
     """
-    function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
+    function.__qualname__ += "_" + _source_digest(function.__module__)
     options = {"fastmath": _FAST_MATH, "no_cfunc_wrapper": True} | options
     dispatcher = numba.njit(cache=True, error_model="numpy", **options)(function)
     _KERNELS.add(dispatcher)
