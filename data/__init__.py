@@ -1,10 +1,10 @@
 """Read people's files into tidy tables."""
 
 from .bundle import BUNDLED, load
-from .concentrations import read_concentrations
 from .errors import DataError
-from .responses import Responses, read_responses
-from .study import Study
+from .pk.concentrations import read_concentrations
+from .pk.study import Study
+from .responses.outcomes import Responses, read_responses
 
 __all__ = [
     "BUNDLED",

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from .concentrations import read_concentrations
 from .errors import DataError
-from .responses import read_responses
+from .pk.concentrations import read_concentrations
+from .responses.outcomes import read_responses
 
 BUNDLED = {
     "theophylline": read_concentrations,

@@ -2,19 +2,18 @@
 
 from .diagnostics import ConvergenceWarning, DoubtWarning
 from .fitting import fit
-from .population.classical import bailer, trapezoid
-from .population.collapsed import PopulationGibbs
-from .population.conjugate import ConjugateGibbs
-from .population.newcomer import NewSubject
+from .population.curves.newcomer import NewSubject
+from .population.exposure.classical import bailer, trapezoid
 from .population.result import PopulationFit
-from .sequential.annealing import DataAnnealing
+from .population.samplers.collapsed import PopulationGibbs
+from .population.samplers.conjugate import ConjugateGibbs
 from .sequential.assay import DoseResponseFit
-from .sequential.comparators import BOIN, ThreePlusThree
-from .sequential.decision import Recommendation
-from .sequential.design import Design
-from .sequential.lookahead import Lookahead
-from .sequential.protocol import read_protocol
-from .sequential.rules import (
+from .sequential.design.comparators import BOIN, ThreePlusThree
+from .sequential.design.decision import Recommendation
+from .sequential.design.design import Design
+from .sequential.design.lookahead import Lookahead
+from .sequential.design.protocol import read_protocol
+from .sequential.design.rules import (
     EnoughAtDose,
     LargestIncrement,
     MaxSubjects,
@@ -28,7 +27,8 @@ from .sequential.rules import (
     State,
     StopForToxicity,
 )
-from .sequential.simulation import operating_characteristics, simulate_trials
+from .sequential.simulation.runs import operating_characteristics, simulate_trials
+from .sequential.smc.annealing import DataAnnealing
 from .sequential.trial import Trial
 
 __all__ = [

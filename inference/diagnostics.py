@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..models.jit import Array
+from ..models.arrays import Array
 from .summaries import FIELDS, summarise_draws
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400

@@ -6,7 +6,7 @@ from typing import Any, overload
 from ..models import DoseResponse, PopulationGP
 from .diagnostics import ConvergenceWarning, DoubtWarning
 from .population.result import PopulationFit
-from .population.sampling import fit_population
+from .population.samplers.sampling import fit_population
 from .sequential.assay import DoseResponseFit, fit_assay
 
 

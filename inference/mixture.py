@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..models import simd
-from ..models.jit import Array, kernel
+from ..models.arrays import Array
+from ..models.compiled import simd
+from ..models.compiled.jit import kernel
 
 _FREEDOM = 7.0
 

@@ -5,8 +5,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..models import simd
-from ..models.jit import Array, kernel, kernel_part
+from ..models.arrays import Array
+from ..models.compiled import simd
+from ..models.compiled.jit import kernel, kernel_part
 
 FIELDS = ("median", "lower", "upper", "mean", "sd")
 

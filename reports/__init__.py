@@ -1,8 +1,8 @@
 """Plots, and self-contained HTML reports."""
 
-from .builders import report
-from .page import Report
-from .population import (
+from .pages.builders import report
+from .pages.page import Report
+from .plots.population import (
     plot_curves,
     plot_exposure,
     plot_individuals,
@@ -10,7 +10,7 @@ from .population import (
     plot_residuals,
     plot_typical,
 )
-from .sequential import (
+from .plots.sequential import (
     plot_dose_response,
     plot_history,
     plot_operating_characteristics,

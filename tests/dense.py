@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import block_diag, expm
 from scipy.special import softmax
 
-from posology.models.population.kalman import Terms
+from posology.models.population.solver.kalman import Terms
 
 
 def step(poles, h):

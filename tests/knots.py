@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from posology.inference.population.curves import Curves, Rows
+from posology.inference.population.curves.gaussian import Curves, Rows
 from tests import dense
 
 

@@ -12,16 +12,18 @@ import xarray as xr
 
 from ...data import DataError
 from ...models import PopulationGP
-from ...models.jit import Array
+from ...models.arrays import Array
 from ...models.population.classic import ClassicForm
 from ..diagnostics import Diagnosed, leave_one_out, problems, scalar_draws
 from ..summaries import FIELDS, summarise_mixture
-from . import checks, pointwise, storage
-from .answers import ExposureAnswers
-from .curves import Curves
-from .doubts import doubts
-from .exposure import QUANTITIES, Window
-from .targets import Grid, Kind, checked_times, prediction_rows, subject_grid, typical_grid
+from . import storage
+from .checks import pointwise
+from .checks import replicates as checks
+from .checks.problems import doubts
+from .curves.gaussian import Curves
+from .curves.grids import Grid, Kind, checked_times, prediction_rows, subject_grid, typical_grid
+from .exposure.tables import ExposureAnswers
+from .exposure.window import QUANTITIES, Window
 
 _LOO_VALUES, _LEAST_LOO_DRAWS = 2_000_000, 400  # draws × samples
 

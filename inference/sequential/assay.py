@@ -13,11 +13,11 @@ from ...data import DataError, Responses, read_responses
 from ...models import DoseResponse
 from ..diagnostics import Diagnosed, problems, scalar_draws
 from ..seeds import chosen_seed
-from .belief import Belief
-from .caveats import caveats
-from .design import check_particles, dose_grid
-from .posterior import Posterior
-from .record import as_idata, resampled
+from .design.design import check_particles, dose_grid
+from .posterior.belief import Belief
+from .posterior.problems import caveats
+from .posterior.record import as_idata, resampled
+from .posterior.rivals import Posterior
 
 _MOST_EVIDENCE_SD = 0.5
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...data import DataError
-from ...models.jit import Array
+from ...models.arrays import Array
 
 _NUMBER = (float, int, np.number)
 

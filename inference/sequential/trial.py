@@ -9,17 +9,17 @@ import pandas as pd
 import xarray as xr
 
 from ...data import DataError, Responses, read_responses
-from ...models.jit import Array
+from ...models.arrays import Array
 from ..seeds import chosen_seed
-from .belief import Belief
-from .caveats import caveats
-from .decision import Recommendation, decide, safest, scored, unrestricted
-from .design import Design, check_particles
+from .design.decision import Recommendation, decide, safest, scored, unrestricted
+from .design.design import Design, check_particles
+from .design.lookahead import Candidates, Lookahead
+from .design.rules import State
 from .ledger import Ledger, as_entries
-from .lookahead import Candidates, Lookahead
-from .posterior import Posterior
-from .record import as_idata
-from .rules import State
+from .posterior.belief import Belief
+from .posterior.problems import caveats
+from .posterior.record import as_idata
+from .posterior.rivals import Posterior
 
 _MOST_CELLS = 300_000_000  # particles × doses × outcomes
 _MOST_PATHS = 100_000

@@ -12,8 +12,8 @@ import numpy as np
 import pymc as pm
 from pymc.logprob.transforms import Transform
 
+from ..compiled.tensor import pt
 from ..priors import Prior, declare
-from ..tensor import pt
 
 type Predictor = Literal["linear", "log", "power", "emax"]
 type Direction = Literal["rising", "falling"]

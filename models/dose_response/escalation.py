@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 
-from ..jit import Array
-from ..tensor import pt
+from ..arrays import Array
+from ..compiled.tensor import pt
 from .assays import choice, observed
 
 _NODES = {1: (1200,), 2: (96, 48)}  # by dimension

@@ -16,9 +16,9 @@ from pytensor.tensor.random.basic import BernoulliRV
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from ...data import DataError
-from ..jit import Array
+from ..arrays import Array
+from ..compiled.tensor import pt
 from ..priors import Prior
-from ..tensor import pt
 from . import assays, escalation
 from .assays import Curve, Direction, Predictor
 from .escalation import Lattice

@@ -15,10 +15,10 @@ from pytensor.graph.replace import clone_replace, graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 
-from ..graphs import CompiledGraph
-from ..jit import Array
-from ..simd import Columns
-from ..tensor import pt
+from ..arrays import Array
+from ..compiled.graphs import CompiledGraph
+from ..compiled.simd import Columns
+from ..compiled.tensor import pt
 
 _DRAWING = threading.Lock()  # a PyTensor function in Python mode keeps its own storage
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from ..jit import Array
+from ..arrays import Array
 
 EXACT_UP_TO = 64  # distinct times
 MOST_KNOTS = 240

@@ -10,8 +10,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ...data import DataError
-from ...data.study import name_rows
-from ..jit import Array
+from ...data.errors import name_rows
+from ..arrays import Array
 from ..priors import Prior
 from .basis import WienerBasis
 from .form import Form, Scale, TimeAxis, axis_function

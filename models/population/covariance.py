@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..jit import Array
+from ..arrays import Array
 from .ops import Transitions, transitions
 
 

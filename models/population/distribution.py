@@ -13,8 +13,8 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor.random.utils import normalize_size_param
 
 from .covariance import process_tensors
-from .kalman import Terms
 from .ops import OwnCurves, PopulationLogLikelihood
+from .solver.kalman import Terms
 
 
 class DepthRV(SymbolicRandomVariable):

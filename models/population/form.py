@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..jit import Array
+from ..arrays import Array
 from ..priors import Prior
 from .basis import WienerBasis
 

@@ -10,7 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 
 from ...data import DataError, Study
-from ...data.study import name_rows
+from ...data.errors import name_rows
 from ..priors import Prior, declare
 from .classic import ClassicForm
 from .distribution import Depth, PopulationNormal

@@ -8,10 +8,11 @@ import pytensor.tensor as pt
 from pytensor.gradient import grad_not_implemented, grad_undefined
 from pytensor.graph.basic import Apply
 
-from ..jit import Array, KernelOp, kernel
-from .kalman import Terms, check_sizes, transition, transition_slopes
-from .marginal import log_likelihood
-from .subjects import draw_own_curves, gradient
+from ..arrays import Array
+from ..compiled.jit import KernelOp, kernel
+from .solver.kalman import Terms, check_sizes, transition, transition_slopes
+from .solver.marginal import log_likelihood
+from .solver.subjects import draw_own_curves, gradient
 
 _INDEX, _VECTOR, _MATRIX = ("int64", 1), ("float64", 1), ("float64", 2)
 _DIFFERENTIABLE = (_MATRIX, _VECTOR, _MATRIX, _VECTOR, _VECTOR, _VECTOR, _MATRIX)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from ...data import DataError, Study
-from ...data.study import name_rows
-from ..jit import Array
+from ...data.errors import name_rows
+from ..arrays import Array
 from .form import Scale
 
 MOST_SAMPLES, MOST_GROUPS = 1_000_000, 60

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from ..jit import Array
+from ..arrays import Array
 from ..priors import Prior
 from .basis import WienerBasis
 from .covariance import stationary_covariance, vector

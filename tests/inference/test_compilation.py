@@ -4,8 +4,8 @@ import pytest
 from posology.data import load, read_concentrations
 from posology.inference import Design, Trial, fit
 from posology.models import DoseResponse, PopulationGP
-from posology.models.graphs import _compile
-from posology.models.jit import _KERNELS
+from posology.models.compiled.graphs import _compile
+from posology.models.compiled.jit import _KERNELS
 from tests.simulated import paper_study
 
 

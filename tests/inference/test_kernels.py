@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from posology.inference.mixture import Mixture
-from posology.inference.sequential.weights import systematic
+from posology.inference.sequential.smc.weights import systematic
 from posology.inference.summaries import summarise_mixture
 
 generators = st.integers(0, 10**6).map(np.random.default_rng)

@@ -13,10 +13,10 @@ from scipy.special import entr
 
 from posology.data import DataError
 from posology.inference import Design, Trial
-from posology.inference.sequential.outcomes import outcome_nodes
-from posology.inference.sequential.smc import sweeps_needed
+from posology.inference.sequential.design.outcomes import outcome_nodes
+from posology.inference.sequential.smc.cloud import sweeps_needed
 from posology.models import DoseResponse
-from posology.models.graphs import _compile
+from posology.models.compiled.graphs import _compile
 from tests.inference.sequential.grids import DOSES, Grid, simulated_outcomes
 
 UTILITIES = ("kld", "precision", "target_precision", "target_variance")

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from posology.data import DataError, load, read_concentrations
 from posology.models import PopulationGP, PopulationNormal
-from posology.models.graphs import CompiledGraph
+from posology.models.compiled.graphs import CompiledGraph
 from tests import dense
 from tests.simulated import paper_study, paper_subset
 

@@ -1,0 +1,1 @@
+"""A table as a `Study`: doses, times, limits, groups and CDISC."""

@@ -1,0 +1,220 @@
+"""Who is one subject, and which samples share a curve."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError
+from ..tables.cells import Cells, Floats, Mask, combine, count_within, each
+from ..tables.headers import named, spelling
+from ..tables.table import Table
+
+type Factors = Mapping[str, Cells]  # each has an entry for each row in use
+
+FACTORS = ("sex", "formulation", "route", "group", "period")
+_FEWEST_SUBJECTS, _FEWEST_SAMPLES, _MOST_DOSES = 3, 4, 12
+_SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
+_ORDER = ("dose", "sex", "day", "dose_number", "steady_state", "formulation", "route", "group")
+_OF_A_SUBJECT = ("dose", "sex", "group")
+
+
+def read_factor(table: Table, header: str) -> Cells:
+    labels = table.labels(header)
+    if header == table.columns.get("sex"):
+        return each(labels, lambda x: _SEXES.get(str(x).lower(), x))
+    return labels
+
+
+def _on_rows(table: Table, mask: Mask) -> Mask:
+    rows = np.zeros(len(table), dtype=bool)
+    rows[table.kept] = mask
+    return rows
+
+
+def label_rows(factors: Factors) -> Cells:
+    """Labels such as "dose 10, sex F"."""
+
+    def show(level: Any) -> str:
+        return f"{level:.12g}" if isinstance(level, float) else str(level)
+
+    parts = [f"{name} " + each(levels, show) for name, levels in factors.items()]
+    return reduce(lambda left, right: left + ", " + right, parts)
+
+
+def separate_subjects(table: Table, subject: Cells, time: Floats, factors: Factors) -> Cells:
+    """Relabel the subjects if one id stands for different animals in different groups."""
+    occasion = [x for name, x in factors.items() if name not in _OF_A_SUBJECT]
+    reused = {}
+    for name in ("sex", "group", "dose"):
+        if name not in factors or (factors[name] == "").any():
+            continue
+        keys = [subject, *reused.values(), *([] if name == "sex" else occasion)]
+        shared = count_within(factors[name], *keys) > 1
+        if not shared.any():
+            continue
+        spans = pd.Series(time).groupby([combine(*keys), factors[name]]).agg(["min", "max", "size"])
+        starts, ends = spans["min"].groupby(level=0).max(), spans["max"].groupby(level=0).min()
+        in_turn = spans["size"].max() > 1 and not (starts <= ends)[combine(*keys)[shared]].any()
+        individual = name == "dose" and len(set(factors[name])) > _MOST_DOSES
+        if in_turn or individual or len(set(subject[shared])) == 1 < len(set(subject)) - 1:
+            problem = (
+                f"the {name} changes within a subject: correct it, give each animal its own id, "
+                "or add a day or a period column"
+            )
+            header = table.columns.get(name) or table.columns["amount"]
+            table.refuse(_on_rows(table, shared), header, problem)
+        reused[name] = factors[name]
+    if not reused:
+        return subject
+    table.notes.append(
+        f"The ids restart with each {' and '.join(reused)}, so these were taken as different "
+        "subjects. If they are the same, add a period column."
+    )
+    return each(subject, str) + " (" + label_rows(reused) + ")"
+
+
+def default_factors(table: Table, subject: Cells, factors: Factors, events: bool) -> list[str]:
+    """The factors that groups are made of, when the user names none."""
+    sizes = {name: len(pd.unique(levels)) for name, levels in factors.items()}
+    varied = [name for name in factors if sizes[name] > 1]
+    within = [x for x in varied if (count_within(factors[x], subject) > 1).any()]
+    individual = sizes.get("dose", 0) > min(_MOST_DOSES, max(len(pd.unique(subject)) / 2, 1))
+    chosen, between = [], []
+
+    def codes(names: Sequence[str]) -> Cells:
+        return combine(np.zeros(len(subject)), *(factors[x] for x in names))
+
+    for name in sorted(varied, key=lambda x: (x != "dose", x == "sex")):
+        if name == "period":
+            continue
+        cells, reason = codes([*between, name]), ""
+        if (factors[name] == "").any():
+            reason = "some rows have no value"
+        elif name in within and not (name == "dose" and sizes[name] > _MOST_DOSES):
+            chosen.append(name)  # one subject's separate profiles are never one curve
+            continue
+        elif name == "dose" and individual:
+            reason = "doses are individual, not a few planned levels"
+        elif name == "sex" and events and individual:
+            reason = "it is a covariate of individually dosed subjects"
+        elif (
+            count_within(subject, cells).min() < _FEWEST_SUBJECTS
+            or np.bincount(cells).min() < _FEWEST_SAMPLES
+        ):
+            reason = f"that leaves under {_FEWEST_SUBJECTS} subjects or {_FEWEST_SAMPLES} samples"
+        if reason:
+            header = table.columns.get(name, name)
+            table.notes.append(
+                f"Not split by {name}: {reason}. Name {header!r} in group= to split."
+            )
+        else:
+            chosen.append(name)
+            between.append(name)
+    if "period" in within and (count_within(factors["period"], subject, codes(chosen)) > 1).any():
+        chosen.append("period")
+    for name in ("group", "route", "formulation", "steady_state"):
+        others = [x for x in chosen if x != name]
+        if name in chosen and codes(others).max() == codes(chosen).max():
+            chosen = others
+    return sorted(chosen, key=[*_ORDER, "period"].index)
+
+
+def make_groups(
+    table: Table, subject: Cells, factors: Factors, chosen: Sequence[str]
+) -> pd.DataFrame | None:
+    """Each group's levels, or None for a single group."""
+    used = {name: factors[name] for name in chosen}
+    for name, levels in used.items():
+        table.refuse(_on_rows(table, levels == ""), table.columns.get(name, name), "no value")
+    codes = combine(np.zeros(len(subject)), *used.values())
+    for name in ("dose", "day", "dose_number", "period", "formulation"):
+        if name in factors and (mixed := count_within(factors[name], subject, codes) > 1).any():
+            problem = f"subject {subject[mixed.argmax()]} has more than one {name} in a group"
+            if name == "dose":
+                raise DataError(f"{problem}: name the dose or the period in group=")
+            table.notes.append(f"Profiles are pooled: {problem}. Name it in group= to split them.")
+    if codes.max() == 0:
+        return None
+    firsts = np.unique(codes, return_index=True)[1]
+    labels = label_rows({name: x[firsts] for name, x in used.items()})
+    order = sorted(
+        range(len(firsts)), key=lambda k: [_natural(x[firsts[k]]) for x in used.values()]
+    )
+    levels = {name: x[firsts[order]].tolist() for name, x in used.items()}
+    return pd.DataFrame(levels, pd.Index(labels[order].tolist(), name="group"))
+
+
+def _natural(level: Any) -> list[Any]:
+    """A key that puts "B2" before "B10"."""
+    if not isinstance(level, str):
+        return ["", level, ""]
+    parts = re.split(r"(\d+(?:\.\d+)?)", level.casefold())
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
+def asked_factors(
+    table: Table, group: str | Sequence[str] | Literal[False] | None, factors: dict[str, Cells]
+) -> list[str] | None:
+    """The factors that `group` names. Any that is a column of no known role joins `factors`."""
+    if group is None:
+        return None
+    roles = {x: role for role, x in table.columns.items() if role in ("dose", "day", *FACTORS)}
+    if "amount" in table.columns:
+        roles.setdefault(table.columns["amount"], "dose")
+    asked = []
+    for name in [group] if isinstance(group, str) else group or ():
+        if name not in table.headers and (name in factors or name in roles.values()):
+            asked.append(name)
+            continue
+        header = named(table.headers, name, "group")
+        asked.append(roles.get(header, header))
+        if header not in roles:
+            factors[header] = read_factor(table, header)
+    return asked
+
+
+def assemble(
+    table: Table,
+    samples: Mapping[str, Cells | None],
+    predose: Mask,
+    factors: Mapping[str, Cells],
+    asked: list[str] | None,
+    has_events: bool,
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The samples with the pre-dose rows, which rejoin `table.kept`; and the groups' levels."""
+    kept = table.kept = table.kept | predose
+    rows = {name: x[kept] for name, x in samples.items() if x is not None}
+    factors = {name: x[kept] for name, x in factors.items()}
+    for name in {"day", "dose_number"} & set(factors):
+        if not (factors[name] % 1).any():
+            factors[name] = factors[name].astype(int)
+    subject = rows["subject"] = separate_subjects(table, rows["subject"], rows["time"], factors)
+    used = ~predose[kept]
+    table.kept = kept & ~predose
+    sampled = {name: x[used] for name, x in factors.items()}
+    default = asked is None
+    if asked is None:
+        if spelling(table.columns.get("period", "")) == "visit":
+            spans = pd.Series(rows["time"][used]).groupby(sampled["period"]).agg(["min", "max"])
+            if spans["min"].max() > spans["max"].min():  # the visits are parts of one profile
+                del sampled["period"]
+        asked = default_factors(table, subject[used], sampled, has_events)
+    asked = [name for name in asked if name in factors]
+    levels, labels = make_groups(table, subject[used], sampled, asked), np.zeros(len(used))
+    if levels is not None:
+        labels = rows["group"] = label_rows({name: factors[name] for name in asked})
+    again = np.zeros(len(table), dtype=bool)
+    moment = combine(subject, labels, rows["time"], used)
+    again[kept] = pd.Index(moment).duplicated()
+    if default and (header := table.columns.get("date")):
+        again_later = again.copy()
+        again_later[kept] &= count_within(table.text(header)[kept], moment) > 1
+        problem = "a subject has one time on two dates: add a day column, or name this in group="
+        table.refuse(again_later, header, problem)
+    table.note(again, "Kept ROWS at a time that its subject already has, as a replicate.")
+    table.kept = kept
+    return pd.DataFrame(rows, table.cells.index[kept]).infer_objects(), levels

@@ -1,0 +1,1 @@
+"""A table as the outcomes of an assay or a trial."""

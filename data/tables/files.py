@@ -1,0 +1,204 @@
+"""From a path or a DataFrame to a `Table`: find the separator, the sheet and the header."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, name_rows
+from .cells import clean
+from .headers import UNIT, spelling, split_header
+from .table import Table
+
+type Source = str | PathLike[str] | pd.DataFrame
+type Row = tuple[int, Sequence[Any]]  # a line's number and its cells
+
+MOST_ROWS = 1_000_000
+MOST_BYTES = 500_000_000
+MOST_COLUMNS = 2_000
+_TITLE_LINES = 100
+_COMMENT = re.compile(r"```|#(?![A-Z][A-Z/0]*[!?]?$)")  # "#DIV/0!" is a cell
+_XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
+
+
+def read_table(
+    source: Source,
+    names: Collection[str],
+    sheet: str | int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """The header is the line with the most of `names`. A file's rows are indexed by line."""
+    if decimal not in (None, ".", ","):
+        raise DataError(f"decimal must be '.' or ',', not {decimal!r}")
+    if isinstance(source, pd.DataFrame):
+        _check_size(len(source))
+        levels = [x for x in source.index.names if isinstance(x, str) and x not in source.columns]
+        if levels:
+            source = source.assign(**{x: source.index.get_level_values(x) for x in levels})
+        cells = source.set_axis(_distinct(source.columns), axis=1)
+        table = Table(cells, "study", decimal)
+        table.typed = True
+        table.kept = ~cells.isna().to_numpy(dtype=bool).all(axis=1)
+        return table
+    path = Path(source).expanduser()
+    try:
+        _check_size(0, path.stat().st_size)
+        if path.suffix.lower() == ".xpt":
+            table = Table(_transport(path, encoding), path.stem, decimal)
+            table.typed = True
+            return table
+        if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
+            return _tabulate(_sheet(path, names, sheet), names, path.stem, decimal, object)
+        text = path.read_text(encoding=encoding or "utf-8-sig")
+        _check_size(text.count("\n") - _TITLE_LINES)
+        lines = io.StringIO(text).readlines()
+        separator = max(",\t;| ", key=lambda x: _best_header(_first_rows(lines, x), names)[0])
+        rows = list(_split(lines, separator))
+        return _tabulate(rows, names, path.stem, decimal, "string", separator == " ")
+    except DataError:
+        raise
+    except UnicodeError as error:
+        raise DataError(
+            f"{path} is not {encoding or 'UTF-8'} text: save it as UTF-8, or pass its encoding, "
+            "such as encoding='cp1252' or encoding='utf-16'"
+        ) from error
+    except Exception as error:  # each format's library has its own errors for a damaged file
+        raise DataError(f"cannot read {path}: {error}") from error
+
+
+def _check_size(rows: int, size: int = 0) -> None:
+    if rows > MOST_ROWS:
+        raise DataError(f"the table has more than the limit of {MOST_ROWS:,} rows")
+    if size > MOST_BYTES:
+        raise DataError(f"the file holds {size:,} bytes, more than the limit of {MOST_BYTES:,}")
+
+
+def _transport(path: Path, encoding: str | None) -> pd.DataFrame:
+    cells = pd.read_sas(path, format="xport", encoding=encoding or "latin-1")
+    _check_size(len(cells))
+    return cells.replace(_XPORT_ZERO, 0.0).set_axis(pd.RangeIndex(1, len(cells) + 1))
+
+
+def _sheet(path: Path, names: Collection[str], sheet: str | int | None) -> list[Row]:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            _check_size(0, sum(part.file_size for part in archive.infolist()))
+    with pd.ExcelFile(path) as book:
+
+        def rows(sheet: str | int, most: int | None) -> list[Row]:
+            cells = pd.read_excel(
+                book, sheet, header=None, dtype=object, na_filter=False, nrows=most
+            )
+            return list(enumerate(cells.to_numpy().tolist(), 1))
+
+        sheets = book.sheet_names
+        if sheet is None:
+            tables = [x for x in sheets if _best_header(rows(x, _TITLE_LINES), names)[0][0] > 1]
+            if len(tables) > 1:
+                raise DataError(f"the sheets {tables} all hold tables: choose one with sheet=")
+            sheet = (tables or sheets)[0]
+        elif sheet not in sheets and sheet not in range(len(sheets)):
+            raise DataError(f"sheet={sheet!r} is not one of {sheets}")
+        return rows(sheet, MOST_ROWS + _TITLE_LINES + 1)
+
+
+def _split(lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[Row]:
+    if separator == " ":
+        lines = (re.sub(r"\s+(?=[(\[])", "", x).replace("\t", " ").strip() for x in lines)
+    else:  # a strict reader allows no space after a closing quote
+        lines = (re.sub(r'" +(?=[,;|\t\n]|$)', '"', x) if '" ' in x else x for x in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(f"row {line}: {error}; check its quotes") from error
+
+
+def _first_rows(lines: list[str], separator: str) -> list[Row]:
+    rows = list(_split((x[:1000] for x in islice(lines, _TITLE_LINES)), separator, strict=False))
+    if separator != " ":
+        return rows
+    # Any title is a row of words, so a header must be as wide as the table's body.
+    widths = [len(cells) for _, cells in rows if cells and not re.search("[,;]\\D", "".join(cells))]
+    usual = max(widths[::-1], key=widths.count, default=0)
+    return [row for row in rows if len(row[1]) == usual]
+
+
+def _best_header(rows: Sequence[Row], names: Collection[str]) -> tuple[tuple[int, bool], int]:
+    """The best row's score, and its place."""
+    scores = []
+    for _, cells in rows[:_TITLE_LINES]:
+        words = [clean(x) for x in cells[:MOST_COLUMNS]]
+        known = {x for x in words if spelling(x) in names or split_header(x)[0] in names}
+        filled = sum(map(bool, words))
+        scores.append((len(known) if filled > 1 else 0, filled > 1))
+    best = max(scores, default=(0, False))
+    return best, scores.index(best) if scores else 0
+
+
+def _distinct(headers: Iterable[Any]) -> list[str]:
+    """Headers as text. A repeated one gains spaces, so that it still fits its role."""
+    seen: dict[str, None] = {}
+    for place, header in enumerate(headers, 1):
+        if place > MOST_COLUMNS:
+            raise DataError(f"the table has more than the limit of {MOST_COLUMNS:,} columns")
+        name = str(header).strip() or f"column {place}"
+        while name in seen:
+            name += " "
+        seen[name] = None
+    return list(seen)
+
+
+def _tabulate(
+    rows: list[Row],
+    names: Collection[str],
+    name: str,
+    decimal: str | None,
+    dtype: Any,
+    spaced: bool = False,
+) -> Table:
+    rows = [row for row in rows if any(str(x).strip() for x in row[1])]
+    if not rows:
+        raise DataError("the file is empty")
+    start = _best_header(rows, names)[1]
+    headers, body = _distinct(rows[start][1]), rows[start + 1 :]
+    skipped = [line for line, _ in rows[:start]]
+    comments = {line for line, cells in body if _COMMENT.match(str(cells[0]))}
+    if comments and sum(bool(re.match(r"#\d", str(x[0]))) for _, x in body) < len(body):
+        skipped += sorted(comments)
+        body = [row for row in body if row[0] not in comments]
+    units = [clean(x).strip("()[]") for x in body[0][1]] if body else []
+    if any(map(UNIT.fullmatch, units)) and not any(re.match(r"[-<.]?\d", x) for x in units):
+        skipped.append(body.pop(0)[0])
+    else:
+        units = []
+    _check_size(len(body))
+    width = len(headers)
+    for place, (line, cells) in enumerate(body):
+        if len(cells) != width:
+            if spaced or any(map(str.strip, cells[width:])):
+                raise DataError(
+                    f"row {line} has {len(cells)} cells under {width} headers: write '.' for an "
+                    "empty cell, and quote a cell that holds the separator or a decimal comma"
+                )
+            body[place] = line, [*cells, *[""] * width][:width]
+    index = pd.Index([line for line, _ in body], dtype=int)
+    table = Table(pd.DataFrame([x for _, x in body], index, headers, dtype), name, decimal)
+    for header, unit in zip(headers, units, strict=False):
+        if UNIT.fullmatch(unit):
+            table.adopt_unit(header, np.full(len(table), unit, dtype=object), header)
+    if skipped:
+        table.notes.append(f"Read {name_rows(pd.Index(skipped))} as titles, units or comments.")
+    return table

@@ -1,0 +1,182 @@
+"""A source's cells, with an account of the rows that were set aside or reinterpreted."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, name_rows
+from .cells import (
+    EITHER_MARK,
+    Cells,
+    Floats,
+    Mask,
+    clean,
+    each,
+    proves,
+    split_quantity,
+    to_labels,
+    to_number,
+)
+from .headers import HOURS, Vocabulary, candidates, named, split_header
+
+YES_NO: dict[str, float] = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
+
+
+class Table:
+    """Every array has an entry for each row of the source. `kept` marks the rows still in use.
+
+    `columns` gives the header of each role, and `units` the unit of each header.
+    """
+
+    def __init__(self, cells: pd.DataFrame, name: str, decimal: str | None = None) -> None:
+        self.cells, self.name, self.decimal = cells, name, decimal
+        self.headers: list[str] = list(cells.columns)
+        self.kept: Mask = np.ones(len(cells), dtype=bool)
+        self.typed = False  # whether the source itself tells text from numbers
+        self.notes: list[str] = []
+        self.columns: dict[str, str] = {}
+        self.units = {x: unit for x in self.headers if (unit := split_header(x)[1])}
+        self._text: dict[str, Cells] = {}
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def with_cells(self, cells: pd.DataFrame) -> "Table":
+        """The same rows and notes, with other columns."""
+        table = Table(cells, self.name, self.decimal)
+        table.kept, table.notes, table.typed = self.kept, self.notes, self.typed
+        return table
+
+    def find(self, vocabulary: Vocabulary, given: Mapping[str, Any]) -> dict[str, list[str]]:
+        """Fill `columns`, and return all the fitting headers. A role given as False has none."""
+        chosen = {
+            role: [named(self.headers, name, role)]
+            for role, name in given.items()
+            if name is not None and name is not False
+        }
+        free = [x for x in self.headers if [x] not in chosen.values()]
+        found = {k: x for k, x in candidates(free, vocabulary).items() if given.get(k) is not False}
+        found |= chosen
+        self.columns = {role: headers[0] for role, headers in found.items()}
+        for role, (first, *others) in found.items():
+            if role in given and role != "time":
+                for other in others:
+                    if (self.text(first) != self.text(other)).any():
+                        raise DataError(
+                            f"columns {first!r} and {other!r} could both be the {role}: "
+                            f"choose one with {role}="
+                        )
+        return found
+
+    def require(self, *roles: str) -> None:
+        for role in roles:
+            if role not in self.columns:
+                raise DataError(f"no {role} column among {self.headers[:40]}: name it by {role}=")
+
+    def unit(self, role: str) -> str:
+        return self.units.get(self.columns.get(role, ""), "")
+
+    def refuse(self, bad: Mask, header: str, problem: str) -> None:
+        """Raise if any row in use is bad, naming the rows, the column and the first value."""
+        if (bad := bad & self.kept).any():
+            value = str(self.cells[header].iloc[int(bad.argmax())]).strip()[:60]
+            rows = name_rows(self.cells.index[bad])
+            raise DataError(f"{rows}, column {header!r}: {problem} (found {value!r})")
+
+    def note(self, rows: Mask, message: str) -> None:
+        """Add the message, with the rows in place of ROWS, if any of them is in use."""
+        if (rows := rows & self.kept).any():
+            self.notes.append(message.replace("ROWS", name_rows(self.cells.index[rows]), 1))
+
+    def set_aside(self, rows: Mask, reason: str) -> None:
+        self.note(rows, f"Set aside ROWS {reason}.")
+        self.kept = self.kept & ~rows
+
+    def is_numeric(self, header: str) -> bool:
+        return self.cells[header].dtype.kind in "iuf"
+
+    def is_plain(self, header: str) -> bool:
+        """Whether every cell is a bare number with one reading, which is quick to convert."""
+        column = self.cells[header]
+        if column.dtype != "string" or self.decimal == ",":
+            return self.is_numeric(header)
+        if not column.str.fullmatch(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?").all():
+            return False
+        pointed = column[column.str.contains(".", regex=False)]
+        return pointed.empty or not pointed.str.fullmatch(EITHER_MARK.pattern).all()
+
+    def text(self, header: str) -> Cells:
+        if header not in self._text:
+            self._text[header] = each(self.cells[header].to_numpy(dtype=object), clean)
+        return self._text[header]
+
+    def labels(self, header: str) -> Cells:
+        """Names of levels. Spellings that differ only in case are one level."""
+        first: dict[str, str] = {}
+        return to_labels(each(self.text(header), lambda x: first.setdefault(x.casefold(), x)))
+
+    def optional(self, role: str, words: Mapping[str, float] | None = None) -> Floats:
+        """A role's numbers, which are all NaN if it has no column."""
+        if role not in self.columns:
+            return np.full(len(self), np.nan)
+        return self.numbers(self.columns[role], words=words)
+
+    def numbers(
+        self, header: str, text: Cells | None = None, words: Mapping[str, float] | None = None
+    ) -> Floats:
+        """Finite numbers, with NaN for an empty cell. `text` stands in for the column's text."""
+        column = self.cells[header]
+        if self.is_plain(header):
+            values = column.to_numpy(dtype=object, na_value=np.nan).astype(float)
+            self.refuse(np.isinf(values), header, "not a finite number")
+            return values
+        text = self.text(header) if text is None else text
+        codes, distinct = pd.factorize(text)
+        parts = np.array([split_quantity(x) for x in distinct], dtype=object).reshape(-1, 2)
+        digits, units = parts[codes].T
+        typed = np.zeros(len(self), dtype=bool)
+        if column.dtype == object:  # a spreadsheet's own numbers have no decimal mark to find
+            typed[:] = [isinstance(x, float) for x in column.tolist()]
+        mark = self.decimal or self._decimal_mark(header, np.where(typed, "", digits))
+        values = each(digits, lambda x: to_number(x, mark), float)
+        values[typed] = each(digits[typed], lambda x: to_number(x, "."), float)
+        if words:
+            meant = each(text, lambda x: words.get(x.lower(), np.nan), float)
+            values = np.where(np.isnan(meant), values, meant)
+        hint = f" with the decimal mark {mark!r}" if digits[np.isnan(values)].any() else ""
+        self.refuse(~np.isfinite(values) & (text != ""), header, f"not a finite number{hint}")
+        self.adopt_unit(header, units, header)
+        return values
+
+    def adopt_unit(self, header: str, units: Cells, place: str) -> None:
+        """Take a column's unit from the rows' `units`, read in column `place`, if they agree."""
+        for unit in pd.unique(units[self.kept & (units != "")]):
+            first = self.units.setdefault(header, unit)
+            if _plain_unit(unit) != _plain_unit(first):
+                fix = "" if place == header else f", or pick one with where={{{place!r}: {unit!r}}}"
+                problem = f"the units {first!r} and {unit!r} are never pooled: convert them{fix}"
+                self.refuse(units == unit, place, problem)
+
+    def _decimal_mark(self, header: str, digits: Cells) -> str:
+        def marks(cells: Cells) -> list[str]:
+            return [mark for mark in ".," if any(proves(x, mark) for x in cells if mark in x)]
+
+        found = marks(digits[self.kept])
+        if found and found[0] == ".":
+            return "."
+        unsure = each(digits, lambda x: x[-4] if EITHER_MARK.fullmatch(x) else "")
+        if not found and unsure.any():
+            others = [self.text(x) for x in self.headers if self.cells[x].dtype == "string"]
+            found = marks(np.concatenate([digits, *others]))
+        mark = "," if found == [","] else "."
+        if found != ["."]:
+            problem = "the mark may be for decimals or thousands: pass decimal='.' or decimal=','"
+            self.refuse((unsure == ".") if mark == "," else (unsure == ","), header, problem)
+        return mark
+
+
+def _plain_unit(unit: str) -> float | str:
+    unit = unit.casefold().replace("μ", "u").replace("mcg", "ug").replace(" ", "")
+    return HOURS.get(unit, unit)

@@ -1,0 +1,1 @@
+"""The curves of the population, its subjects and a newcomer."""

@@ -1,0 +1,168 @@
+"""Turn a user's times, subjects and doses into the rows at which curves are computed."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ....data import DataError
+from ....data.errors import name_rows
+from ....models import PopulationGP
+from ....models.arrays import Array
+from ....models.population.classic import ClassicForm
+
+type Kind = Literal["mean", "median"]
+
+MOST_VALUES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Some curves at common times. `places` puts each curve in an array over `coords`."""
+
+    curves: pd.DataFrame
+    times: Array
+    coords: dict[str, pd.Index]
+    places: tuple[Array, ...]
+    has_dose: bool
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        if len(self.curves) * len(self.times) > MOST_VALUES:
+            raise DataError(f"curves × times is above the limit of {MOST_VALUES:,}: ask in parts")
+        repeated = self.curves.iloc[np.repeat(np.arange(len(self.curves)), len(self.times))]
+        return repeated.assign(time=np.tile(self.times, len(self.curves)))
+
+    def _spread(self, values: Array) -> Array:
+        """Replace the first axis, of curves, with the coordinates' axes."""
+        result = np.full((*map(len, self.coords.values()), *values.shape[1:]), np.nan)
+        result[self.places] = values if self.places else values[0]
+        return result
+
+    def shaped(self, values: Array, *leading: str) -> xr.DataArray:
+        """Label values whose last axis follows `rows`."""
+        values = values.reshape(*values.shape[:-1], len(self.curves), len(self.times))
+        coords: dict[str, Any] = {**self.coords, "time": self.times}
+        if self.has_dose:
+            coords["dose"] = list(self.coords), self._spread(self.curves["dose"].to_numpy())
+        spread = self._spread(np.moveaxis(values, -2, 0))
+        return xr.DataArray(spread, coords, [*self.coords, *leading, "time"]).transpose(
+            *leading, ...
+        )
+
+
+def checked_times(times: Any, most: int = 20_000) -> Array:
+    times = np.array(times, float, ndmin=1)
+    if times.ndim > 1 or not 0 < len(times) <= most:
+        raise DataError(f"times must be a list of 1 to {most:,} numbers")
+    if not (np.isfinite(times) & (times >= 0)).all():
+        raise DataError("times are measured from the dose: they must be finite and at least 0")
+    return times
+
+
+def typical_grid(model: PopulationGP, times: Array, dose: float | None, kind: str) -> Grid:
+    if kind not in ("mean", "median"):
+        raise ValueError(f"kind must be 'mean' or 'median', not {kind!r}")
+    curves = model.profiles.groupby("group", as_index=False)[["dose"]].median()
+    if dose is not None:
+        curves["dose"] = _checked_doses(model, np.full(len(curves), dose))
+    if model.groups is None:
+        return Grid(curves, times, {}, (), uses_dose(model))
+    return Grid(
+        curves, times, {"group": model.groups}, (curves["group"].to_numpy(),), uses_dose(model)
+    )
+
+
+def subject_grid(model: PopulationGP, times: Array, subjects: Any) -> Grid:
+    """Subjects' curves; also over groups if a subject is in more than one."""
+    codes = np.arange(len(model.subjects))
+    if subjects is not None:
+        labels = pd.Series(np.atleast_1d(subjects)).drop_duplicates()
+        codes = _codes(model.subjects, labels)
+        if (codes < 0).any():
+            raise DataError(f"the study has no subject {labels.to_numpy()[codes < 0][0]}")
+    curves = model.profiles[model.profiles["subject"].isin(codes)]
+    coords = {"subject": model.subjects[codes]}
+    places = (pd.Index(codes).get_indexer(pd.Index(curves["subject"])),)
+    if model.groups is not None and len(model.profiles) > len(model.subjects):
+        coords, places = coords | {"group": model.groups}, (*places, curves["group"].to_numpy())
+    return Grid(curves, times, coords, places, uses_dose(model))
+
+
+def prediction_rows(model: PopulationGP, frame: pd.DataFrame) -> pd.DataFrame:
+    """Code a user's rows. Each subject that the study lacks gets a code of its own."""
+    if frame.empty:
+        raise DataError("there are no rows to predict")
+    subject, time = (_column(model, frame, role) for role in ("subject", "time"))
+    if subject is None or time is None:
+        raise DataError(
+            f"the rows need a subject and a time column, but have {list(frame.columns)}"
+        )
+    times = pd.to_numeric(time, errors="coerce").to_numpy(float)
+    if (bad := ~(np.isfinite(times) & (times >= 0))).any():
+        raise DataError(
+            f"{name_rows(frame.index[bad])}, column {time.name!r}: not a time after the dose"
+        )
+    codes = _codes(model.subjects, subject)
+    new = len(model.subjects) + pd.factorize(subject, use_na_sentinel=False)[0]
+    rows = pd.DataFrame({"subject": np.where(codes < 0, new, codes), "time": times})
+    rows["group"] = _groups(model, frame, rows["subject"])
+    rows = rows.merge(model.profiles, how="left", on=["subject", "group"])
+    usual = rows["group"].map(model.profiles.groupby("group")["dose"].median())
+    rows["dose"] = rows["dose"].fillna(usual)
+    if uses_dose(model) and (dose := _column(model, frame, "dose")) is not None:
+        given = pd.to_numeric(dose).to_numpy(float)
+        rows["dose"] = _checked_doses(model, np.where(np.isnan(given), rows["dose"], given))
+    return rows
+
+
+def group_code(model: PopulationGP, group: Any) -> int:
+    if model.groups is None and group is None:
+        return 0
+    known = pd.Index([]) if model.groups is None else model.groups
+    if (code := _codes(known, pd.Series([str(group)]))[0]) < 0:
+        raise DataError(f"group must be one of {list(known)}, not {group!r}")
+    return int(code)
+
+
+def _groups(model: PopulationGP, frame: pd.DataFrame, subjects: pd.Series) -> Array:
+    if model.groups is None:
+        return np.zeros(len(frame), int)
+    if (group := _column(model, frame, "group")) is not None:
+        codes = _codes(model.groups, group)
+    else:
+        only = model.profiles.drop_duplicates("subject", keep=False).set_index("subject")["group"]
+        codes = subjects.map(only).fillna(-1).to_numpy(int)
+    if (codes < 0).any():
+        raise DataError(
+            f"{name_rows(frame.index[codes < 0])}: needs a group, one of {list(model.groups)}"
+        )
+    return codes
+
+
+def _column(model: PopulationGP, frame: pd.DataFrame, role: str) -> Any:
+    names = (role, model.study.columns.get(role))
+    return next((frame[name] for name in names if name in frame), None)
+
+
+def _codes(known: pd.Index, labels: pd.Series) -> Array:
+    """Places in `known`, or -1. The labels 7, 7.0 and "7" are the same."""
+
+    def text(values: Any) -> pd.Index:
+        return pd.Index(values).astype(str).str.strip().str.removesuffix(".0")
+
+    return text(known).get_indexer(text(labels))
+
+
+def uses_dose(model: PopulationGP) -> bool:
+    return "dose" in model.study.samples and not isinstance(model.form, ClassicForm)
+
+
+def _checked_doses(model: PopulationGP, doses: Array) -> Array:
+    if not uses_dose(model):
+        raise DataError("this model has no dose: the study lacks one, or the model is the classic")
+    if not (np.isfinite(doses) & (doses > 0)).all():
+        raise DataError("a dose must be a finite number above 0")
+    return doses.astype(float)

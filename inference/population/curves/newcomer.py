@@ -1,0 +1,190 @@
+"""A subject outside the study: their curve from a few samples, and when to sample them next."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import log_ndtr, ndtri_exp, softmax
+
+from ....data import DataError
+from ....models.arrays import Array
+from ....models.population.covariance import covariance
+from ...summaries import FIELDS, summarise_mixture
+from ..exposure.window import Window, exposure_table, time_bins
+from .gaussian import Curves, Draw, Rows
+from .grids import checked_times
+
+_MOST_SAMPLES, _COMPONENTS, _DESIGN_COMPONENTS = 50, 200, 25
+
+
+class NewSubject:
+    """The fit serves as this subject's prior, so nothing is refitted.
+
+    Given the hyperparameters, their curve is a Gaussian process that includes the doubt about the
+    typical curve. Their samples condition it, and reweight the hyperparameters' draws.
+    """
+
+    def __init__(
+        self,
+        curves: Curves,
+        times: Any,
+        concentrations: Any,
+        censored: Any,
+        group: int,
+        dose: float,
+        seed: int,
+    ) -> None:
+        self._curves, self._group, self.dose, self._seed = curves, group, dose, seed
+        self._log, self._key = curves.form.scale == "log", None
+        values = np.array(concentrations, float, ndmin=1)
+        self.times = checked_times(times, _MOST_SAMPLES) if len(values) else np.zeros(0)
+        if values.shape != self.times.shape or not np.isfinite(values).all():
+            raise DataError("give one finite concentration for each time")
+        if self._log and (values <= 0).any():
+            raise DataError("for a value below the limit, give the limit, with censored=True")
+        if curves.model.starts[group] == "zero" and (self.times == 0).any():
+            raise DataError("this curve starts from zero, so leave out the sample at time 0")
+        self._values = np.log(values) if self._log else values
+        self._censored = np.broadcast_to(np.asarray(censored, bool), values.shape)
+        rng = np.random.default_rng([seed, 3])
+        self._lots = -rng.standard_exponential((len(curves.draws), len(values)))
+        heights = [self._given(d, np.zeros(0))[3] for d in range(len(curves.draws))]
+        points = (np.arange(_COMPONENTS) + 0.5) / _COMPONENTS
+        self._chosen = np.searchsorted(np.cumsum(softmax(heights)), points)
+
+    def _rows(self, times: Array) -> tuple[Rows, Array]:
+        key = times.tobytes()
+        if self._key != key:
+            table = pd.DataFrame({"time": np.r_[self.times, times, 0.0]})  # never empty
+            table = table.assign(subject=0, group=self._group, dose=self.dose)
+            rows = Rows(self._curves.model, self._curves.nothing, table)
+            self._key = key
+            self._cached = (rows, self._curves.form.wiener.residual_factor(rows.data["axis"]))
+        return self._cached
+
+    def _prior(self, draw: Draw, times: Array) -> tuple[Array, Array, Array]:
+        rows, left_out = self._rows(times)
+        form, (mean, terms) = self._curves.form, rows.at(draw)
+        shared = (terms.basis * terms.basis_sd) @ draw.shared
+        rough = form.roughness(rows.data, draw.value)[:, None] * left_out
+        root = np.hstack([shared[:, :-1], terms.effects, rough])
+        shift = covariance(terms.time[:, None], terms.time, terms.poles, terms.initial)
+        mean = mean + shared[:, -1]
+        level = np.r_[self._values, mean[len(self._values) :]]
+        noise = form.new_noise(pd.DataFrame(), terms.noise[:, None], level[:, None])[:, 0]
+        return mean, root @ root.T + np.outer(terms.scale, terms.scale) * shift, noise
+
+    def _given(self, index: int, times: Array) -> tuple[Array, Array, Array, float]:
+        """The mean, covariance and noise at `times` given the samples, and their log density."""
+        mean, cov, noise = self._prior(self._curves.draws[index], times)
+        height = 0.0
+        for i in np.argsort(self._censored, kind="stable"):
+            sd = np.sqrt(cov[i, i] + noise[i])
+            z, gain = (self._values[i] - mean[i]) / sd, cov[i] / sd
+            height += log_ndtr(z) if self._censored[i] else -0.5 * z * z - np.log(sd)
+            if self._censored[i]:
+                z = ndtri_exp(log_ndtr(z) + self._lots[index, i])
+            mean, cov = mean + gain * z, cov - np.outer(gain, gain)
+        wanted = slice(len(self.times), -1)
+        return mean[wanted], cov[wanted, wanted], noise[wanted], float(height)
+
+    def _components(
+        self, times: Array, count: int = _COMPONENTS
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        for index in self._chosen[:: _COMPONENTS // count]:
+            yield self._given(index, times)[:3]
+
+    def curve(self, times: Any, prob: float = 0.95) -> xr.Dataset:
+        """The subject's curve, without measurement noise."""
+        times = checked_times(times, 1000)
+        parts = [(mean, np.maximum(np.diag(cov), 0)) for mean, cov, _ in self._components(times)]
+        means, variances = np.array(parts).transpose(1, 2, 0).copy()
+        fields = summarise_mixture(means, variances, prob, self._log)
+        return xr.Dataset(
+            {x: ("time", y) for x, y in zip(FIELDS, fields, strict=True)},
+            {"time": times},
+            {"prob": prob},
+        )
+
+    def exposure(
+        self, start: float | None = None, end: float | None = None, *, prob: float = 0.95
+    ) -> pd.DataFrame:
+        """As `PopulationFit.exposure`, for this subject."""
+        window, rng = Window(self._curves.model, start, end), np.random.default_rng([self._seed, 4])
+        draws = []
+        for mean, cov, _ in self._components(window.times):
+            root = np.linalg.cholesky(cov + 1e-10 * np.diag(cov).max() * np.eye(len(mean)))
+            draws.extend(mean + rng.standard_normal((10, len(mean))) @ root.T)
+        group = np.array([self._group])
+        labels = pd.DataFrame(
+            {"kind": "subject", "start": window.start[group], "end": window.end[group]}
+        )
+        return exposure_table(window.measure_draws(draws, group), labels, prob)
+
+    def best_times(
+        self,
+        count: int = 1,
+        *,
+        candidates: Any = None,
+        start: float | None = None,
+        end: float | None = None,
+    ) -> pd.Series:
+        """The `count` further sampling times that leave the least doubt about this subject's AUC.
+
+        The values are the AUC's relative SD, to first order, after each time in turn. `candidates`
+        defaults to the study's own times. The set is found by exchanging one time at a time.
+        """
+        model, group = self._curves.model, self._group
+        candidates = self._usual_times() if candidates is None else candidates
+        candidates, window = np.unique(checked_times(candidates, 300)), Window(model, start, end)
+        if not 1 <= count <= min(len(candidates), 20):
+            raise DataError(f"count must be from 1 to {min(len(candidates), 20)}")
+        grid = window.times[
+            (window.times >= window.start[group]) & (window.times <= window.end[group])
+        ]
+        widths = (np.r_[grid[1:], grid[-1]] - np.r_[grid[0], grid[:-1]]) / 2
+        size = len(candidates)
+        parts = []
+        for mean, cov, noise in self._components(np.r_[candidates, grid], _DESIGN_COMPONENTS):
+            heights = np.exp(mean[size:]) if self._log else mean[size:]
+            slope = widths * (heights if self._log else 1) / (widths @ heights)
+            linked = cov[:, size:] @ slope
+            parts.append(
+                (
+                    slope @ linked[size:],
+                    linked[:size],
+                    cov[:size, :size] + np.diag(noise[:size] + 1e-300),
+                )
+            )
+        variances, links, covs = map(np.array, zip(*parts, strict=True))
+
+        def left(chosen: list[int]) -> float:
+            solved = np.linalg.solve(covs[:, chosen][:, :, chosen], links[:, chosen, None])[..., 0]
+            return float(np.mean(variances - (solved * links[:, chosen]).sum(axis=1)))
+
+        def extended(chosen: list[int]) -> list[int]:
+            return min((sorted([*chosen, i]) for i in range(size) if i not in chosen), key=left)
+
+        chosen: list[int] = []
+        for _ in range(count):
+            chosen = extended(chosen)
+        while left(
+            better := min((extended([i for i in chosen if i != out]) for out in chosen), key=left)
+        ) < left(chosen):
+            chosen = better
+        doubts = [max(left(chosen[: k + 1]), 0) ** 0.5 for k in range(count)]
+        return pd.Series(doubts, pd.Index(candidates[chosen], name="time"), name="relative_sd")
+
+    def next_time(self, *, candidates: Any = None, **window: Any) -> float:
+        """The best single time after the last sample. Takes the options of `best_times`."""
+        times = np.ravel(self._usual_times() if candidates is None else candidates)
+        if not len(later := times[times > self.times.max(initial=0)]):
+            raise DataError("no candidate time is after the last sample")
+        return float(self.best_times(1, candidates=later, **window).index[0])
+
+    def _usual_times(self) -> Array:
+        rows = self._curves.model.rows
+        rows = time_bins(rows[(rows["group"] == self._group) & (rows["time"] > 0)])
+        return rows.groupby("bin")["time"].median().to_numpy()

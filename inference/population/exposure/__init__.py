@@ -1,0 +1,1 @@
+"""Areas, peaks and half-lives, and comparisons of them."""

@@ -1,0 +1,131 @@
+"""The non-compartmental figures that reviewers compare with: trapezoids and Bailer's AUC.
+
+As is usual for these, a value below the limit of quantification counts as 0.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from ....data import Study
+from ....models.arrays import Array
+
+type Rule = Literal["linear", "linear-up/log-down"]
+
+
+def _all_rows(study: Study, time: str) -> pd.DataFrame:
+    rows = pd.concat([study.predose.assign(**{time: 0.0}), study.samples], ignore_index=True)
+    measured = rows["concentration"].where(~rows["censored"].astype(bool), 0.0)
+    return rows.assign(time=rows[time], concentration=measured)
+
+
+def trapezoid(study: Study, rule: Rule = "linear") -> pd.DataFrame:
+    """Each profile's Cmax, Tmax, AUC to its last measurable sample, half-life and AUC to infinity.
+
+    A bolus is carried back to time 0 along its first two samples, and the other routes start at
+    0. With no route and no row at time 0, the area starts at the first sample.
+    """
+    if rule not in ("linear", "linear-up/log-down"):
+        raise ValueError(f"rule must be 'linear' or 'linear-up/log-down', not {rule!r}")
+    rows, keys = _all_rows(study, "time"), [x for x in ("subject", "group") if x in study.samples]
+    means: Any = rows.groupby([*keys, "time"])["concentration"].mean()
+    profiles: Any = means.index.droplevel(-1)
+    edges = np.flatnonzero(~profiles.duplicated())
+    times, values = (
+        np.split(x, edges[1:])
+        for x in (means.index.get_level_values("time").to_numpy(), means.to_numpy())
+    )
+    found = [_profile(t, c, study.route, rule) for t, c in zip(times, values, strict=True)]
+    return pd.DataFrame(found, profiles[edges])
+
+
+def _profile(t: Array, c: Array, route: str | None, rule: Rule) -> dict[str, float]:
+    if route == "bolus" and t[0] == 0 and c[0] == 0 and len(t) > 1:
+        t, c = t[1:], c[1:]  # that zero came before the dose
+    peak = int(c.argmax())
+    found = {"cmax": c[peak], "tmax": t[peak]}
+    rate = _terminal_rate(*(x[peak + (route != "bolus") :] for x in (t, c)))
+    if t[0] > 0 and route is not None:
+        falls = route == "bolus" and len(t) > 1 and c[0] > c[1] > 0
+        start = (
+            c[0] * (c[0] / c[1]) ** (t[0] / (t[1] - t[0])) if falls else c[0] * (route == "bolus")
+        )
+        t, c = np.r_[0, t], np.r_[start, c]
+    last = np.flatnonzero(c > 0).max(initial=0)
+    before, after = c[:last], c[1 : last + 1]
+    heights = (before + after) / 2
+    if rule != "linear":
+        down = (after < before) & (after > 0)
+        heights[down] = (before - after)[down] / np.log(before[down] / after[down])
+    auc = heights @ np.diff(t[: last + 1])
+    return found | {
+        "auc": auc,
+        "half_life": np.log(2) / rate,
+        "auc_inf": auc + c[last] / rate,
+        "start": t[0],
+        "end": t[last],
+    }
+
+
+def _terminal_rate(t: Array, c: Array) -> float:
+    """Of lines through the last 3 or more logs, the longest within 10⁻⁴ of the best adjusted R²."""
+    x, y = t[c > 0][::-1], np.log(c[c > 0])[::-1]
+    if len(x) < 3:
+        return np.nan
+    x, y, n = x - x[0], y - y[0], np.arange(1, len(x) + 1)
+    xx, xy, yy = (
+        np.cumsum(a * b) - np.cumsum(a) * np.cumsum(b) / n for a, b in ((x, x), (x, y), (y, y))
+    )
+    falling = (n >= 3) & (xy < 0)
+    if not falling.any():
+        return np.nan
+    xx, xy, yy, n = (column[falling] for column in (xx, xy, yy, n))
+    adjusted = 1 - (1 - xy**2 / (xx * yy)) * (n - 1) / (n - 2)
+    chosen = np.flatnonzero(adjusted >= adjusted.max() - 1e-4)[-1]
+    return float(-xy[chosen] / xx[chosen])
+
+
+def bailer(study: Study, prob: float = 0.95, *, from_zero: bool | None = None) -> pd.DataFrame:
+    """The trapezoidal AUC of the mean concentrations, by group, at nominal times if there are any.
+
+    Its variance allows for animals sampled more than once, and its t interval has Satterthwaite's
+    degrees of freedom. Both are NaN if some time has a single sample. `from_zero` starts a curve
+    with no row at time 0 from a concentration of 0; by default, if the route says so.
+    """
+    rows = _all_rows(study, "nominal_time" if "nominal_time" in study.samples else "time")
+    from_zero = study.route in ("extravascular", "infusion") if from_zero is None else from_zero
+    groups = rows.groupby(rows["group"] if "group" in rows else np.full(len(rows), "all"))
+    table = pd.DataFrame({name: _bailer(part, prob, from_zero) for name, part in groups}).T
+    order = (
+        table.index
+        if study.factors is None
+        else study.factors.index.intersection(table.index, sort=False)
+    )
+    return table.loc[order].rename_axis("group")
+
+
+def _bailer(rows: pd.DataFrame, prob: float, from_zero: bool) -> dict[str, float]:
+    times, at, counts = np.unique(rows["time"], return_inverse=True, return_counts=True)
+    start, values = 0.0 if from_zero else times[0], rows["concentration"].to_numpy()
+    weights = (np.r_[times[1:], times[-1]] - np.r_[start, times[:-1]]) / 2
+    means = np.bincount(at, values) / counts
+    auc, se, df = weights @ means, np.nan, np.nan
+    if (counts[(times > 0) | (means > 0)] > 1).all():
+        errors = (
+            weights[at] * (values - means[at]) / np.sqrt(counts * np.maximum(counts - 1, 1))[at]
+        )
+        animals = rows.assign(error=errors).groupby("subject")
+        schedule = animals["time"].agg(lambda t: str(sorted(t[t > 0])))
+        batches = (animals["error"].sum() ** 2).groupby(schedule).agg(["sum", "size"])
+        se = np.sqrt(batches["sum"].sum())
+        df = se**4 / ((batches["sum"] ** 2 / np.maximum(batches["size"] - 1, 1)).sum() or np.nan)
+    reach = se * stdtrit(df, (1 + prob) / 2)
+    found = {"auc": auc, "lower": auc - reach, "upper": auc + reach, "se": se, "df": df}
+    return found | {
+        "cmax": means.max(),
+        "tmax": times[means.argmax()],
+        "start": start,
+        "end": times[-1],
+    }

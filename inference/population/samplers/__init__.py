@@ -1,0 +1,1 @@
+"""The Gibbs steps, and running them."""

@@ -1,0 +1,129 @@
+"""What the next cohort could teach at each dose: the posterior after every outcome, by weights."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from operator import is_
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from ....models.arrays import Array
+from ..posterior.rivals import Posterior
+from .outcomes import Table, predicted, tables
+
+
+class Candidates:
+    """The tables for a list of doses, made when first asked for. They hold until particles move."""
+
+    def __init__(self, posterior: Posterior, doses: Array) -> None:
+        self.doses, self._thetas = np.array(doses), [belief.theta for belief in posterior.beliefs]
+        self._made: dict[Any, Any] = {}
+
+    def serves(self, posterior: Posterior) -> bool:
+        return all(map(is_, [belief.theta for belief in posterior.beliefs], self._thetas))
+
+    def get(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+
+class Lookahead:
+    """What a utility is given. A utility returns a value for each of `doses`; the highest wins.
+
+    Particles of rival models are laid end to end. A column is one outcome at one dose.
+    """
+
+    def __init__(self, posterior: Posterior, candidates: Candidates, design: Any) -> None:
+        self.posterior, self.doses, self._get = posterior, candidates.doses, candidates.get
+        self._design, self._chances = design, {}
+
+    @property
+    def target_response(self) -> float:
+        if self._design.model.target_response is None:
+            raise ValueError("this utility or rule needs the model's target response")
+        return self._design.model.target_response
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The responses that count as on target."""
+        if self._design.interval is None:
+            raise ValueError("this utility or rule needs the design's interval=(low, high)")
+        return self._design.interval
+
+    def exceeds(self, limit: float) -> Array:
+        """P(expected response > `limit`), by dose."""
+        if limit not in self._chances:
+            beliefs = self.posterior.beliefs
+            above = self._get(
+                limit,
+                lambda: np.vstack([b.exceeds(b.expected(self.doses), limit) for b in beliefs]),
+            )
+            self._chances[limit] = np.clip(self.weights @ above, 0, 1)
+        return self._chances[limit]
+
+    @property
+    def weights(self) -> Array:
+        """W, by particle."""
+        return self.posterior.weights
+
+    @property
+    def expected(self) -> Array:
+        """The expected response, by particle and dose."""
+        return self._get("expected", lambda: self.posterior.expected(self.doses))
+
+    @property
+    def _outcomes(self) -> tuple[list[Table], Array]:
+        size = self._design.cohort_size
+        return self._get("outcomes", lambda: tables(self.posterior.beliefs, self.doses, size))
+
+    @property
+    def tables(self) -> list[Table]:
+        return self._outcomes[0]
+
+    def by_dose(self, columns: Array) -> Array:
+        """Sum a value for each column over the outcomes at each dose."""
+        return np.add.reduceat(columns, self._outcomes[1])
+
+    def averaged(self, by_model: Sequence[Array]) -> Array:
+        """The mean over rival models, by their probabilities."""
+        return by_model[0] if len(by_model) == 1 else self.posterior.probabilities @ by_model
+
+    def entropy(self, probabilities: Array) -> Array:
+        return self.by_dose(entr(probabilities))
+
+    @cached_property
+    def _predicted(self) -> list[tuple[Array, Array]]:
+        tables, starts = self._outcomes
+        pairs = zip(self.posterior.beliefs, tables, strict=True)
+        return [predicted(b.weights, *t, starts) for b, t in pairs]
+
+    @property
+    def predictives(self) -> Sequence[Array]:
+        """m = Σ W f by column, within each model."""
+        return [m for m, _ in self._predicted]
+
+    @property
+    def information(self) -> Sequence[Array]:
+        """H(m) - Σ W H(f) by dose, within each model."""
+        return [gain for _, gain in self._predicted]
+
+    @cached_property
+    def predictive(self) -> Array:
+        """m by column, over all models."""
+        return self.averaged(self.predictives)
+
+    def after(self, values: Array, model: int | None = None) -> Array:
+        """The posterior mean of `values`, (..., particle), after each column's outcome.
+
+        With `model`, the values are for that model's particles, and the mean is within it.
+        """
+        if model is not None:
+            weighted = values * self.posterior.beliefs[model].weights
+            return self.tables[model].summed(weighted) / (self.predictives[model] + 1e-300)
+        weighted, total, start = values * self.weights, 0.0, 0
+        for table in self.tables:
+            end = start + table.f.shape[1]
+            total, start = total + table.summed(weighted[..., start:end]), end
+        return total / (self.predictive + 1e-300)

@@ -1,0 +1,218 @@
+"""The outcomes over which a look-ahead sums, and the table of their probabilities.
+
+Counts are taken one by one while they are few. Otherwise, and for continuous responses, the sum is
+a quadrature on a bounded number of nodes. Each particle's row is normalised, so a particle too
+narrow for the nodes falls to the nearest, as though the response had been rounded.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, log_softmax, softmax
+
+from ....data import DataError
+from ....models.arrays import Array
+from ....models.compiled import simd
+from ....models.compiled.jit import kernel, kernel_part
+from ..posterior.belief import Belief
+
+NEGLECTED = 1e-8
+_MOST_COUNTS, _CONTINUOUS_NODES, _MOST_JOINT = 160, 72, 256
+_LARGEST, _LOG_FLOOR = 1e15, -60.0
+
+
+class Table(NamedTuple):
+    """f[column, particle], with a run of columns for each dose, and H(f) as [dose, particle]."""
+
+    f: Array
+    entropy: Array
+
+    def summed(self, weighted: Array) -> Array:
+        """Σ `weighted` f over particles, from (..., particle) to (..., column)."""
+        unit = np.abs(weighted).max(axis=-1, keepdims=True) + 1e-300  # safe in single precision
+        return (weighted / unit).astype(self.f.dtype, copy=False) @ self.f.T * unit
+
+
+def _reach(beliefs: Sequence[Belief], dose: float, start: float, step: float) -> float:
+    """Go outward from the most extreme mean until each particle's tail is negligible.
+
+    Past its mode a density falls, so its height at one rung bounds the mass up to the next.
+    """
+    whole = beliefs[0].model.outcomes == "count"
+    rungs = np.array([start])
+    for first in range(0, 160, 10):
+        rungs = start + step * (1.5 ** np.arange(first, first + 11) - 1)
+        rungs = np.clip(np.round(rungs), -_LARGEST, _LARGEST) if whole else rungs
+        doses = np.full(10, dose)
+        top = np.fmax.reduce(
+            [np.fmax.reduce(b.log_likelihood(doses, rungs[:-1].copy())) for b in beliefs]
+        )
+        masses = np.exp(np.fmax(top, -np.inf)) * np.maximum(np.abs(np.diff(rungs)), whole)
+        tails = np.cumsum(masses[::-1])[::-1]
+        falling = np.r_[masses[1:] <= masses[:-1], masses[-1] == 0]
+        if (done := (tails < NEGLECTED / 4) & falling).any() and rungs[done.argmax()] != start:
+            return float(rungs[done.argmax()])
+        if done.any() and masses.max() == 0 and whole:
+            return start
+    return float(rungs[-1])
+
+
+def outcome_nodes(beliefs: Sequence[Belief], dose: float) -> tuple[Array, Array]:
+    """Responses at one dose that serve all the beliefs, and the width that each stands for."""
+    means = np.concatenate([b.expected(np.array([dose]))[:, 0] for b in beliefs])
+    means = np.clip(means[~np.isnan(means)], -_LARGEST, _LARGEST)
+    if not len(means):
+        raise DataError(f"the model cannot take the dose {dose:g}")
+    least, most = means.min(), means.max()
+    if beliefs[0].model.outcomes == "count":
+        low = _reach(beliefs, dose, math.floor(least), -max(1, math.sqrt(abs(least)))) + 1
+        high = _reach(beliefs, dose, math.ceil(most), max(1, math.sqrt(abs(most))))
+        if high - low < _MOST_COUNTS:
+            return np.arange(low, high + 1), np.ones(int(high - low) + 1)
+        # Steps of 1 at the low end, which widen smoothly: s sinh(k / s) reaches the high end.
+        k, s = np.arange(_MOST_COUNTS), 10.0
+        for _ in range(40):
+            s = k[-1] / math.asinh((high - low) / s)
+        nodes = np.round(low + s * np.sinh(k / s))
+        return nodes, np.gradient(nodes)
+    quartiles = np.quantile(means, [0.25, 0.5, 0.75])
+    step = max((quartiles[2] - quartiles[0]) / 4, 1e-9 * abs(quartiles[1]), 1e-100)
+    low, high = _reach(beliefs, dose, least, -step), _reach(beliefs, dose, most, step)
+    # The nodes are densest where the means are, or across part of the noise if that is wider.
+    scale = max(4 * step, min(least - low, high - most) / 30)
+    ends = np.arcsinh((np.array([low, high]) - quartiles[1]) / scale)
+    v = np.linspace(ends[0], ends[1], _CONTINUOUS_NODES)
+    return quartiles[1] + scale * np.sinh(v), np.cosh(v)
+
+
+def _joint(logs: list[Array], weights: Sequence[Array], size: int) -> list[Array]:
+    """From one subject's log probabilities to a cohort's, up to a constant for each particle.
+
+    Every unordered set of outcomes is listed if they are few. Otherwise sets are sampled from the
+    predictive distribution, the same way every time, and weighted by its inverse.
+    """
+    nodes = logs[0].shape[1]
+    if math.comb(nodes + size - 1, size) <= _MOST_JOINT:
+        sets = np.array(list(combinations_with_replacement(range(nodes), size)))
+        counts = np.array([np.bincount(row, minlength=nodes) for row in sets])
+        return [log @ counts.T - gammaln(counts + 1).sum(axis=1) for log in logs]
+    rng, pooled, weight = np.random.default_rng(0), np.vstack(logs), np.concatenate(weights)
+    sources = pooled[rng.choice(len(pooled), _MOST_JOINT, p=weight / weight.sum())]
+    counts = rng.multinomial(size, softmax(sources, axis=1)).T.astype(float)
+    joints = [log @ counts for log in logs]
+    top = np.max([joint.max(axis=0) for joint in joints], axis=0)
+    predictive = sum(w @ np.exp(joint - top) for w, joint in zip(weights, joints, strict=True))
+    return [joint - top - np.log(predictive + 1e-300) for joint in joints]
+
+
+def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> tuple[list[Table], Array]:
+    """Each belief's table, on outcomes that they share, and where each dose's columns start.
+
+    Reading a table is most of a step's cost, so random particles get single precision. Its
+    rounding is 100,000 times smaller than their Monte Carlo error.
+    """
+
+    def blank(belief: Belief, columns: int) -> Table:
+        dtype, size = float if belief.fixed else np.float32, len(belief.theta)
+        return Table(np.empty((columns, size), dtype), np.empty((len(doses), size), dtype))
+
+    if beliefs[0].model.outcomes == "binary":
+        ways = np.array([math.comb(cohort, k) for k in range(cohort + 1)], float)
+        found = [blank(belief, len(doses) * len(ways)) for belief in beliefs]
+        for belief, table in zip(beliefs, found, strict=True):
+            _binomial(np.ascontiguousarray(belief.expected(doses).T), ways, *table)
+        return found, np.arange(len(doses)) * len(ways)
+    most = _MOST_COUNTS if cohort == 1 else _MOST_JOINT  # memory that is never written is free
+    found, edges = [blank(belief, len(doses) * most) for belief in beliefs], [0]
+    for d, dose in enumerate(doses):
+        nodes, widths = outcome_nodes(beliefs, dose)
+        logs = [b.log_likelihood(np.full(len(nodes), dose), nodes).T for b in beliefs]
+        offsets = np.log(widths)
+        if cohort > 1:
+            singles = [log_softmax(np.fmax(log.T + offsets, -1e300), axis=1) for log in logs]
+            singles = [np.maximum(log, _LOG_FLOOR) for log in singles]
+            logs = [log.T for log in _joint(singles, [b.weights for b in beliefs], cohort)]
+            offsets = np.zeros(len(logs[0]))
+        edges.append(edges[-1] + len(offsets))
+        for log, (f, entropy) in zip(logs, found, strict=True):
+            _normalise(np.ascontiguousarray(log), offsets, f[edges[-2] : edges[-1]], entropy[d])
+    return [Table(f[: edges[-1]], entropy) for f, entropy in found], np.array(edges[:-1])
+
+
+@kernel
+def _normalise(log: Array, offsets: Array, f: Array, entropy: Array) -> None:
+    """Fill f and H(f) from log weights by (outcome, particle), which are overwritten.
+
+    A floor keeps later products away from 0 × ∞ and from subnormal numbers.
+    """
+    outcomes, particles = log.shape
+    top, total, mean = np.full(particles, -1e300), np.zeros(particles), np.zeros(particles)
+    for k in range(outcomes):
+        for i in range(particles):
+            log[k, i] = log[k, i] + offsets[k] if log[k, i] > -1e300 else -1e300
+            top[i] = log[k, i] if log[k, i] > top[i] else top[i]
+    for k in range(outcomes):
+        for i in range(particles):
+            below = max(log[k, i] - top[i], _LOG_FLOOR)
+            log[k, i] = weight = simd.exp(below)
+            total[i], mean[i] = total[i] + weight, mean[i] + weight * below
+    for i in range(particles):
+        entropy[i], total[i] = simd.log(total[i]) - mean[i] / total[i], 1 / total[i]
+    for k in range(outcomes):
+        for i in range(particles):
+            f[k, i] = log[k, i] * total[i]
+
+
+@kernel
+def _binomial(p: Array, ways: Array, f: Array, entropy: Array) -> None:
+    """Fill the table of how many respond. `ways` holds the binomial coefficients."""
+    (doses, particles), size = p.shape, len(ways) - 1
+    yes, power = np.empty(particles), np.empty(particles)
+    for d in range(doses):
+        rows, own = f[d * (size + 1) : (d + 1) * (size + 1)], entropy[d]
+        for i in range(particles):
+            x = (p[d, i] if p[d, i] < 1 - 2e-16 else 1 - 2e-16) if p[d, i] > 1e-30 else 1e-30
+            rows[0, i], rows[1, i], yes[i] = 1 - x, x, x
+        for i in range(particles):
+            rare = min(yes[i], 1 - yes[i])
+            own[i] = -size * (rare * simd.log(rare) + (1 - rare) * simd.log_near_one(-rare))
+        if size == 1:
+            continue
+        for k in range(size + 1):
+            for i in range(particles):
+                power[i] = power[i] * yes[i] if k else 1.0
+                rows[k, i] = ways[k] * power[i]
+        for k in range(size, -1, -1):
+            log_ways = math.log(ways[k])
+            for i in range(particles):
+                power[i] = power[i] * (1 - yes[i]) if k < size else 1.0
+                rows[k, i] *= power[i]
+                own[i] -= rows[k, i] * log_ways
+
+
+@kernel_part
+def _mean(weights: Array, values: Array) -> float:
+    total = 0.0
+    for i in range(len(weights)):
+        total += weights[i] * values[i]
+    return total
+
+
+@kernel
+def predicted(weights: Array, f: Array, entropy: Array, starts: Array) -> tuple[Array, Array]:
+    """m = Σ W f by column, and H(m) - Σ W H(f) by dose.
+
+    A dose's last m is 1 minus the others, unless that would cost it too many digits.
+    """
+    m, information = np.empty(len(f)), np.empty(len(starts))
+    for d in range(len(starts)):
+        end = starts[d + 1] if d + 1 < len(starts) else len(f)
+        left, gain = 1.0, -_mean(weights, entropy[d])
+        for k in range(starts[d], end):
+            m[k] = left if k == end - 1 and left > 1e-3 else _mean(weights, f[k])
+            left, gain = left - m[k], gain - m[k] * math.log(m[k] + 1e-300)
+        information[d] = max(gain, 0.0)
+    return m, information

@@ -1,0 +1,1 @@
+"""What is believed about a dose-response curve."""

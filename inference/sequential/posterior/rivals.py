@@ -1,0 +1,111 @@
+"""What is believed about a dose-response curve, over one model or several rivals."""
+
+from collections.abc import Mapping
+from copy import copy
+from operator import is_
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ....models.arrays import Array
+from ...summaries import FIELDS, summarise_weighted
+from .belief import Belief
+
+_ONE = np.ones(1)
+
+
+class Targets(NamedTuple):
+    """Each particle's target clipped to the dose range, and whether that changed it."""
+
+    clipped: Array
+    below: Array
+    outside: Array
+
+
+class Posterior:
+    """Beliefs that have seen the same outcomes. Rivals start equally probable."""
+
+    def __init__(
+        self, beliefs: Mapping[str, Belief], dose_range: tuple[float, float], seed: int
+    ) -> None:
+        self.names, self.beliefs = list(beliefs), list(beliefs.values())
+        self.dose_range, self.span, self.seed = dose_range, dose_range[1] - dose_range[0], seed
+        self.has_target = all(belief.model.has_target for belief in self.beliefs)
+        self.size, self._targets = 0, None
+        self.refresh()
+        if self.has_target:
+            clipped = self.targets.clipped
+            self.prior_target_sd = (
+                float(self.weights @ (clipped - self.weights @ clipped) ** 2) ** 0.5
+            )
+
+    def branch(self) -> Self:
+        """A copy that goes its own way."""
+        twin = copy(self)
+        twin.beliefs = [belief.branch() for belief in self.beliefs]
+        return twin
+
+    def absorb(self, batch: Mapping[Any, float]) -> None:
+        for belief in self.beliefs:
+            belief.absorb(batch)
+        self.size += round(sum(batch.values()))
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Weigh the rivals, and their particles as one cloud."""
+        if len(self.beliefs) == 1:
+            self.probabilities, self.weights = _ONE, self.beliefs[0].weights
+            return
+        evidence = np.array([belief.log_evidence for belief in self.beliefs])
+        self.probabilities = np.exp(evidence - np.logaddexp.reduce(evidence))
+        pairs = zip(self.probabilities, self.beliefs, strict=True)
+        self.weights = np.concatenate([share * belief.weights for share, belief in pairs])
+
+    @property
+    def log_evidence(self) -> float:
+        evidence = [belief.log_evidence for belief in self.beliefs]
+        return float(np.logaddexp.reduce(evidence) - np.log(len(evidence)))
+
+    @property
+    def targets(self) -> Targets:
+        if not self.has_target:
+            raise ValueError('there is no target: give target=, or a Deterministic "target"')
+        sources = [belief.values["target"] for belief in self.beliefs]
+        if self._targets is None or not all(map(is_, sources, self._targets[0])):
+            (low, high), raw = self.dose_range, np.concatenate(sources)
+            outside = ~((raw > low) & (raw < high))  # an undefined target counts as above
+            clipped = np.fmax(np.fmin(raw, high), low)
+            self._targets = sources, Targets(clipped, 1.0 * (raw <= low), 1.0 * outside)
+        return self._targets[1]
+
+    def target_median(self) -> float:
+        return float(
+            np.quantile(self.targets.clipped, 0.5, weights=self.weights, method="inverted_cdf")
+        )
+
+    def target(self, prob: float) -> pd.Series:
+        clipped, below, outside = self.targets
+        fields = summarise_weighted(clipped[:, None], self.weights, prob)[:, 0]
+        chances = [self.weights @ x for x in (below, outside - below, outside)]
+        return pd.Series(
+            [*fields, *chances], [*FIELDS, "p_below", "p_above", "p_outside"], name="target"
+        )
+
+    def expected(self, doses: Array) -> Array:
+        """The expected response, by particle and dose."""
+        for belief in self.beliefs:
+            belief.model.check_doses(doses)
+            if not belief.model.has_mean:
+                raise ValueError('the response has no known mean: add a Deterministic "mean"')
+        return np.vstack([belief.expected(doses) for belief in self.beliefs])
+
+    def curve(self, doses: Any, prob: float) -> xr.Dataset:
+        doses = np.array(doses, float, ndmin=1)
+        parts = np.array_split(doses, len(doses) // 500 + 1)
+        fields = np.hstack(
+            [summarise_weighted(self.expected(x), self.weights, prob) for x in parts]
+        )
+        variables = {name: ("dose", x) for name, x in zip(FIELDS, fields, strict=True)}
+        return xr.Dataset(variables, {"dose": doses}, {"prob": prob})

@@ -1,0 +1,109 @@
+"""Simulated patients, and one trial of them under any design."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy  # its stats module is slow to import, and loads on first use
+
+from ....models.arrays import Array
+from ..design.comparators import Comparator
+from ..design.design import Design
+from ..trial import Trial
+
+
+class Truth:
+    """What a dose does. A patient is a quantile, which every design meets in the same order.
+
+    `source` maps a dose to the expected response or to a SciPy distribution, or (dose, rng) to an
+    outcome; or it lists the expected response at each of `doses`. An expected count is Poisson.
+    """
+
+    def __init__(self, source: Any, doses: Array, outcomes: str) -> None:
+        self.outcomes, self.draws = outcomes, callable(source) and _takes_two(source)
+        if not callable(source):
+            listed = np.array(source, float)
+            if listed.shape != doses.shape:
+                raise ValueError(f"truth needs a value for each of the {len(doses)} doses")
+            source = lambda dose: np.interp(dose, doses, listed)  # noqa: E731
+        self.source: Any = source
+        if not self.draws:
+            for dose in doses:
+                self.respond(dose, 0.5, None)
+
+    def mean(self, dose: float) -> float:
+        if self.draws:
+            rng = np.random.default_rng(0)
+            return float(np.mean([self.source(dose, rng) for _ in range(2000)]))
+        value = self.source(dose)
+        return float(value.mean() if hasattr(value, "ppf") else value)
+
+    def respond(self, dose: float, quantile: float, seed: Any) -> float:
+        if self.draws:
+            return float(self.source(dose, np.random.default_rng(seed)))
+        value = self.source(dose)
+        if hasattr(value, "ppf"):
+            return float(value.ppf(1 - quantile))
+        if self.outcomes == "continuous":
+            raise ValueError(
+                "a continuous truth must give a SciPy distribution, or take (dose, rng)"
+            )
+        if not 0 <= value <= (1 if self.outcomes == "binary" else 1e15):
+            raise ValueError(f"truth gives {value} at dose {dose:g}, which is not a possible mean")
+        return float(
+            quantile < value
+            if self.outcomes == "binary"
+            else scipy.stats.poisson.ppf(1 - quantile, value)
+        )
+
+
+def _takes_two(function: Callable[..., Any]) -> bool:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # NumPy's functions have no signature
+        return False
+    return sum(x.default is x.empty and x.kind < x.VAR_POSITIONAL for x in parameters) == 2
+
+
+class Run(NamedTuple):
+    """One trial. Doses and responses are NaN after it ends; `selected` is NaN if there is none."""
+
+    dose: Array
+    response: Array
+    selected: float
+    target: float
+
+
+def run_trial(
+    design: Design | Comparator, truth: Truth, subjects: int, seed: int, number: int
+) -> Run:
+    rng = np.random.default_rng([seed, number])
+    quantiles, (doses, responses) = rng.random(subjects), np.full((2, subjects), np.nan)
+
+    def treat(first: int, dose: float) -> Array:
+        for k in range(first, min(first + design.cohort_size, subjects)):
+            doses[k], responses[k] = dose, truth.respond(dose, quantiles[k], (seed, number, k + 1))
+        return responses[first : first + design.cohort_size]
+
+    if isinstance(design, Design):
+        trial = Trial(design, random_seed=int(rng.integers(2**31)))
+        for first in range(0, subjects, design.cohort_size):
+            if (dose := trial.recommend().dose) is None:
+                break
+            for response in treat(first, dose).tolist():
+                trial.observe(dose, response)
+        has_target = trial.posterior.has_target
+        selected = trial.select() if has_target or design.selects_by_utility else None
+        target = trial.posterior.target_median() if has_target else np.nan
+        return Run(doses, responses, np.nan if selected is None else selected, target)
+    levels = np.unique(np.array(design.doses, float))
+    (treated, toxic), level = np.zeros((2, len(levels))), 0
+    for first in range(0, subjects, design.cohort_size):
+        cohort = treat(first, levels[level])
+        treated[level], toxic[level] = treated[level] + len(cohort), toxic[level] + cohort.sum()
+        if (level := design.next_level(level, treated, toxic)) is None:
+            break
+    level = design.selected_level(treated, toxic)
+    selected = np.nan if level is None else levels[level]
+    return Run(doses, responses, selected, selected)

@@ -1,0 +1,196 @@
+"""Data-annealing sequential Monte Carlo (Drovandi, McGree and Pettitt 2013)."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy, deepcopy
+from itertools import islice
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ....data import DataError
+from ....models.arrays import Array
+from ...mixture import Mixture
+from .weights import accumulate, metropolis, mirrored, reweighted, systematic
+
+type Density = Callable[[Array, Sequence[Any]], tuple[Array, Array]]
+"""(particles, observations) → the log prior, and the log-likelihood by observation and particle."""
+
+_RESAMPLE, _TEMPER_TO, _COLLAPSE = 0.5, 0.4, 0.2  # ESS, as shares of the particles
+_POOR_FIT = 0.25  # the acceptance under which a random walk joins the independence proposal
+_MOST_SWEEPS, _MOST_STAGES = 100, 500
+_MOST_CACHED, _MOST_FETCHED = 256, 24
+_ONCE = np.ones(1)
+
+
+class Update(NamedTuple):
+    """What absorbing one batch took. `ess` is the lowest reached, before any resampling."""
+
+    ess: float
+    acceptance: float
+    moves: int
+    sweeps: int
+    log_evidence: float
+
+
+def sweeps_needed(acceptance: float) -> int:
+    """R = ⌈log 0.01 / log(1 - p)⌉: a particle then moves with probability 0.99."""
+    if acceptance >= 0.99:
+        return 1
+    return min(math.ceil(math.log(0.01) / math.log1p(-max(acceptance, 1e-9))), _MOST_SWEEPS)
+
+
+class Cloud:
+    """Weighted particles for the posterior given the observations absorbed so far.
+
+    An observation is any hashable that `density` understands; equal ones are counted, so the cost
+    of a move follows the distinct observations. `fixed` particles are only ever reweighted.
+    `theta` is replaced, never changed in place, so it can key a cache.
+    """
+
+    def __init__(
+        self,
+        density: Density,
+        theta: Array,
+        log_weights: Array,
+        rng: np.random.Generator,
+        *,
+        discrete: Array,
+        fixed: bool = False,
+        chunk: int = 256,
+    ) -> None:
+        self.density, self.rng, self.discrete, self.fixed = density, rng, discrete, fixed
+        self._chunk = chunk  # observations evaluated at once
+        self.counts: dict[Hashable, float] = {}
+        self.history: list[Update] = []
+        self.log_evidence = 0.0
+        self.replace(theta, log_weights, density(theta, [])[0])
+
+    def branch(self) -> Self:
+        """A copy that goes its own way."""
+        twin = copy(self)
+        twin.counts = dict(self.counts)
+        twin.history = list(self.history)
+        twin.rng = deepcopy(self.rng)
+        return twin
+
+    def replace(self, theta: Array, log_weights: Array, log_density: Array) -> None:
+        self.theta, self._columns = theta, {}
+        self._log_weights, self.weights, self.ess, self._log_total = reweighted(
+            np.zeros(len(theta)), 1.0, log_weights
+        )
+        if not self.ess > 0:
+            raise ValueError("no draw from the model's prior has any density")
+        # Outcomes add as much to the log density as to the log weights.
+        self._density_over_weight = log_density - np.fmax(log_weights, -1e300)
+
+    def _summed(self, theta: Array, counts: Mapping[Hashable, float], with_prior: bool) -> Array:
+        """The log-likelihood of counted observations. NaN is impossible."""
+        keys, times, total = list(counts), np.fromiter(counts.values(), float), np.zeros(len(theta))
+        for start in range(0, max(len(keys), 1), self._chunk):
+            prior, pointwise = self.density(theta, keys[start : start + self._chunk])
+            accumulate(total, pointwise, times[start:])
+            if with_prior and not start:
+                accumulate(total, prior[None], _ONCE)
+        return total
+
+    def log_posterior(self, theta: Array) -> Array:
+        """The log of prior × likelihood at any particles."""
+        return self._summed(theta, self.counts, with_prior=True)
+
+    def _log_likelihood(self, batch: Mapping[Hashable, float]) -> Array:
+        """That of a single observation is kept until the particles move, and may hold NaN."""
+        key, *others = batch
+        if others or batch[key] != 1:
+            return self._summed(self.theta, batch, with_prior=False)
+        if key not in self._columns:
+            # A call costs more than a column, so the first takes in what is likely to come again.
+            likely = () if self._columns else (x for x, count in self.counts.items() if count > 1)
+            keys = [key, *islice(likely, _MOST_FETCHED)]
+            if len(self._columns) >= _MOST_CACHED:
+                self._columns.clear()
+            self._columns.update(zip(keys, self.density(self.theta, keys)[1], strict=True))
+        return self._columns[key]
+
+    def absorb(self, batch: Mapping[Hashable, float]) -> None:
+        """Multiply in the likelihood of counted observations, in steps if it is too sharp."""
+        size, left, lowest, moves = len(self.theta), 1.0, math.inf, []
+        while left > 0:
+            column, share = self._log_likelihood(batch), left
+            log_weights, weights, ess, log_total = reweighted(self._log_weights, share, column)
+            if not ess > 0:
+                raise DataError("the model gives this outcome no probability")
+            if len(moves) == _MOST_STAGES:
+                raise DataError("the particles cannot reach this outcome: check it, and the priors")
+            if ess < _COLLAPSE * size and not self.fixed:
+                share = self._bearable(column, left)
+                log_weights, weights, ess, log_total = reweighted(self._log_weights, share, column)
+            self.weights, self.ess, lowest, left = weights, ess, min(lowest, ess), left - share
+            self.log_evidence += log_total - self._log_total
+            self._log_weights, self._log_total = log_weights, log_total
+            for key, count in batch.items():
+                self.counts[key] = self.counts.get(key, 0.0) + share * count
+            if not self.fixed and (ess < _RESAMPLE * size or left > 0):
+                moves.append(self.rejuvenate())
+        acceptance = moves[-1][0] if moves else math.nan
+        sweeps = sum(move[1] for move in moves) if moves else 0
+        self.history.append(Update(lowest, acceptance, len(moves), sweeps, self.log_evidence))
+
+    def _bearable(self, column: Array, most: float) -> float:
+        """The power of the likelihood that takes the ESS to `_TEMPER_TO`, by bisecting its log."""
+        low, high = most * 1e-30, most
+        for _ in range(12):
+            middle = math.sqrt(low * high)
+            if reweighted(self._log_weights, middle, column)[2] > _TEMPER_TO * len(column):
+                low = middle
+            else:
+                high = middle
+        return low
+
+    def moments(self) -> tuple[Array, Array]:
+        """The particles' weighted mean and covariance."""
+        centre = self.weights @ self.theta
+        deviations = np.ascontiguousarray(self.theta.T) - centre[:, None]
+        return centre, deviations * self.weights @ deviations.T
+
+    def rejuvenate(self) -> tuple[float, int]:
+        """Resample, then move by Metropolis-Hastings. Returns the acceptance and the sweeps run.
+
+        The proposal is a t fitted to the weighted particles. The first sweep sets how many follow.
+        """
+        size, dimension = self.theta.shape
+        centre, spread = self.moments()
+        for i, (mean, whole) in enumerate(zip(centre, self.discrete, strict=True)):
+            spread[i, i] += 1e-10 * spread[i, i] + 1e-20 * mean**2 + (0.1 if whole else 1e-200)
+        proposal = Mixture(_ONCE, centre[None], 0.85 * spread[None])
+        chosen = systematic(self.weights, size, self.rng.random())
+        theta = self.theta.take(chosen, 0)
+        height = (self._density_over_weight + self._log_weights).take(chosen)
+        offered = proposal.log_density(theta)
+
+        def sweep(new: Array, new_offered: Array, independent: bool) -> float:
+            proposed = new, self.log_posterior(new), new_offered
+            return metropolis(theta, height, offered, *proposed, independent, self.rng.random(size))
+
+        def leap() -> float:
+            """Half the proposals mirror the others. Each still has the same distribution."""
+            new = mirrored(proposal.draw((size + 1) // 2, self.rng), centre)[:size]
+            return sweep(new, proposal.log_density(new), independent=True)
+
+        def stroll() -> float:
+            nonlocal stride
+            kick = stride * self.rng.standard_normal(theta.shape) @ proposal.roots[0].T
+            new = theta + np.where(self.discrete, np.round(kick), kick)
+            rate = sweep(new, proposal.log_density(new), independent=False)
+            stride *= math.exp(2 * (rate - 0.3))
+            return rate
+
+        stride, first = 2.38 / math.sqrt(dimension), stroll if self.discrete.any() else leap
+        acceptance = first()
+        sweeps = sweeps_needed(acceptance)
+        for _ in range(sweeps - 1):
+            first()
+            if acceptance < _POOR_FIT:
+                stroll()
+        self.replace(theta, np.zeros(size), height)
+        return acceptance, sweeps

@@ -1,0 +1,1 @@
+"""Compiled graphs, kernel caches and vector maths."""

@@ -1,0 +1,173 @@
+"""exp and log that numba can vectorise, and a PyTensor mode that uses them.
+
+Calls to the C library run one value at a time, and are most of the cost of a particle's
+likelihood. These are branch-free polynomials, accurate to a few units in the last place.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from pytensor import scalar
+from pytensor.compile.mode import Mode, get_mode
+from pytensor.graph.basic import Apply, Constant
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
+from pytensor.tensor.elemwise import Elemwise
+
+from ..arrays import Array
+from .jit import KernelOp, kernel, kernel_in_order
+from .tensor import pt
+
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is then in the low bits
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_LOG_SERIES = tuple(2 / k for k in range(19, 0, -2))
+_LONG_LOG_SERIES = tuple(2 / k for k in range(31, 0, -2))
+
+
+@kernel_in_order
+def _polynomial(coefficients: Any, x: float) -> float:
+    """Horner's rule on the odd and the even powers side by side. The highest, first, is odd."""
+    odd, even = coefficients[0], coefficients[1]
+    for k in range(2, len(coefficients), 2):
+        odd, even = odd * (x * x) + coefficients[k], even * (x * x) + coefficients[k + 1]
+    return odd * x + even
+
+
+@kernel_in_order
+def _power_of_two(rounded: float) -> Any:
+    """2ⁿ, from n + `_ROUNDER`."""
+    return np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
+
+
+@kernel_in_order
+def exp(x: float) -> float:
+    """2ⁿ exp(r), with |r| at most half of log 2."""
+    x = -746.0 if x < -746.0 else 710.0 if x > 710.0 else x
+    n = (x * (1 / math.log(2.0)) + _ROUNDER) - _ROUNDER
+    series = _polynomial(_EXP_SERIES, (x - n * _LN2_HIGH) - n * _LN2_LOW)
+    half = 0.5 * n + _ROUNDER  # in two factors, which reach subnormal numbers and infinity
+    return series * _power_of_two(half) * _power_of_two(n - (half - _ROUNDER) + _ROUNDER)
+
+
+@kernel_in_order
+def log(x: float) -> float:
+    """n log 2 + 2 artanh((m - 1) / (m + 1)), where x = 2ⁿ m and m is within √2 of 1."""
+    tiny = x < 1e-300
+    bits = np.float64(x * 2.0**64 if tiny else x).view(np.int64)
+    exponent = ((bits - _ROOT_HALF_BITS + (1024 << 52)) >> 52) & 4095
+    m = np.int64(bits - ((exponent - 1024) << 52)).view(np.float64)
+    n = np.int64(exponent | (0x433 << 52)).view(np.float64) - (2.0**52 + (1088 if tiny else 1024))
+    s = (m - 1) / (m + 1)
+    value = n * _LN2_HIGH + (s * _polynomial(_LOG_SERIES, s * s) + n * _LN2_LOW)
+    return value if (x > 0) & (x < np.inf) else -np.inf if x == 0 else x if x > 0 else np.nan
+
+
+@kernel_in_order
+def log1p(x: float) -> float:
+    """log(1 + x), corrected for the rounding of the sum."""
+    total = 1 + x
+    correction = (x - (total - 1)) / total
+    return log(total) + (correction if abs(correction) < 1 else 0.0)
+
+
+@kernel_in_order
+def log_near_one(x: float) -> float:
+    """A faster `log1p` for x from -1/2 to 1: 2 artanh(x / (2 + x))."""
+    s = x / (2 + x)
+    return s * _polynomial(_LONG_LOG_SERIES, s * s)
+
+
+@kernel
+def _each(function: int, x: Array) -> Array:
+    """Apply one of `_NAMES`. The loop must be here, or the function would not be inlined in it."""
+    result = np.empty(len(x))
+    if function == 0:
+        for i in range(len(x)):
+            result[i] = exp(x[i])
+    elif function == 1:
+        for i in range(len(x)):
+            result[i] = log(x[i])
+    elif function == 2:
+        for i in range(len(x)):
+            result[i] = log1p(x[i])
+    elif function == 3:
+        for i in range(len(x)):
+            result[i] = 1 / (1 + exp(-x[i]))
+    else:  # softplus(x) - max(x, 0), in two short loops
+        for i in range(len(x)):
+            result[i] = exp(-abs(x[i]))
+        for i in range(len(x)):
+            result[i] = log_near_one(result[i])
+    return result
+
+
+_NAMES = ("exp", "log", "log1p", "sigmoid", "softplus")
+_REPLACED = {getattr(scalar, name): number for number, name in enumerate(_NAMES)}
+
+
+@kernel
+def _mapped(function: Array, x: Array) -> Array:
+    return _each(function.item(), x.ravel()).reshape(x.shape)
+
+
+class Mapped(KernelOp):
+    """(the number of a function, x) → that function of each element."""
+
+    compute = staticmethod(_mapped)
+    gives = (("float64", 1),)
+
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, [pt.constant(inputs[0], dtype="int64"), inputs[1]], [inputs[1].type()])
+
+    def infer_shape(self, node: Apply, input_shapes: Any) -> list[Any]:
+        return [input_shapes[1]]
+
+
+@kernel
+def _columns(x: Array) -> Array:
+    columns = np.empty((x.shape[1], len(x)))
+    for j in range(x.shape[1]):
+        for i in range(len(x)):
+            columns[j, i] = x[i, j]
+    return columns
+
+
+class Columns(KernelOp):
+    """A matrix's transpose, as a copy: only loops over neighbouring elements are vectorised."""
+
+    compute = staticmethod(_columns)
+    takes = gives = (("float64", 2),)
+
+    def infer_shape(self, node: Apply, input_shapes: Any) -> list[Any]:
+        return [input_shapes[0][::-1]]
+
+
+@node_rewriter([Elemwise])
+def _swap(fgraph: Any, node: Any) -> Any:
+    number, x = _REPLACED.get(node.op.scalar_op), node.inputs[0]
+    if number is None or x.dtype != "float64" or all(x.broadcastable):
+        return None
+    if _NAMES[number] != "softplus":
+        return [Mapped()(number, x)]
+    # A Bernoulli likelihood has softplus(x) and softplus(-x), which then share their work.
+    unsigned = x.owner.inputs[0] if x.owner is not None and x.owner.op == pt.neg else x
+    return [pt.maximum(x, 0) + Mapped()(number, unsigned)]
+
+
+@node_rewriter([pt.ge, pt.le])
+def _sigmoid_is_a_probability(fgraph: Any, node: Any) -> Any:
+    """PyMC's check that 0 ≤ p ≤ 1 would compute a sigmoid that nothing else needs."""
+    p, bound = node.inputs
+    certain = isinstance(bound, Constant) and np.all(bound.data == (node.op == pt.le))
+    if certain and p.owner is not None and p.owner.op == pt.sigmoid:
+        return [pt.eq(p.owner.inputs[0], p.owner.inputs[0])]  # false for NaN, as before
+    return None
+
+
+def vectorising_mode() -> Mode:
+    """Numba, with the swap made after the rewrites for stability and before loops are fused."""
+    return get_mode("NUMBA").register(
+        (dfs_rewriter(_sigmoid_is_a_probability), 48.8), (dfs_rewriter(_swap), 48.9)
+    )

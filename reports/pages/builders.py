@@ -1,0 +1,28 @@
+"""One entry point for every kind of report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from ...inference import DoseResponseFit, PopulationFit, Trial
+from .comparison import comparison_report
+from .page import Report
+from .population import population_report
+from .sequential import dose_response_report, simulation_report
+
+
+def report(result: Any, *, log: bool = False) -> Report:
+    """The report of a fit, a trial, `simulate_trials`' runs, or a dict of rival fits.
+
+    `.save("report.html")` writes it. `log` puts concentrations on a log axis.
+    """
+    if isinstance(result, PopulationFit):
+        return population_report(result, log)
+    if isinstance(result, Trial | DoseResponseFit):
+        return dose_response_report(result)
+    if isinstance(result, xr.Dataset) and "selected" in result:
+        return simulation_report(result)
+    if isinstance(result, Mapping) and not isinstance(result, xr.Dataset):
+        return comparison_report(result)
+    raise TypeError(f"there is no report for a {type(result).__name__}")

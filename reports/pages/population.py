@@ -1,0 +1,101 @@
+"""What the report of a population fit says."""
+
+import numpy as np
+import pandas as pd
+
+from ...inference import PopulationFit
+from ..plots import population
+from .page import Report
+from .sections import (
+    add_chains,
+    add_loo,
+    add_notes,
+    add_record,
+    digest,
+    interval,
+    leave_one_out,
+    priors,
+)
+
+_MOST_OUTSIDE, _MOST_EXTRAPOLATED = 0.25, 0.2
+_MOST_DECORRELATED = 250  # samples a subject, for prediction errors from 1,000 replicates
+
+
+def population_report(result: PopulationFit, log: bool) -> Report:
+    model, study = result.model, result.model.study
+    exposure, check = result.exposure(), result.predictive_check()
+    loo, influential = leave_one_out(result)
+    page = Report(
+        f"Concentration curves: {study.name}",
+        _answer(result, exposure),
+        [*result.problems, *influential, *_doubts(exposure, check)],
+        "The chains agree, and the model replicates the study.",
+    )
+    caption = "The population's mean curve, with its 95% band."
+    page.figure(population.plot_typical(result, log=log), caption)
+
+    page.section("Exposure")
+    caption = "Medians with 95% intervals, of the population's mean or of its median subject."
+    page.table("exposure", exposure, caption)
+    if model.groups is not None:
+        caption = "Each group's AUC, beside the classical estimate."
+        page.figure(population.plot_exposure(result), caption)
+        page.export("classical", result.classical)
+
+    page.section("Subjects")
+    caption = "Individual curves. A hollow triangle is a value below that limit."
+    page.figure(population.plot_individuals(result, log=log), caption)
+    page.export("subject_exposure", lambda: result.exposure(by="subject"))
+    times = np.unique(np.quantile(model.rows["time"], np.linspace(0, 1, 25), method="nearest"))
+    page.export("typical", lambda: result.typical(times).to_dataframe())
+
+    page.section("Diagnostics")
+    add_chains(page, result)
+    add_loo(page, loo)
+    caption = "Visual predictive check: each line should stay in its band."
+    page.figure(population.draw_predictive_check(result, check, log=True, ax=None), caption)
+    if model.rows.groupby("subject").size().max() <= _MOST_DECORRELATED:
+        caption = "About 95% of the errors should lie between the dashed lines."
+        page.figure(population.plot_residuals(result), caption)
+
+    add_notes(page, model.notes)
+    page.export("samples", lambda: study.samples.rename_axis("row"))
+    settings = {name: result.idata.attrs.get(name) for name in ("sampler", "random_seed")}
+    settings |= {name: result.idata["posterior"].sizes[name[:-1]] for name in ("chains", "draws")}
+    settings |= model.options | model.fixed | ({} if model.lost_priors else priors(model.pymc))
+    add_record(page, repr(model), settings | {"SHA-256 of the samples": digest(study.samples)})
+    return page
+
+
+def _rows(table: pd.DataFrame, quantity: str) -> pd.DataFrame:
+    return table[table.index.get_level_values("quantity") == quantity]
+
+
+def _answer(result: PopulationFit, exposure: pd.DataFrame) -> str:
+    units, groups, auc = result.model.study.units, result.model.groups, _rows(exposure, "auc")
+    time, height = (f" {units[x]}" if x in units else "" for x in ("time", "concentration"))
+    area = f"{time}·{height.strip()}" if time and height else ""
+    if groups is not None:
+        ends = np.argsort(auc["median"].to_numpy())[[0, -1]]
+        low, high = (f"{interval(auc.iloc[k], area)} in “{groups[k]}”" for k in ends)
+        return f"Mean AUC runs from {low} to {high}."
+    row = auc.iloc[0]
+    dose = f" at a dose of {row['dose']:.4g} {units.get('dose', '')}" if "dose" in row else ""
+    return (
+        f"Mean AUC from {row['start']:g} to {row['end']:g}{time}{dose.rstrip()} is "
+        f"{interval(row, area)}. Cmax is {interval(exposure.loc['cmax'], height)}."
+    )
+
+
+def _doubts(exposure: pd.DataFrame, check: pd.DataFrame) -> list[str]:
+    rows, found = check[check.index.get_level_values("statistic") != "censored"], []
+    outside = 1 - rows["observed"].between(rows["lower"], rows["upper"]).mean()
+    if outside > _MOST_OUTSIDE:
+        found.append(
+            f"{outside:.0%} of the observed percentiles lie outside their replicates' range."
+        )
+    if _rows(exposure, "extrapolated")["median"].max() > _MOST_EXTRAPOLATED:
+        found.append(
+            "Over 20% of AUC to infinity is extrapolated: rely on the AUC within the window."
+        )
+    return found

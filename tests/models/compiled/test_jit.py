@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+
+CALLER = """
+import pytensor, pytensor.tensor as pt
+from far.callee import factor
+from posology.models.compiled.jit import KernelOp, kernel
+
+@kernel
+def scaled(x):
+    return x * factor()
+
+class Scaled(KernelOp):
+    compute = staticmethod(scaled)
+    takes = gives = (("float64", 1),)
+
+x = pt.vector()
+print(pytensor.function([x], Scaled()(x), mode="NUMBA")([1.0])[0])
+"""
+CALLEE = """
+from far.numbers import SIZE
+from posology.models.compiled.jit import kernel
+
+@kernel
+def factor():
+    return {} * SIZE
+"""
+
+
+def test_a_change_in_another_folder_is_compiled_anew_and_only_compiling_is_announced(tmp_path):
+    (tmp_path / "caller.py").write_text(CALLER)
+    (tmp_path / "far").mkdir()
+    env = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    for factor, size, compiles in (2.0, 1, True), (30.0, 1, True), (30.0, 10, True), (30.0, 10, 0):
+        if compiles:
+            (tmp_path / "far/callee.py").write_text(CALLEE.format(factor))
+            (tmp_path / "far/numbers.py").write_text(f"SIZE = {size}")
+        done = subprocess.run(
+            [sys.executable, "caller.py"], cwd=tmp_path, env=env, text=True, capture_output=True
+        )
+        assert float(done.stdout) == factor * size
+        assert done.stderr.count("posology is compiling") == compiles

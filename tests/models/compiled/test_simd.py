@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+
+from posology.models.compiled.graphs import CompiledGraph
+from posology.models.compiled.tensor import pt
+
+SIZES = np.r_[
+    0, 5e-324, np.geomspace(1e-320, 1e308, 3000), np.linspace(0, 750, 9001), 1 - 1e-12, np.inf
+]
+POINTS = np.r_[SIZES, -SIZES, np.nan]
+EXACT = {
+    "exp": np.exp,
+    "log": np.log,
+    "log1p": np.log1p,
+    "softplus": lambda x: np.logaddexp(0, x),
+    "sigmoid": expit,
+}
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    x = pt.vector()
+    function = CompiledGraph([x], [getattr(pt, name)(x) for name in EXACT], vectorise=True).bind()
+    return dict(zip(EXACT, function(POINTS), strict=True))
+
+
+@pytest.mark.parametrize("name", EXACT)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_every_value_matches_numpy(name, compiled):
+    assert_allclose(compiled[name], EXACT[name](POINTS), rtol=2e-15, atol=1e-308)
