@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..tables.cells import each
+from ..tables.cells import Cells, each
 from ..tables.clock import split_moment
 from ..tables.table import Table
 
@@ -16,7 +16,7 @@ _DOSING = ("EXDOSE", "EXDOSU", "EXROUTE", "EXDUR", "EXDOSFRM")
 
 def domain_file(folder: Path, domain: str) -> Path | None:
     files = {path.name.lower(): path for path in folder.iterdir()}
-    names = (f"{domain}.{suffix}" for suffix in ("xpt", "csv", "xlsx"))
+    names = (f"{domain}.{suffix}" for suffix in ("xpt", "sas7bdat", "csv", "xlsx"))
     return next((files[name] for name in names if name in files), None)
 
 
@@ -63,7 +63,7 @@ def time_columns(table: Table) -> dict[str, str]:
         if header not in table.headers:
             return {}
         measured = table.text("PCSTRESN") != "" if "PCSTRESN" in table.headers else table.kept
-        if any(np.isnan(split_moment(x)[1]) for x in set(table.text(header)[measured])):
+        if any(np.isnan(split_moment(x).hours) for x in set(table.text(header)[measured])):
             return {}
     planned = [x for x in ("PCELTM", "PCTPT") if x in table.headers and table.text(x).any()]
     roles = {"time": "PCDTC", "dose_time": "PCRFTDTC"}
@@ -74,9 +74,7 @@ def _capitalised(table: Table) -> Table:
     return table.with_cells(table.cells.rename(columns=str.upper))
 
 
-def _matching_rows(
-    pc: Table, subject: np.ndarray, other: Table, headers: list[str], name: str
-) -> np.ndarray:
+def _matching_rows(pc: Table, subject: Cells, other: Table, headers: list[str], name: str) -> Cells:
     """For each sample, the row of the other domain that describes it."""
     records = pd.DataFrame({x: other.text(x) for x in ("USUBJID", *headers)})
     pc.refuse(~pd.Index(subject).isin(records["USUBJID"]), "USUBJID", f"not in {name}")

@@ -1,15 +1,19 @@
-"""Read a pharmacokinetic study, from the files that people have."""
+"""Read a pharmacokinetic study, from the files that people have.
 
-from collections.abc import Mapping, Sequence
+Each stage returns what it found. The table only keeps the account of rows and notes.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..errors import DataError
 from ..tables.cells import Cells, Floats, Mask, to_labels
-from ..tables.clock import durations, hours_in, is_clock
+from ..tables.clock import hours_in
 from ..tables.files import Source, read_table
 from ..tables.headers import all_names, named, spelling, split_header
 from ..tables.table import Table
@@ -21,6 +25,17 @@ from .study import Study
 from .vocabulary import CONCENTRATION_COLUMNS
 
 _JUST_BEFORE = 0.1  # the share of the last time within which a pre-dose sample stands for time 0
+
+
+class _Records(NamedTuple):
+    """What each row says by itself. A `course` is a run of rows that share a clock."""
+
+    subject: Cells
+    is_dose: Mask
+    value: Floats
+    below: Mask
+    factors: dict[str, Cells]
+    course: Cells
 
 
 def read_concentrations(
@@ -42,7 +57,7 @@ def read_concentrations(
     dayfirst: bool | None = None,
     encoding: str | None = None,
 ) -> Study:
-    """Read a text, Excel or SAS transport file, a SEND or SDTM folder, or a DataFrame.
+    """Read a text, Excel or SAS file, a SEND or SDTM folder, or a DataFrame.
 
     Columns are found by their usual names, or named by `subject`, `time` (one, or a day and an
     hour), `concentration`, `dose` and `group` (one or several); False means that there is none.
@@ -50,98 +65,55 @@ def read_concentrations(
     times count from `dose_time`: a column, a time, or "first". Whatever is set aside or
     reinterpreted is in the study's `notes`, and whatever is ambiguous raises `DataError`.
     """
-    pair = isinstance(time, tuple | list)
-    if pair and len(time) != 2:
-        raise DataError(f"time must be a column, or a (day, hour) pair of columns, not {time!r}")
-    given: dict[str, Any] = {"subject": subject, "concentration": concentration, "dose": dose}
-    given |= {"day": time[0], "time": time[1]} if pair else {"time": time}
-    given |= {"lloq": lloq if lloq is None or isinstance(lloq, str) else False}
-    table = _open(source, given, sheet, decimal, encoding)
-    if times.names_column(table, dose_time):
-        given["dose_time"] = dose_time
-    if time is None and cdisc.is_pc(table):
-        given |= cdisc.time_columns(table)
-    fitting = _find_columns(table, given)
-    columns = table.columns
-
-    ids = _subjects(table)
-    is_dose = events.find_dose_rows(table, ids)
-    select_samples(table, is_dose, analyte, where or {})
-    is_dose &= table.kept
-    has_doses = bool(is_dose.any())
-    value, below = read_values(table)
-    factors = {x: groups.read_factor(table, columns[x]) for x in groups.FACTORS if x in columns}
-    if (resets := events.occasions(table, ids)) is not None:
-        factors["period"] = resets
-    course = events.courses(table, ids, factors, is_dose)
-    times.choose_time(table, fitting.get("time", []))
-    if is_clock(table, columns["time"]):
-        elapsed, day = times.clock_times(table, course, has_doses, dose_time, dayfirst)
-    elif dose_time is not None:
-        raise DataError(f"dose_time is for clock times, but {columns['time']!r} has elapsed times")
-    else:
-        elapsed, day = durations(table, columns["time"]), None
-        elapsed = times.add_days(table, elapsed) if pair else elapsed
-
-    is_sample = events.sample_rows(table, is_dose, value, below)
-    rows, repeated = np.arange(len(table)), np.zeros(len(table), dtype=bool)
-    if has_doses:
-        dosing = events.after_dose(table, course, elapsed, value, is_dose, is_sample)
-        if "day" in columns:
-            times.check_days(table, elapsed, dosing.row)
-        elapsed, rows, repeated = dosing.time, dosing.row, dosing.repeated
-        factors |= dosing.factors
-        doses, amount = events.sample_doses(table, rows, is_dose)
-        if "day" in columns and "day" not in factors:
-            factors["day"] = times.read_days(table)[rows]
-        for name in ("formulation", "route"):  # often written on the dose's row alone
-            if name in factors:
-                factors[name] = np.where(rows >= 0, factors[name][rows], "")
-    else:
-        doses = column_doses(table, course)
-        amount = np.zeros(len(table)) if doses is None else doses
-    table.set_aside(is_dose & ~is_sample, "with a dose and no sample")
-    table.set_aside(~is_sample, "with no concentration")
-    limit = read_limits(table, lloq)
-    low = below | (value == 0) | (value < limit)
-    elapsed, nominal = times.with_nominal(table, elapsed, repeated)
-    table.refuse(np.isnan(elapsed), columns["time"], "no value")
-    if "after_dose" in columns and time is None:
-        stated = times.in_time_unit(table, columns["after_dose"])
-        stated[has_doses & ((elapsed <= 0) | (stated < elapsed / 10))] = np.nan  # troughs
-        times.check_agreement(table, elapsed, columns["after_dose"], stated)
-    set_aside_controls(table, doses, factors.get("group"), ~low & (value > 0))
-    if not table.kept.any():
-        raise DataError(f"no sample is left. {' '.join(table.notes)}")
-    asked = groups.asked_factors(table, group, factors)
-    if "day" in columns and not has_doses:
-        elapsed, day = times.profile_days(table, elapsed, "day" in (asked or ()))
-    factors |= {name: x for name, x in (("day", day), ("dose", doses)) if x is not None}
-    route, infusion_time = read_route(table, rows[table.kept], amount, route, infusion_time)
-
-    predose = _before_dose(table, elapsed, low)
-    value = np.where(predose, 0.0, censor(table, value, low, limit))
-    samples = {"subject": ids, "time": np.maximum(elapsed, 0), "concentration": value}
-    samples |= {"censored": low & ~predose, "dose": doses, "nominal_time": nominal}
-    frame, levels = groups.assemble(table, samples, predose, factors, asked, has_doses)
-    if doses is not None and "dose" not in columns:
-        columns["dose"] = columns["amount"]
-    units = {x: table.unit(x) for x in ("time", "concentration", "dose") if table.unit(x)}
-    early = predose[table.kept]
-    notes = tuple(table.notes)
-    return Study(
-        frame[~early], frame[early], notes, columns, units, table.name, route, infusion_time, levels
-    )
-
-
-def _open(
-    source: Source,
-    given: Mapping[str, Any],
-    sheet: str | int | None,
-    decimal: str | None,
-    encoding: str | None,
-) -> Table:
+    given = _given_columns(time, lloq, subject=subject, concentration=concentration, dose=dose)
     names = all_names(CONCENTRATION_COLUMNS) | {spelling(str(x)) for x in given.values() if x}
+    read = partial(read_table, names=names, decimal=decimal, encoding=encoding)
+    table = _open(source, sheet, read)
+    time_headers = _find_columns(table, given, dose_time)
+    records = _records(table, analyte, where or {})
+    has_events = bool(records.is_dose.any())
+    times.choose_time(table, time_headers)
+    clock = times.read_clock(table, records.course, has_events, "day" in given, dose_time, dayfirst)
+    dosing = _dosing(table, records, clock.time)
+    limit = read_limits(table, lloq)
+    low = records.below | (records.value == 0) | (records.value < limit)
+    elapsed, nominal = times.with_nominal(table, dosing.time, dosing.repeated)
+    times.check_times(table, elapsed, has_events, chosen=time is not None)
+    set_aside_controls(table, dosing.dose, dosing.factors.get("group"), ~low & (records.value > 0))
+    asked, named_factors = groups.asked_factors(table, group, dosing.factors)
+    clock = times.Clock(elapsed, clock.day)
+    if "day" in table.columns and not has_events:
+        clock = times.profile_days(table, elapsed, "day" in (asked or ()))
+    factors = dosing.factors | named_factors | _present(day=clock.day, dose=dosing.dose)
+    given_by = read_route(table, dosing.row[table.kept], dosing.amount, route, infusion_time)
+    predose = _before_dose(table, clock.time, low)
+    samples = _present(
+        subject=records.subject,
+        time=np.maximum(clock.time, 0),
+        concentration=np.where(predose, 0.0, censor(table, records.value, low, limit)),
+        censored=low & ~predose,
+        dose=dosing.dose,
+        nominal_time=nominal,
+    )
+    frame, levels = groups.assemble(table, samples, predose, factors, asked, has_events)
+    return _study(table, frame, predose[table.kept], levels, given_by)
+
+
+def _present(**columns: Cells | None) -> dict[str, Cells]:
+    return {name: column for name, column in columns.items() if column is not None}
+
+
+def _given_columns(time: Any, lloq: Any, **others: Any) -> dict[str, Any]:
+    """The user's choice for each role: a header, None to look for one, or False for none."""
+    others["lloq"] = lloq if lloq is None or isinstance(lloq, str) else False
+    if not isinstance(time, tuple | list):
+        return others | {"time": time}
+    if len(time) != 2:
+        raise DataError(f"time must be a column, or a (day, hour) pair of columns, not {time!r}")
+    return others | dict(zip(("day", "time"), time, strict=True))
+
+
+def _open(source: Source, sheet: str | int | None, read: Callable[..., Table]) -> Table:
     folder = None
     if not isinstance(source, pd.DataFrame):
         source = Path(source).expanduser()
@@ -152,22 +124,25 @@ def _open(
             source = found
         elif source.stem.lower() == "pc":
             folder = source.parent
-    table = read_table(source, names, sheet, decimal, encoding)
+    table = read(source, sheet=sheet)
     if not table.kept.any():
         raise DataError("the table has no rows")
     if cdisc.is_pc(table):
-        table = cdisc.join_domains(
-            table, folder, lambda path: read_table(path, names, None, decimal, encoding)
-        )
+        table = cdisc.join_domains(table, folder, read)
         table.name = folder.resolve().name if folder else table.name
     return table
 
 
-def _find_columns(table: Table, given: dict[str, Any]) -> dict[str, list[str]]:
+def _find_columns(table: Table, given: dict[str, Any], dose_time: str | None) -> list[str]:
+    """Give each role its column. Returns every header that could be the time."""
+    if times.names_column(table, dose_time):
+        given = given | {"dose_time": dose_time}
+    if given["time"] is None and cdisc.is_pc(table):
+        given = given | cdisc.time_columns(table)
     if given["dose"] is False:
-        given["amount"] = False
-    if given["dose"] and split_header(named(table.headers, given["dose"], "dose"))[0] == "amt":
-        given["amount"], given["dose"] = given["dose"], False
+        given = given | {"amount": False}
+    if given["dose"] and split_header(named(table.headers, given["dose"], "dose")).name == "amt":
+        given = given | {"amount": given["dose"], "dose": False}
     fitting = table.find(CONCENTRATION_COLUMNS, given)
     columns = table.columns
     if "dose" in columns and spelling(columns["dose"]) == "dosegroup" and not given["dose"]:
@@ -179,7 +154,20 @@ def _find_columns(table: Table, given: dict[str, Any]) -> dict[str, list[str]]:
         if header and not table.is_numeric(header) and not table.text(header).any():
             del columns[role]
     table.require("concentration")
-    return fitting
+    return fitting.get("time", [])
+
+
+def _records(table: Table, analyte: Any, where: Mapping[str, Any]) -> _Records:
+    subject = _subjects(table)
+    is_dose = events.find_dose_rows(table, subject)
+    select_samples(table, is_dose, analyte, where)
+    is_dose &= table.kept
+    value, below = read_values(table)
+    roles = [role for role in groups.FACTORS if role in table.columns]
+    factors = {role: groups.read_factor(table, table.columns[role]) for role in roles}
+    factors |= _present(period=events.occasions(table, subject))
+    course = events.courses(table, subject, factors, is_dose)
+    return _Records(subject, is_dose, value, below, factors, course)
 
 
 def _subjects(table: Table) -> Cells:
@@ -198,6 +186,21 @@ def _subjects(table: Table) -> Cells:
     return np.where([isinstance(x, str) for x in own], text, own)
 
 
+def _dosing(table: Table, records: _Records, time: Floats) -> events.Dosing:
+    """Each sample's dose, from the dose rows or else from a column. Only samples stay in use."""
+    _, is_dose, value, below, factors, course = records
+    is_sample = events.sample_rows(table, is_dose, value, below)
+    if is_dose.any():
+        dosing = events.after_dose(table, course, time, value, is_dose, is_sample, factors)
+    else:
+        dose = column_doses(table, course)
+        amount = np.zeros(len(table)) if dose is None else dose
+        dosing = events.Dosing(time, np.arange(len(table)), factors, is_dose, dose, amount)
+    table.set_aside(is_dose & ~is_sample, "with a dose and no sample")
+    table.set_aside(~is_sample, "with no concentration")
+    return dosing
+
+
 def _before_dose(table: Table, time: Floats, low: Mask) -> Mask:
     predose = low & (time <= 0) & table.kept
     table.set_aside(predose, "with a zero or a value below the limit, at or before the dose")
@@ -206,3 +209,11 @@ def _before_dose(table: Table, time: Floats, low: Mask) -> Mask:
     table.set_aside(time < -near, "measured long before the dose")
     table.note(time < 0, "Moved ROWS, measured just before the dose, to time 0.")
     return predose
+
+
+def _study(table: Table, rows: pd.DataFrame, predose: Mask, levels: Any, route: Any) -> Study:
+    if "dose" in rows and "dose" not in table.columns:
+        table.columns["dose"] = table.columns["amount"]
+    units = {x: table.unit(x) for x in ("time", "concentration", "dose") if table.unit(x)}
+    about = tuple(table.notes), table.columns, units, table.name
+    return Study(rows[~predose], rows[predose], *about, *route, factors=levels)

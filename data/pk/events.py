@@ -1,7 +1,7 @@
 """Event tables, as NONMEM, Monolix and nlmixr2 write them: from dose rows to time after dose."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from ..tables.cells import Cells, Floats, Mask, combine, count_within
 from ..tables.clock import hours_in
 from ..tables.files import MOST_ROWS
 from ..tables.table import YES_NO, Table
+from .times import check_days, read_days
 
 NO_DOSE: dict[str, float] = dict.fromkeys(("control", "vehicle", "placebo"), 0.0)
 _EVEN = 0.15  # the share by which the intervals of a regular regimen may differ
@@ -21,14 +22,15 @@ _NO_CURVE = (
 )
 
 
-@dataclass(frozen=True)
-class Dosing:
+class Dosing(NamedTuple):
     """For each sample: the time after its dose, that dose's row (or -1), and its occasion."""
 
     time: Floats
     row: Cells
     factors: dict[str, Cells]
-    repeated: Mask
+    repeated: Mask  # whether an earlier dose came before that one
+    dose: Floats | None
+    amount: Floats  # on each dose's own row
 
 
 def find_dose_rows(table: Table, subject: Cells) -> Mask:
@@ -66,7 +68,13 @@ def occasions(table: Table, subject: Cells) -> Cells | None:
 
 
 def after_dose(
-    table: Table, course: Cells, time: Floats, value: Floats, is_dose: Mask, is_sample: Mask
+    table: Table,
+    course: Cells,
+    time: Floats,
+    value: Floats,
+    is_dose: Mask,
+    is_sample: Mask,
+    factors: dict[str, Cells],
 ) -> Dosing:
     """Tie each sample to a dose of its `course`, which is a subject within a period."""
     doses = _doses(table, course, time, is_dose & np.isin(course, course[is_sample]))
@@ -85,21 +93,24 @@ def after_dose(
     elapsed, row, number = time.copy(), np.full(len(table), -1), np.ones(len(table))
     elapsed[places] = (time[places] - own["time"].to_numpy()).round(8)
     row[places], number[places] = own["row"], own["number"] + 1
-    factors = {}
+    factors = dict(factors)
     if interval:
-        size = hours_in(table.unit("time")) or (
-            1 if round(interval) % 6 == 0 < round(interval) else 0
-        )
+        size = hours_in(table.unit("time")) or int(round(interval) % 6 == 0 < round(interval))
         day = np.ones(len(table))
         day[places] = ((own["time"] - doses["time"].to_numpy()[first]) * size + 3) // 24 + 1
         one_to_one = len(set(day)) == len(set(number)) == combine(day, number).max() + 1
-        factors = {"day": day} if one_to_one else {"dose_number": number}
+        factors |= {"day": day} if one_to_one else {"dose_number": number}
         unit = table.unit("time") or ("time units (taken as hours)" if size else "time units")
         table.notes.append(f"Doses are {interval:g} {unit} apart; times count from each dose.")
     if (steady := np.nan_to_num(table.optional("steady_state"))[row] * (row >= 0) > 0).any():
         factors["steady_state"] = steady.astype(int)
         table.note(steady, "A dose at steady state comes before ROWS.")
-    return Dosing(elapsed, row, factors, number > 1)
+    if "day" in table.columns:
+        check_days(table, elapsed, row)
+        factors.setdefault("day", read_days(table)[row])
+    for name in {"formulation", "route"} & set(factors):  # often written on the dose's row alone
+        factors[name] = np.where(row >= 0, factors[name][row], "")
+    return Dosing(elapsed, row, factors, number > 1, *_sample_doses(table, row, is_dose))
 
 
 def _doses(table: Table, course: Cells, time: Floats, is_dose: Mask) -> pd.DataFrame:
@@ -131,26 +142,19 @@ def _regular_interval(table: Table, doses: pd.DataFrame) -> float:
         (~np.isclose(amount, np.roll(amount, 1), 0.05), role, f"the dose changes, and {_NO_CURVE}"),
         (abs(gaps - interval) > _EVEN * interval, "time", f"doses are uneven, and {_NO_CURVE}"),
     ):
-        table.refuse(
-            np.isin(np.arange(len(table)), row[bad & later]), table.columns[about], problem
-        )
+        rows = np.isin(np.arange(len(table)), row[bad & later])
+        table.refuse(rows, table.columns[about], problem)
     return interval
 
 
 def _place_troughs(
-    table: Table,
-    doses: pd.DataFrame,
-    which: Cells,
-    places: Cells,
-    time: Floats,
-    value: Floats,
-    interval: float,
+    table: Table, doses: Any, which: Cells, places: Cells, time: Floats, value: Floats, gap: float
 ) -> Cells:
     """Move a sample taken about the time of a dose to the side on which there is a profile."""
     number, dose_row = doses["number"].to_numpy(), doses["row"].to_numpy()
     last, own = (np.roll(number, -1) == 0)[which], number[which]
     elapsed = time[places] - doses["time"].to_numpy()[which]
-    early, late = elapsed <= _NEAR * interval, ~last & (elapsed >= (1 - _NEAR) * interval)
+    early, late = elapsed <= _NEAR * gap, ~last & (elapsed >= (1 - _NEAR) * gap)
     profiled = own[~early & ~late]
     before, here, after = (np.isin(own + step, profiled) for step in (-1, 0, 1))
     course = doses["course"].to_numpy()[which]
@@ -188,7 +192,7 @@ def sample_rows(table: Table, is_dose: Mask, value: Floats, below: Mask) -> Mask
     return sample & ~ignored & table.kept
 
 
-def sample_doses(table: Table, rows: Cells, is_dose: Mask) -> tuple[Floats, Floats]:
+def _sample_doses(table: Table, rows: Cells, is_dose: Mask) -> tuple[Floats, Floats]:
     """Each sample's dose, which a column of dose levels may give; and each row's amount."""
     header = table.columns.get("amount") or table.columns["dose"]
     amount = table.numbers(header, words=NO_DOSE)

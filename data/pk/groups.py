@@ -91,7 +91,9 @@ def default_factors(table: Table, subject: Cells, factors: Factors, events: bool
     for name in sorted(varied, key=lambda x: (x != "dose", x == "sex")):
         if name == "period":
             continue
-        cells, reason = codes([*between, name]), ""
+        cells = codes([*between, name])
+        subjects = count_within(subject, cells).min()
+        reason = ""
         if (factors[name] == "").any():
             reason = "some rows have no value"
         elif name in within and not (name == "dose" and sizes[name] > _MOST_DOSES):
@@ -101,16 +103,11 @@ def default_factors(table: Table, subject: Cells, factors: Factors, events: bool
             reason = "doses are individual, not a few planned levels"
         elif name == "sex" and events and individual:
             reason = "it is a covariate of individually dosed subjects"
-        elif (
-            count_within(subject, cells).min() < _FEWEST_SUBJECTS
-            or np.bincount(cells).min() < _FEWEST_SAMPLES
-        ):
+        elif subjects < _FEWEST_SUBJECTS or np.bincount(cells).min() < _FEWEST_SAMPLES:
             reason = f"that leaves under {_FEWEST_SUBJECTS} subjects or {_FEWEST_SAMPLES} samples"
         if reason:
-            header = table.columns.get(name, name)
-            table.notes.append(
-                f"Not split by {name}: {reason}. Name {header!r} in group= to split."
-            )
+            advice = f"Name {table.columns.get(name, name)!r} in group= to split."
+            table.notes.append(f"Not split by {name}: {reason}. {advice}")
         else:
             chosen.append(name)
             between.append(name)
@@ -141,9 +138,8 @@ def make_groups(
         return None
     firsts = np.unique(codes, return_index=True)[1]
     labels = label_rows({name: x[firsts] for name, x in used.items()})
-    order = sorted(
-        range(len(firsts)), key=lambda k: [_natural(x[firsts[k]]) for x in used.values()]
-    )
+    keys = [[_natural(x[first]) for x in used.values()] for first in firsts]
+    order = sorted(range(len(firsts)), key=keys.__getitem__)
     levels = {name: x[firsts[order]].tolist() for name, x in used.items()}
     return pd.DataFrame(levels, pd.Index(labels[order].tolist(), name="group"))
 
@@ -157,11 +153,11 @@ def _natural(level: Any) -> list[Any]:
 
 
 def asked_factors(
-    table: Table, group: str | Sequence[str] | Literal[False] | None, factors: dict[str, Cells]
-) -> list[str] | None:
-    """The factors that `group` names. Any that is a column of no known role joins `factors`."""
+    table: Table, group: str | Sequence[str] | Literal[False] | None, factors: Factors
+) -> tuple[list[str] | None, dict[str, Cells]]:
+    """The factors that `group` names, and the levels of those that have no known role."""
     if group is None:
-        return None
+        return None, {}
     roles = {x: role for role, x in table.columns.items() if role in ("dose", "day", *FACTORS)}
     if "amount" in table.columns:
         roles.setdefault(table.columns["amount"], "dose")
@@ -172,14 +168,13 @@ def asked_factors(
             continue
         header = named(table.headers, name, "group")
         asked.append(roles.get(header, header))
-        if header not in roles:
-            factors[header] = read_factor(table, header)
-    return asked
+    unknown = [x for x in asked if x in table.headers and x not in (*roles, *roles.values())]
+    return asked, {header: read_factor(table, header) for header in unknown}
 
 
 def assemble(
     table: Table,
-    samples: Mapping[str, Cells | None],
+    samples: Mapping[str, Cells],
     predose: Mask,
     factors: Mapping[str, Cells],
     asked: list[str] | None,
@@ -187,7 +182,7 @@ def assemble(
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """The samples with the pre-dose rows, which rejoin `table.kept`; and the groups' levels."""
     kept = table.kept = table.kept | predose
-    rows = {name: x[kept] for name, x in samples.items() if x is not None}
+    rows = {name: x[kept] for name, x in samples.items()}
     factors = {name: x[kept] for name, x in factors.items()}
     for name in {"day", "dose_number"} & set(factors):
         if not (factors[name] % 1).any():

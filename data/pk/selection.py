@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..tables.cells import Cells, Floats, Mask, clean, combine, count_within, each
+from ..tables.cells import Cells, Floats, Mask, clean, combine, count_within, each, label_key
 from ..tables.headers import named, spelling
 from ..tables.table import Table
 from .events import NO_DOSE
@@ -28,8 +28,7 @@ def select_samples(table: Table, is_dose: Mask, analyte: Any, where: Mapping[str
         wanted["PCTEST" if full_name else columns["analyte"]] = analyte
     for header, level in wanted.items():
         levels = level if isinstance(level, list | tuple | set) else [level]
-        names = {clean(x).casefold() for x in levels}
-        chosen = each(table.labels(header), lambda x, n=names: str(x).casefold() in n, bool)
+        chosen = np.isin(each(table.text(header), label_key), [label_key(clean(x)) for x in levels])
         if not (chosen & table.kept & ~is_dose).any():
             found = _levels(table, header, ~is_dose)
             raise DataError(f"column {header!r} has no sample of {level!r}: choose from {found}")
@@ -38,11 +37,10 @@ def select_samples(table: Table, is_dose: Mask, analyte: Any, where: Mapping[str
         if header := columns.get(role):
             filled = ~is_dose & (table.text(columns["concentration"]) != "")
             if len(found := _levels(table, header, filled)) > 1:
-                fix = f"where={{{header!r}: {found[0]!r}}}"
-                raise DataError(
-                    f"column {header!r} holds {found}, which are never pooled: choose one, "
-                    f"as with {f'analyte={found[0]!r}' if role == 'analyte' else fix}"
-                )
+                where_ = f"where={{{header!r}: {found[0]!r}}}"
+                fix = f"analyte={found[0]!r}" if role == "analyte" else where_
+                problem = f"column {header!r} holds {found}, which are never pooled"
+                raise DataError(f"{problem}: choose one, as with {fix}")
     if header := columns.get("unit"):
         units = np.where(is_dose, "", table.text(header))
         table.adopt_unit(columns["concentration"], units, header)
@@ -75,18 +73,19 @@ def set_aside_controls(
     table: Table, dose: Floats | None, group: Cells | None, measurable: Mask
 ) -> None:
     """Controls have a dose of 0 or, where doses are unknown, a group with nothing measurable."""
+    measurable_control = "Check ROWS: a control has a measurable concentration."
     if dose is not None:
         header = table.columns.get("dose") or table.columns["amount"]
         table.refuse(np.isnan(dose), header, "no dose: give it, or pass dose=False")
         table.refuse(dose < 0, header, "a dose cannot be negative")
-        table.note(
-            (dose == 0) & measurable, "Check ROWS: a control has a measurable concentration."
-        )
+        table.note((dose == 0) & measurable, measurable_control)
         table.set_aside(dose == 0, "from controls, which were given no dose")
         if place := table.columns.get("dose_unit"):
             table.adopt_unit(header, table.text(place), place)
     elif group is not None:
         control = each(group, lambda x: str(x).lower() in NO_DOSE, bool)
-        table.note(control & measurable, "Check ROWS: a control has a measurable concentration.")
+        table.note(control & measurable, measurable_control)
         blank = ~measurable & (count_within(measurable, combine(group), table.kept) == 1)
         table.set_aside(control | blank, "from control groups, or groups with nothing measurable")
+    if not table.kept.any():
+        raise DataError(f"no sample is left. {' '.join(table.notes)}")

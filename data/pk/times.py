@@ -1,5 +1,7 @@
 """Each row's time, from whichever columns give it."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -19,6 +21,13 @@ from ..tables.headers import named, split_header
 from ..tables.table import Table
 
 _SLACK = 2.0  # hours by which a sample may come before its day or its dose
+
+
+class Clock(NamedTuple):
+    """Each row's time and, if a subject has doses on several days, its dose's day."""
+
+    time: Floats
+    day: Floats | None = None
 
 
 def choose_time(table: Table, fitting: list[str]) -> None:
@@ -62,6 +71,28 @@ def check_agreement(table: Table, time: Floats, other: str, values: Floats) -> N
         table.refuse(bad, header, problem)
 
 
+def check_times(table: Table, time: Floats, has_doses: bool, chosen: bool) -> None:
+    """Each sample needs a time. Unless the user has `chosen`, any time after dose must agree."""
+    table.refuse(np.isnan(time), table.columns["time"], "no value")
+    if (header := table.columns.get("after_dose")) and not chosen:
+        stated = in_time_unit(table, header)
+        stated[has_doses & ((time <= 0) | (stated < time / 10))] = np.nan  # troughs
+        check_agreement(table, time, header, stated)
+
+
+def read_clock(
+    table: Table, course: Cells, has_doses: bool, by_day: bool, dose_time: Any, dayfirst: Any
+) -> Clock:
+    """The time column as numbers. `by_day` adds the day column to it."""
+    header = table.columns["time"]
+    if is_clock(table, header):
+        return _clock_times(table, course, has_doses, dose_time, dayfirst)
+    if dose_time is not None:
+        raise DataError(f"dose_time is for clock times, but {header!r} has elapsed times")
+    time = durations(table, header)
+    return Clock(add_days(table, time) if by_day else time)
+
+
 def read_days(table: Table) -> Floats:
     header = table.columns["day"]
     if table.is_numeric(header):
@@ -93,9 +124,9 @@ def check_days(table: Table, time: Floats, dose_row: Cells) -> None:
     table.refuse(behind, header, problem)
 
 
-def clock_times(
+def _clock_times(
     table: Table, course: Cells, has_doses: bool, dose_time: str | None, dayfirst: bool | None
-) -> tuple[Floats, Floats | None]:
+) -> Clock:
     """Hours after the dose and each dose's day; or running hours, if rows give the doses."""
     columns, header = table.columns, table.columns["time"]
     table.units[header] = "h"
@@ -124,23 +155,23 @@ def clock_times(
     table.refuse(np.isnan(date) & ~np.isnan(clock), header, "has a clock time but no date")
     time = date + clock
     if has_doses:
-        return time, None
+        return Clock(time)
     if dose_time == "first":
         table.notes.append("Took each subject's first row as the time of the dose.")
-        return (time - _least(table, time, course)).round(8), None
+        return Clock((time - _least(table, time, course)).round(8))
     if "dose_time" in columns:
         dose_date, dose_clock = moments(table, columns["dose_time"], dayfirst)
-        table.refuse(np.isnan(dose_clock) & (count_within(dose_clock, course) != 2),
-                     columns["dose_time"], "no clock time")  # fmt: skip
+        unknown = np.isnan(dose_clock) & (count_within(dose_clock, course) != 2)
+        table.refuse(unknown, columns["dose_time"], "no clock time")
     elif dose_time is not None:
         text, hours = split_moment(dose_time)
         day = date_to_hours(text, dayfirst)
         if np.isnan(hours) or (text and np.isnan(day)):
             raise DataError(f"dose_time={dose_time!r} is no column, clock time or date-time")
         dose_date, dose_clock = np.full(len(table), day), np.full(len(table), hours)
-    elif undated and (_least(table, time, course)[table.kept] == 0).all():
+    elif undated and (_least(table, time, course)[table.kept] <= 1).all():  # no study starts then
         table.notes.append(f"Read {header!r} as hours and minutes after the dose.")
-        return time, None
+        return Clock(time)
     else:
         raise DataError(
             f"column {header!r} holds clock times, and nothing says when the dose was given: pass "
@@ -157,7 +188,7 @@ def clock_times(
     time = (time - dosed).round(8)
     table.refuse(undated & (time < -_SLACK), header, "long before the dose: add a date column")
     since_first = dosed - _least(table, dosed, course)
-    return time, (since_first / 24).round(2) + 1 if since_first[table.kept].any() else None
+    return Clock(time, (since_first / 24).round(2) + 1 if since_first[table.kept].any() else None)
 
 
 def _least(table: Table, values: Floats, course: Cells) -> Floats:
@@ -166,11 +197,11 @@ def _least(table: Table, values: Floats, course: Cells) -> Floats:
     return least[course]
 
 
-def profile_days(table: Table, time: Floats, as_groups: bool) -> tuple[Floats, Floats | None]:
+def profile_days(table: Table, time: Floats, as_groups: bool) -> Clock:
     """The time after the dose, and that dose's day, where no row records the doses."""
     header, day, kept = table.columns["day"], read_days(table), table.kept
     if np.isnan(day[kept]).all():
-        return time, None
+        return Clock(time)
     table.refuse(np.isnan(day), header, "no value")
     hours = time * (hours_in(table.unit("time")) or 1)
     elapsed = np.maximum((hours + _SLACK) // 24, 0)
@@ -178,8 +209,8 @@ def profile_days(table: Table, time: Floats, as_groups: bool) -> tuple[Floats, F
     distinct = count_within(hours, day, kept)
     lone = later.any() and distinct[later].max() < min(3, distinct[kept & ~later].max())
     if lone and hours[kept].max() < 24 and not as_groups:
-        if split_header(table.columns["time"])[0] in ("hour", "hours", "hr", "h"):
-            return add_days(table, time), None
+        if split_header(table.columns["time"]).name in ("hour", "hours", "hr", "h"):
+            return Clock(add_days(table, time))
         pair = (header, table.columns["time"])
         problem = f"pass time={pair} if days follow one dose, or name it in group= if each has one"
         table.refuse(later, header, problem)
@@ -190,7 +221,7 @@ def profile_days(table: Table, time: Floats, as_groups: bool) -> tuple[Floats, F
     problem = "may run on through later doses: add dose rows, or give the time after each dose"
     table.refuse(carried & crowded & (elapsed > 1), table.columns["time"], problem)
     table.note(carried, f"Put ROWS with the dose of an earlier day than {header!r} gives.")
-    return time, np.where(carried, day - elapsed, day)
+    return Clock(time, np.where(carried, day - elapsed, day))
 
 
 def with_nominal(table: Table, time: Floats, shifted: Mask) -> tuple[Floats, Floats | None]:
@@ -210,10 +241,8 @@ def with_nominal(table: Table, time: Floats, shifted: Mask) -> tuple[Floats, Flo
     gaps = np.isnan(time) & ~np.isnan(nominal) & ~shifted
     table.note(gaps, "Used the nominal time for ROWS with no actual time.")
     slack = np.maximum(0.5 * np.abs(nominal), 1 / (hours_in(table.unit("time")) or 1))
-    table.note(
-        (np.abs(time - nominal) > slack) & ~shifted,
-        f"Check ROWS: {table.columns['time']!r}, which was used, contradicts {header!r}.",
-    )
+    message = f"Check ROWS: {table.columns['time']!r}, which was used, contradicts {header!r}."
+    table.note((np.abs(time - nominal) > slack) & ~shifted, message)
     return np.where(gaps, nominal, time), nominal
 
 

@@ -44,9 +44,8 @@ class Responses:
     name: str = "assay"
 
     def __repr__(self) -> str:
-        head = (
-            f"{self.name}: {len(self.outcomes)} subjects at {self.outcomes['dose'].nunique()} doses"
-        )
+        doses = self.outcomes["dose"].nunique()
+        head = f"{self.name}: {len(self.outcomes)} subjects at {doses} doses"
         return "\n".join([head, *(f"  - {note}" for note in self.notes)])
 
 
@@ -78,7 +77,7 @@ def read_responses(
     if "cohort" in columns and table.text(columns["cohort"]).any():
         table.refuse(table.text(columns["cohort"]) == "", columns["cohort"], "no value")
         rows["cohort"] = table.labels(columns["cohort"])
-    if split_header(columns["dose"])[0] in _LOG_DOSES.split():
+    if split_header(columns["dose"]).name in _LOG_DOSES.split():
         table.notes.append(f"Doses stay on the log scale of column {columns['dose']!r}.")
     outcomes = pd.DataFrame(rows, table.cells.index)[table.kept].infer_objects()
     if size is not None:
@@ -91,7 +90,7 @@ def _group_sizes(table: Table, affected: Floats, guessed: bool) -> Floats:
     header, response = table.columns["n"], table.columns["response"]
     size = table.numbers(header)
     if guessed:
-        a_sum = spelling(header) == "total" and split_header(response)[0] not in _AFFECTED.split()
+        a_sum = spelling(header) == "total" and split_header(response).name not in _AFFECTED.split()
         a_counter = len(size) > 2 and (size == np.arange(1, len(size) + 1)).all()
         if a_sum or (a_counter and not (affected > 1).any()):
             raise DataError(

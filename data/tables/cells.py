@@ -33,18 +33,34 @@ def each(cells: Cells, read: Callable[[Any], Any], dtype: Any = object) -> Cells
     return np.array([read(cell) for cell in distinct.tolist()], dtype=dtype)[codes]
 
 
+def label_text(label: Any) -> str:
+    """A label as text. The labels 7, 7.0 and " 7" are the same."""
+    return str(label).strip().removesuffix(".0")
+
+
+def label_key(label: Any) -> str:
+    """What the spellings of one level have in common. Unlike a subject's id, it has no case."""
+    return label_text(label).casefold()
+
+
 def clean(cell: Any) -> str:
     """A cell as plain text, which is empty for a missing value."""
     if not isinstance(cell, str):
         if isinstance(cell, timedelta):
             return f"{cell / timedelta(hours=1)} h"
-        cell = "" if cell is None else str(cell).removesuffix(".0")
+        cell = "" if cell is None else label_text(cell)
     if not cell.isascii():
         # Folding 10³ to 103 would change the number.
         cell = re.sub(r"(?<=\d)(?=[⁰¹²³⁴-⁹])", "^", cell)
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
     cell = cell.strip()
     return "" if cell.lower() in _MISSING else cell
+
+
+def clock_text(seconds: float) -> str:
+    """H:MM:SS, where the hours may pass 24."""
+    minutes, rest = divmod(round(abs(seconds), 3), 60)
+    return f"{'-' * (seconds < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:06.3f}"
 
 
 def split_quantity(text: str) -> tuple[str, str]:
@@ -67,11 +83,8 @@ def to_number(digits: str, mark: str) -> float:
 
 def proves(digits: str, mark: str) -> bool:
     """Whether the number can be read only with this decimal mark."""
-    return (
-        mark in digits
-        and not EITHER_MARK.fullmatch(digits)
-        and np.isfinite(to_number(digits, mark))
-    )
+    unambiguous = mark in digits and not EITHER_MARK.fullmatch(digits)
+    return unambiguous and np.isfinite(to_number(digits, mark))
 
 
 def to_labels(text: Cells) -> Cells:

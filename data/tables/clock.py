@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -73,14 +74,19 @@ def is_clock(table: Table, header: str) -> bool:
     return bool(_MOMENT.fullmatch(first[:60]) or re.match(r"\d+([-/.])\w+\1\d", first))
 
 
-def split_moment(text: str) -> tuple[str, float]:
-    """The date's text, and the hours on the clock, which are NaN if there is no clock time."""
+class Moment(NamedTuple):
+    date: str
+    hours: float  # on the clock, or NaN if there is no clock time
+
+
+def split_moment(text: str) -> Moment:
     if not (found := _MOMENT.fullmatch(text[:60])):
-        return text, np.nan
+        return Moment(text, np.nan)
     date, hour, minute, second, half, sign, zone_hour, zone_minute = found.groups()
     hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
     zone = int(sign + "1") * (int(zone_hour) + int(zone_minute) / 60) if sign else 0
-    return (date or "").rstrip(","), hours + int(minute) / 60 + float(second or 0) / 3600 - zone
+    minutes = int(minute) + float(second or 0) / 60
+    return Moment((date or "").rstrip(","), hours + minutes / 60 - zone)
 
 
 def day_comes_first(cells: Iterable[str]) -> bool | None:
@@ -113,9 +119,8 @@ def moments(table: Table, header: str, dayfirst: bool | None) -> tuple[Floats, F
     dates, clock = np.array([split_moment(x) for x in distinct], dtype=object)[codes].T
     if dayfirst is None:
         unsure = each(dates, lambda x: bool(_YEAR_LAST.fullmatch(x)), bool)
-        table.refuse(
-            unsure, header, "the day or the month may be first: pass dayfirst=True or False"
-        )
+        problem = "the day or the month may be first: pass dayfirst=True or False"
+        table.refuse(unsure, header, problem)
     days = each(dates, lambda x: date_to_hours(x, dayfirst), float)
     table.refuse(np.isnan(days) & (dates != ""), header, "not a date or a clock time")
     return days, clock.astype(float)

@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -12,9 +13,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyreadstat
+from charset_normalizer import from_bytes
 
 from ..errors import DataError, name_rows
-from .cells import clean
+from .cells import clean, clock_text
 from .headers import UNIT, spelling, split_header
 from .table import Table
 
@@ -26,7 +29,8 @@ MOST_BYTES = 500_000_000
 MOST_COLUMNS = 2_000
 _TITLE_LINES = 100
 _COMMENT = re.compile(r"```|#(?![A-Z][A-Z/0]*[!?]?$)")  # "#DIV/0!" is a cell
-_XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
+_SAS_TIME = re.compile(r"TIME|HHMM|HOUR|MMSS|TOD|\w+8601TM", re.IGNORECASE)
 
 
 def read_table(
@@ -45,32 +49,24 @@ def read_table(
         if levels:
             source = source.assign(**{x: source.index.get_level_values(x) for x in levels})
         cells = source.set_axis(_distinct(source.columns), axis=1)
-        table = Table(cells, "study", decimal)
-        table.typed = True
+        table = Table(cells, "study", decimal, typed=True)
         table.kept = ~cells.isna().to_numpy(dtype=bool).all(axis=1)
         return table
     path = Path(source).expanduser()
     try:
         _check_size(0, path.stat().st_size)
-        if path.suffix.lower() == ".xpt":
-            table = Table(_transport(path, encoding), path.stem, decimal)
-            table.typed = True
-            return table
+        if path.suffix.lower() in (".xpt", ".sas7bdat"):
+            return Table(_sas(path, encoding), path.stem, decimal, typed=True)
         if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _tabulate(_sheet(path, names, sheet), names, path.stem, decimal, object)
-        text = path.read_text(encoding=encoding or "utf-8-sig")
+        text = _text(path, encoding)
         _check_size(text.count("\n") - _TITLE_LINES)
-        lines = io.StringIO(text).readlines()
-        separator = max(",\t;| ", key=lambda x: _best_header(_first_rows(lines, x), names)[0])
+        lines = io.StringIO(text, newline=None).readlines()
+        separator = max(",\t;| ", key=lambda x: max(_scores(_first_rows(lines, x), names)))
         rows = list(_split(lines, separator))
         return _tabulate(rows, names, path.stem, decimal, "string", separator == " ")
     except DataError:
         raise
-    except UnicodeError as error:
-        raise DataError(
-            f"{path} is not {encoding or 'UTF-8'} text: save it as UTF-8, or pass its encoding, "
-            "such as encoding='cp1252' or encoding='utf-16'"
-        ) from error
     except Exception as error:  # each format's library has its own errors for a damaged file
         raise DataError(f"cannot read {path}: {error}") from error
 
@@ -82,10 +78,29 @@ def _check_size(rows: int, size: int = 0) -> None:
         raise DataError(f"the file holds {size:,} bytes, more than the limit of {MOST_BYTES:,}")
 
 
-def _transport(path: Path, encoding: str | None) -> pd.DataFrame:
-    cells = pd.read_sas(path, format="xport", encoding=encoding or "latin-1")
+def _text(path: Path, encoding: str | None) -> str:
+    if encoding:
+        return path.read_text(encoding)
+    # A table is not prose, so how wordlike a reading is must not count against it.
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=np.inf)
+    if not readings:
+        raise DataError(f"{path} is not UTF-8, UTF-16 or cp1252 text: pass its encoding=")
+    return str(min(readings, key=lambda x: _ENCODINGS.index(x.encoding)))
+
+
+def _sas(path: Path, encoding: str | None) -> pd.DataFrame:
+    transport = path.suffix.lower() == ".xpt"  # which does not state its encoding
+    reader: Any = pyreadstat.read_xport if transport else pyreadstat.read_sas7bdat
+    encoding = encoding or ("latin1" if transport else None)
+    read = partial(reader, path, encoding=encoding, row_limit=MOST_ROWS + 1)
+    cells, about = read()
     _check_size(len(cells))
-    return cells.replace(_XPORT_ZERO, 0.0).set_axis(pd.RangeIndex(1, len(cells) + 1))
+    if times := [
+        x for x, form in about.original_variable_types.items() if _SAS_TIME.match(form or "")
+    ]:
+        seconds, _ = read(usecols=times, disable_datetime_conversion=True)  # or 25:00 would be 1:00
+        cells[times] = seconds[times].map(clock_text, na_action="ignore")
+    return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
 
 
 def _sheet(path: Path, names: Collection[str], sheet: str | int | None) -> list[Row]:
@@ -93,16 +108,15 @@ def _sheet(path: Path, names: Collection[str], sheet: str | int | None) -> list[
         with zipfile.ZipFile(path) as archive:
             _check_size(0, sum(part.file_size for part in archive.infolist()))
     with pd.ExcelFile(path) as book:
+        read = partial(pd.read_excel, book, header=None, dtype=object, na_filter=False)
 
         def rows(sheet: str | int, most: int | None) -> list[Row]:
-            cells = pd.read_excel(
-                book, sheet, header=None, dtype=object, na_filter=False, nrows=most
-            )
+            cells: Any = read(sheet, nrows=most)
             return list(enumerate(cells.to_numpy().tolist(), 1))
 
         sheets = book.sheet_names
         if sheet is None:
-            tables = [x for x in sheets if _best_header(rows(x, _TITLE_LINES), names)[0][0] > 1]
+            tables = [x for x in sheets if max(_scores(rows(x, _TITLE_LINES), names)) > 1]
             if len(tables) > 1:
                 raise DataError(f"the sheets {tables} all hold tables: choose one with sheet=")
             sheet = (tables or sheets)[0]
@@ -136,16 +150,14 @@ def _first_rows(lines: list[str], separator: str) -> list[Row]:
     return [row for row in rows if len(row[1]) == usual]
 
 
-def _best_header(rows: Sequence[Row], names: Collection[str]) -> tuple[tuple[int, bool], int]:
-    """The best row's score, and its place."""
+def _scores(rows: Sequence[Row], names: Collection[str]) -> list[int]:
+    """How like a header each of the first rows is: its known names, or -1 if it has one cell."""
     scores = []
     for _, cells in rows[:_TITLE_LINES]:
         words = [clean(x) for x in cells[:MOST_COLUMNS]]
-        known = {x for x in words if spelling(x) in names or split_header(x)[0] in names}
-        filled = sum(map(bool, words))
-        scores.append((len(known) if filled > 1 else 0, filled > 1))
-    best = max(scores, default=(0, False))
-    return best, scores.index(best) if scores else 0
+        known = {x for x in words if spelling(x) in names or split_header(x).name in names}
+        scores.append(len(known) if sum(map(bool, words)) > 1 else -1)
+    return scores or [-1]
 
 
 def _distinct(headers: Iterable[Any]) -> list[str]:
@@ -172,7 +184,7 @@ def _tabulate(
     rows = [row for row in rows if any(str(x).strip() for x in row[1])]
     if not rows:
         raise DataError("the file is empty")
-    start = _best_header(rows, names)[1]
+    start = int(np.argmax(_scores(rows, names)))
     headers, body = _distinct(rows[start][1]), rows[start + 1 :]
     skipped = [line for line, _ in rows[:start]]
     comments = {line for line, cells in body if _COMMENT.match(str(cells[0]))}

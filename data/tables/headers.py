@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..errors import DataError
 
@@ -33,15 +34,20 @@ def spelling(text: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
 
 
+class Header(NamedTuple):
+    name: str
+    unit: str
+
+
 @lru_cache(maxsize=4096)
-def split_header(header: str) -> tuple[str, str]:
-    """The name and the unit: "Conc. (ng/mL)" and "conc_ng_mL" give ("conc", "ng/mL")."""
+def split_header(header: str) -> Header:
+    """Both "Conc. (ng/mL)" and "conc_ng_mL" give ("conc", "ng/mL")."""
     text = " ".join(unicodedata.normalize("NFKC", header[:200]).split())
     if found := _BRACKETS.fullmatch(text):
-        return spelling(found[1]), found[2].strip()
+        return Header(spelling(found[1]), found[2].strip())
     if found := _SUFFIX.fullmatch(text):
-        return spelling(found[1]), re.sub(r"[_ ]per[_ ]|[_. ]", "/", found[2])
-    return spelling(text), ""
+        return Header(spelling(found[1]), re.sub(r"[_ ]per[_ ]|[_. ]", "/", found[2]))
+    return Header(spelling(text), "")
 
 
 def all_names(vocabulary: Vocabulary) -> set[str]:
@@ -54,7 +60,7 @@ def named(headers: Collection[str], name: str, option: str) -> str:
     for found in (
         [x for x in headers if x == name],
         [x for x in headers if spelling(x) == spelling(name)],
-        [x for x in headers if split_header(x)[0] == spelling(name)],
+        [x for x in headers if split_header(x).name == spelling(name)],
     ):
         if len(found) == 1:
             return found[0]
@@ -66,7 +72,9 @@ def candidates(headers: Iterable[str], vocabulary: Vocabulary) -> dict[str, list
     known, by_name = all_names(vocabulary), dict[str, list[str]]()
     for header in headers:
         whole = spelling(header)
-        by_name.setdefault(whole if whole in known else split_header(header)[0], []).append(header)
+        by_name.setdefault(whole if whole in known else split_header(header).name, []).append(
+            header
+        )
     found = {}
     for role, names in vocabulary.items():
         for choice in names.split("|"):

@@ -1,6 +1,7 @@
 """A source's cells, with an account of the rows that were set aside or reinterpreted."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,20 +25,24 @@ from .headers import HOURS, Vocabulary, candidates, named, split_header
 YES_NO: dict[str, float] = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
 
 
+@dataclass(eq=False)
 class Table:
     """Every array has an entry for each row of the source. `kept` marks the rows still in use.
 
     `columns` gives the header of each role, and `units` the unit of each header.
     """
 
-    def __init__(self, cells: pd.DataFrame, name: str, decimal: str | None = None) -> None:
-        self.cells, self.name, self.decimal = cells, name, decimal
-        self.headers: list[str] = list(cells.columns)
-        self.kept: Mask = np.ones(len(cells), dtype=bool)
-        self.typed = False  # whether the source itself tells text from numbers
-        self.notes: list[str] = []
+    cells: pd.DataFrame
+    name: str
+    decimal: str | None = None
+    typed: bool = False  # whether the source itself tells text from numbers
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.headers: list[str] = list(self.cells.columns)
+        self.kept: Mask = np.ones(len(self.cells), dtype=bool)
         self.columns: dict[str, str] = {}
-        self.units = {x: unit for x in self.headers if (unit := split_header(x)[1])}
+        self.units = {x: unit for x in self.headers if (unit := split_header(x).unit)}
         self._text: dict[str, Cells] = {}
 
     def __len__(self) -> int:
@@ -45,8 +50,8 @@ class Table:
 
     def with_cells(self, cells: pd.DataFrame) -> "Table":
         """The same rows and notes, with other columns."""
-        table = Table(cells, self.name, self.decimal)
-        table.kept, table.notes, table.typed = self.kept, self.notes, self.typed
+        table = replace(self, cells=cells)
+        table.kept = self.kept
         return table
 
     def find(self, vocabulary: Vocabulary, given: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -61,13 +66,10 @@ class Table:
         found |= chosen
         self.columns = {role: headers[0] for role, headers in found.items()}
         for role, (first, *others) in found.items():
-            if role in given and role != "time":
-                for other in others:
-                    if (self.text(first) != self.text(other)).any():
-                        raise DataError(
-                            f"columns {first!r} and {other!r} could both be the {role}: "
-                            f"choose one with {role}="
-                        )
+            for other in others if role in given and role != "time" else ():
+                if (self.text(first) != self.text(other)).any():
+                    problem = f"columns {first!r} and {other!r} could both be the {role}"
+                    raise DataError(f"{problem}: choose one with {role}=")
         return found
 
     def require(self, *roles: str) -> None:

@@ -1,11 +1,12 @@
 import datetime as dt
 
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from posology.data import DataError, read_concentrations
+from posology.data import DataError, read_concentrations, read_responses
 from posology.data.tables import files
 
 CLEAN = "id,time (h),conc (ng/mL)\n1,0.5,1250.5\n1,2,<0.05\n2,0.5,2.25\n"
@@ -66,12 +67,35 @@ def test_the_decimal_mark_can_be_given(write, decimal, value):
     assert study.samples["concentration"].item() == value
 
 
-def test_another_encoding_must_be_named(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("subject", ["Zoë", "±", "–#$%^&~{}°"])
+def test_the_encodings_that_excel_saves_agree(tmp_path, encoding, subject):
     path = tmp_path / "pk.csv"
-    path.write_text("id,time,conc\nZoë,1,2\n", encoding="cp1252")
+    path.write_text(f"id;time;conc (µg/mL)\r\n{subject};1;2\r\n", encoding, newline="")
+    study = read_concentrations(path)
+    assert study.samples["subject"].item() == subject and study.units["concentration"] == "μg/mL"
+
+
+def test_another_encoding_can_be_named(tmp_path):
+    path = tmp_path / "pk.csv"
+    path.write_text("id,time,conc\nŤuk,1,2\n", encoding="cp1250")
     with pytest.raises(DataError, match="encoding="):
         read_concentrations(path)
-    assert read_concentrations(path, encoding="cp1252").samples["subject"].item() == "Zoë"
+    assert read_concentrations(path, encoding="cp1250").samples["subject"].item() == "Ťuk"
+
+
+@pytest.mark.parametrize("rows", range(1, 12))
+def test_no_short_record_of_a_transport_file_is_lost(tmp_path, rows):
+    table = pd.DataFrame({"DOSE": 10.0, "DLT": 0.0, "COMMENT": ["late by two days"] + [""] * rows})
+    pyreadstat.write_xport(table, tmp_path / "a.xpt", file_format_version=5)
+    assert read_responses(tmp_path / "a.xpt").outcomes.values.tolist() == [[10, 0]] * (rows + 1)
+
+
+@pytest.mark.parametrize("form", ["TIME", "TIME8.", "HHMM5."])
+def test_sas_times_are_hours_even_past_a_day(tmp_path, form):
+    table = pd.DataFrame({"ID": 1, "TIME": [1800.0, 90_000.0], "CONC": [5.0, 2.0]})
+    pyreadstat.write_xport(table, tmp_path / "a.xpt", variable_format={"TIME": form})
+    assert read_concentrations(tmp_path / "a.xpt").samples["time"].tolist() == [0.5, 25]
 
 
 def test_excel_sheets(tmp_path):
@@ -90,7 +114,7 @@ def test_excel_sheets(tmp_path):
     assert len(read_concentrations(path, sheet="Again", dose_time="08:00").samples) == 2
 
 
-@pytest.mark.parametrize("name", ["pk.xlsx", "pk.xpt"])
+@pytest.mark.parametrize("name", ["pk.xlsx", "pk.xpt", "pk.sas7bdat"])
 def test_a_damaged_file_is_refused(write, name):
     with pytest.raises(DataError, match="cannot read"):
         read_concentrations(write(CLEAN, name))
