@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..models.arrays import Array
-from .summaries import FIELDS, summarise_draws
+from .summaries import summary_table
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400
 _LOO_SUBSAMPLE = 600
@@ -55,7 +55,7 @@ def diagnose(draws: Mapping[str, Array]) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.Index(list(draws), name="parameter"))
 
 
-def problems(table: pd.DataFrame, advice: str) -> list[str]:
+def convergence_problems(table: pd.DataFrame, advice: str) -> list[str]:
     """What is wrong in a table from `diagnose`, a sentence each."""
     names = table.index
     r_hat = np.nan_to_num(table["r_hat"].to_numpy(), nan=np.inf, posinf=np.inf)
@@ -97,15 +97,15 @@ class Diagnosed(ABC):
     def convergence_problems(self) -> list[str]:
         """Where the chains disagree or are too short, in words."""
 
-    @property
+    @cached_property
     @abstractmethod
-    def doubts(self) -> list[str]:
-        """What in the data or the priors makes the answer doubtful, in words."""
+    def model_problems(self) -> list[str]:
+        """Where the data or the priors make the answer unsafe, in words."""
 
     @property
     def problems(self) -> list[str]:
-        """Reasons to doubt the answer, in words. Empty if there are none."""
-        return self.convergence_problems + self.doubts
+        """Reasons not to trust the answer, in words. Empty if there are none."""
+        return self.convergence_problems + self.model_problems
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
@@ -115,14 +115,12 @@ class Diagnosed(ABC):
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """The parameters and their diagnostics."""
         draws = np.array([x.ravel() for x in self.parameters.values()]).T
-        table = pd.DataFrame(summarise_draws(draws, prob).T, self.diagnostics.index, list(FIELDS))
-        return table.join(self.diagnostics)
+        return summary_table(draws, prob, self.diagnostics.index).join(self.diagnostics)
 
     def _verdict(self) -> str:
         table = self.summary().to_string(
             float_format=lambda x: f"{x:.0f}" if abs(x) > 999 else f"{x:.3g}",
             formatters={"r_hat": "{:.3f}".format},
         )
-        return "\n".join(
-            [table, "", *(self.problems or ["R-hat and effective sample sizes are fine."])]
-        )
+        verdict = self.problems or ["R-hat and effective sample sizes are fine."]
+        return "\n".join([table, "", *verdict])

@@ -26,6 +26,6 @@ def fit(model: Any, *data: Any, **options: Any) -> Any:
     result = run(model, *data, **options)
     for problem in result.convergence_problems:
         warnings.warn(problem, ConvergenceWarning, stacklevel=2)
-    for doubt in result.doubts:
-        warnings.warn(doubt, DoubtWarning, stacklevel=2)
+    for problem in result.model_problems:
+        warnings.warn(problem, DoubtWarning, stacklevel=2)
     return result

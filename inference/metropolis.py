@@ -1,95 +1,155 @@
-"""Metropolis-Hastings moves for one chain."""
+"""The independence and random-walk Metropolis moves, for one chain or for a cloud of particles."""
 
 import math
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from pymc.step_methods.state import equal_dataclass_values
 
 from ..models.arrays import Array
+from ..models.compiled.jit import kernel
 from .mixture import Mixture
 
-_BLOCK = 512  # proposals are drawn for this many moves at once
-_ESCAPE_STROLLS = 2  # for each dimension
+type LogDensity = Callable[[Array], Any]
+type Generator = np.random.Generator
+
+_BLOCK = 512  # one chain's random numbers are drawn for this many moves at once
 
 
-class Mover:
-    """Moves that leave `density` invariant.
+class State(NamedTuple):
+    """θ, its log density, and its log importance weight: the density over the proposal's."""
 
-    `leap` proposes from the mixture, wherever the chain is. It sticks where the importance weight,
-    density / mixture, is high. `stroll` is a random walk, and `escape` is a run of them that is
-    paid for only in such places.
-    """
+    theta: Array
+    log_density: Any
+    log_weight: Any
 
-    def __init__(
-        self, density: Callable[[Array], float], proposal: Mixture, rng: np.random.Generator
-    ) -> None:
-        self.density, self.proposal, self.rng = density, proposal, rng
-        self.stride = 2.38 / math.sqrt(proposal.centres.shape[1])
-        self._leaps, self._kicks = self._draw_leaps(), self._draw_kicks()
-        self._anchor = proposal.centres[np.argmax(proposal.weights)]
-        self._anchor_offered = self._offered(self._anchor)
 
-    def _offered(self, theta: Array) -> float:
-        return float(self.proposal.log_density(theta[None])[0])
+@dataclass(eq=False)
+class Metropolis(ABC):
+    """A subclass gives the random numbers, each move's with a standard exponential `slack`."""
 
-    def place(self, theta: Array) -> None:
-        """Put the chain at θ, after anything that the density depends on has changed."""
-        self._usual = self.density(self._anchor) - self._anchor_offered
-        self.theta, self._height = theta, self.density(theta)
-        self._weight = self._height - self._offered(theta)
+    proposal: Mixture
+    state: Any = None
 
-    @property
-    def excess(self) -> float:
-        """The log importance weight here, above that at the mixture's centre."""
-        return self._weight - self._usual
+    def __post_init__(self) -> None:
+        self.step_size = 2.38 / math.sqrt(self.proposal.centres.shape[1])
 
-    def leap(self, most: int) -> int:
-        """Propose until a weight clears a slice under the present one. Returns the proposals made.
+    def independence(self, log_density: LogDensity, rng: Generator, tries: int = 1) -> Any:
+        """Propose until a weight clears a slice under the present one, at most `tries` times.
 
-        The first is an independence Metropolis step. Keeping the slice makes the retries valid.
+        Keeping the slice makes the retries valid. Returns the share accepted, and the tries made.
         """
-        theta, offered, slack = next(self._leaps)
-        level, tries = self._weight - slack, 1
-        while (height := self.density(theta)) - offered <= level:
-            if tries == most:
-                return tries
-            (theta, offered, _), tries = next(self._leaps), tries + 1
-        self.theta, self._height, self._weight = theta, height, height - offered
-        return tries
+        level, accepted, made = None, 0.0, 0
+        while not accepted and made < tries:
+            theta, log_proposal, slack = self._candidate(rng)
+            level = self.state.log_weight - slack if level is None else level
+            found = log_density(theta)
+            new = State(theta, found, found - log_proposal)
+            accepted = self._keep(new, new.log_weight > level)
+            made += 1
+        return accepted, made
 
-    def stroll(self, floor: float = -math.inf) -> bool:
-        """A random-walk step, kept to where `excess` is above `floor`."""
-        kick, slack = next(self._kicks)
-        theta = self.theta + self.stride * kick
-        height = self.density(theta)
-        if height + slack <= self._height:
-            return False
-        weight = height - self._offered(theta)
-        if weight - self._usual <= floor:
-            return False
-        self.theta, self._height, self._weight = theta, height, weight
-        return True
+    def random_walk(self, log_density: LogDensity, rng: Generator, floor: float = -np.inf) -> float:
+        """A step among the points whose log weight is above `floor`. Returns the share accepted."""
+        increment, slack = self._increment(rng)
+        new = self.at(self.state.theta + increment, log_density)
+        rises = new.log_density + slack > self.state.log_density
+        return self._keep(new, rises & (new.log_weight > floor))
 
-    def escape(self, floor: float) -> None:
-        """Walk within the region where `excess` is above `floor`, if the chain is in it.
+    def at(self, theta: Array, log_density: LogDensity) -> State:
+        found = log_density(theta)
+        log_proposal = self.proposal.log_density(np.atleast_2d(theta))
+        return State(
+            theta, found, found - (log_proposal if theta.ndim > 1 else log_proposal.item())
+        )
 
-        Staying inside keeps the move valid. Most of the region is near its edge, where leaps work.
-        """
-        if self.excess > floor:
-            for _ in range(_ESCAPE_STROLLS * len(self.theta)):
-                self.stroll(floor)
+    @abstractmethod
+    def _candidate(self, rng: Generator) -> tuple[Any, Any, Any]:
+        """A draw from the proposal, its log density there, and a slack."""
 
-    def _slack(self) -> list[float]:
-        return self.rng.exponential(size=_BLOCK).tolist()
+    @abstractmethod
+    def _increment(self, rng: Generator) -> tuple[Any, Any]: ...
 
-    def _draw_leaps(self) -> Iterator[tuple[Array, float, float]]:
-        while True:
-            thetas = self.proposal.draw(_BLOCK, self.rng)
-            offered = self.proposal.log_density(thetas).tolist()
-            yield from zip(thetas, offered, self._slack(), strict=True)
+    @abstractmethod
+    def _keep(self, new: State, accepted: Any) -> float: ...
 
-    def _draw_kicks(self) -> Iterator[tuple[Array, float]]:
-        root = np.linalg.cholesky(self.proposal.pooled_scale)
-        while True:
-            kicks = self.rng.standard_normal((_BLOCK, len(root))) @ root.T
-            yield from zip(kicks, self._slack(), strict=True)
+
+class Chain(Metropolis):
+    """One θ. It holds only numbers, so PyMC can copy, compare and pickle it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._candidates, self._increments = [], []
+
+    def _candidate(self, rng: Generator) -> tuple[Any, Any, Any]:
+        if not self._candidates:
+            thetas = self.proposal.draw(_BLOCK, rng)
+            self._candidates = _stacked(rng, thetas, self.proposal.log_density(thetas).tolist())
+        return self._candidates.pop()
+
+    def _increment(self, rng: Generator) -> tuple[Any, Any]:
+        if not self._increments:
+            root = np.linalg.cholesky(self.proposal.pooled_scale)
+            self._increments = _stacked(rng, rng.standard_normal((_BLOCK, len(root))) @ root.T)
+        increment, slack = self._increments.pop()
+        return self.step_size * increment, slack
+
+    def _keep(self, new: State, accepted: Any) -> float:
+        self.state = new if accepted else self.state
+        return accepted
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Chain) and equal_dataclass_values(vars(self), vars(other))
+
+
+def _stacked(rng: Generator, *columns: Any) -> list[Any]:
+    """Rows to pop, first row first, each with its slack."""
+    return list(zip(*columns, rng.exponential(size=_BLOCK).tolist(), strict=True))[::-1]
+
+
+@dataclass(eq=False)
+class Particles(Metropolis):
+    """A θ in each row, changed in place. The columns marked `discrete` take whole steps."""
+
+    discrete: Any = False
+
+    def _candidate(self, rng: Generator) -> tuple[Any, Any, Any]:
+        """Half the draws mirror the others. Each still has the same distribution."""
+        size, (centre,) = len(self.state.theta), self.proposal.centres
+        theta = _mirrored(self.proposal.draw((size + 1) // 2, rng), centre)[:size]
+        return theta, self.proposal.log_density(theta), -np.log(rng.random(size))
+
+    def _increment(self, rng: Generator) -> tuple[Any, Any]:
+        (root,) = self.proposal.roots
+        step = self.step_size * rng.standard_normal(self.state.theta.shape) @ root.T
+        return np.where(self.discrete, np.round(step), step), -np.log(rng.random(len(step)))
+
+    def _keep(self, new: State, accepted: Any) -> float:
+        return _overwrite(accepted, tuple(self.state), tuple(new))
+
+
+@kernel
+def _mirrored(points: Array, centre: Array) -> Array:
+    """The points, and then their reflections in `centre`."""
+    both = np.empty((2 * len(points), len(centre)))
+    for j in range(len(centre)):
+        for i in range(len(points)):
+            both[i, j], both[len(points) + i, j] = points[i, j], 2 * centre[j] - points[i, j]
+    return both
+
+
+@kernel
+def _overwrite(accepted: Array, old: Any, new: Any) -> float:
+    """Take the accepted rows of a new `State`, and return their share."""
+    for kept, proposed in zip(old[1:], new[1:]):  # noqa: B905
+        for i in range(len(accepted)):
+            kept[i] = proposed[i] if accepted[i] else kept[i]
+    (theta, _, _), (new_theta, _, _) = old, new
+    for j in range(theta.shape[1]):
+        for i in range(len(accepted)):
+            before, after = theta[i, j], new_theta[i, j]
+            theta[i, j] = after if accepted[i] else before
+    return accepted.sum() / len(accepted)

@@ -22,11 +22,16 @@ class Mixture:
         main = self.weights > 0.015
         return np.average(self.scales[main], axis=0, weights=self.weights[main])
 
+    @property
+    def main_centre(self) -> Array:
+        return self.centres[self.weights.argmax()]
+
+    def __deepcopy__(self, memo: object) -> "Mixture":
+        return self  # it never changes
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        single = len(self.weights) == 1
-        which = (
-            np.zeros(count, int) if single else rng.choice(len(self.weights), count, p=self.weights)
-        )
+        size = len(self.weights)
+        which = rng.choice(size, count, p=self.weights) if size > 1 else np.zeros(count, int)
         normals = rng.standard_normal((count, self.centres.shape[1]))
         return _placed(self.centres, self.roots, which, normals, rng.chisquare(_FREEDOM, count))
 
@@ -36,10 +41,7 @@ class Mixture:
 
     def log_density(self, thetas: Array) -> Array:
         parts = self.by_component(thetas)
-        if len(parts) == 1:
-            return parts[0]
-        top = parts.max(axis=0)
-        return top + np.log(np.exp(parts - top).sum(axis=0))
+        return parts.ravel() if len(parts) == 1 else np.logaddexp.reduce(parts)
 
 
 @kernel
@@ -61,10 +63,10 @@ def _by_component(log_weights: Array, centres: Array, roots: Array, thetas: Arra
     count, dimension = thetas.shape
     result, standard = np.zeros((len(centres), count)), np.empty((dimension, count))
     for k in range(len(centres)):
-        height = log_weights[k]
+        at_centre = log_weights[k]
         for i in range(dimension):  # solves L e = θ - centre
             centre, inverse = centres[k, i], 1 / roots[k, i, i]
-            height += np.log(inverse)
+            at_centre += np.log(inverse)
             for n in range(count):
                 standard[i, n] = (thetas[n, i] - centre) * inverse
             for j in range(i):
@@ -74,5 +76,5 @@ def _by_component(log_weights: Array, centres: Array, roots: Array, thetas: Arra
             for n in range(count):
                 result[k, n] += standard[i, n] ** 2 / _FREEDOM
         for n in range(count):
-            result[k, n] = height - (_FREEDOM + dimension) / 2 * simd.log(1 + result[k, n])
+            result[k, n] = at_centre - (_FREEDOM + dimension) / 2 * simd.log(1 + result[k, n])
     return result

@@ -1,8 +1,17 @@
-"""Every result records the seed that gave it."""
+"""Every result records the seed that gave it, and takes its random numbers from named streams."""
 
 import operator
+from enum import IntEnum
 
 import numpy as np
+
+Stream = IntEnum(
+    "Stream", "PARTICLES LOTS RESAMPLING NEWCOMER NEW_EXPOSURE REPLICATES TYPICAL OWN", start=0
+)
+
+
+def generator(seed: int, stream: int, *more: int) -> np.random.Generator:
+    return np.random.default_rng([seed, stream, *more])
 
 
 def chosen_seed(seed: int | None) -> int:

@@ -4,10 +4,13 @@ import math
 from statistics import NormalDist
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from ..models.arrays import Array
 from ..models.compiled import simd
 from ..models.compiled.jit import kernel, kernel_part
+from ..models.population.scales import Scale
 
 FIELDS = ("median", "lower", "upper", "mean", "sd")
 
@@ -22,6 +25,17 @@ def levels(prob: float) -> Array:
 def summarise_draws(draws: Array, prob: float) -> Array:
     """`FIELDS` over the first axis."""
     return np.array([*np.quantile(draws, levels(prob), axis=0), draws.mean(0), draws.std(0)])
+
+
+def summary_table(draws: Array, prob: float, index: pd.Index) -> pd.DataFrame:
+    """A row of `FIELDS` for each column of `draws`."""
+    return pd.DataFrame(summarise_draws(draws, prob).T, index, list(FIELDS))
+
+
+def labelled(fields: Array, name: str, places: Array, prob: float) -> xr.Dataset:
+    """`FIELDS` along a dimension, such as time."""
+    variables = {field: (name, x) for field, x in zip(FIELDS, fields, strict=True)}
+    return xr.Dataset(variables, {name: places}, {"prob": prob})
 
 
 def summarise_weighted(values: Array, weights: Array, prob: float) -> Array:
@@ -48,8 +62,8 @@ def _mixture_quantile(means: Array, sds: Array, level: float, z: float, start: f
         for d in range(len(means)):
             steepness = 1 / max(sds[d], 1e-150)
             distance = (means[d] - x) * steepness
-            height = steepness * simd.exp(-0.5 * distance * distance) / math.sqrt(2 * math.pi)
-            slope, bend = slope + height, bend + height * distance * steepness
+            density = steepness * simd.exp(-0.5 * distance * distance) / math.sqrt(2 * math.pi)
+            slope, bend = slope + density, bend + density * distance * steepness
         miss = below - level * len(means)
         low, high = (x, high) if miss < 0 else (low, x)
         step, enough = miss / (slope - 0.5 * miss * bend / slope), 0.02 * narrowest  # error ∝ step³
@@ -69,18 +83,16 @@ def _mixture_quantiles(means: Array, sds: Array, levels: Array, zs: Array, start
     return starts
 
 
-def summarise_mixture(means: Array, variances: Array, prob: float, exponentiate: bool) -> Array:
-    """`FIELDS` of X or of exp X, where each row is an equal mixture of N(means, variances)."""
+def summarise_mixture(means: Array, variances: Array, prob: float, scale: Scale) -> Array:
+    """`FIELDS` of the concentration, whose value is by row an equal mixture of normals."""
     means, variances = np.ascontiguousarray(means), np.ascontiguousarray(variances)
     centre = means.mean(axis=1)
     sd = np.sqrt(variances.mean(axis=1) + means.var(axis=1))
     zs = np.array([NormalDist().inv_cdf(level) for level in levels(prob)])
     starts = centre + zs[:, None] * sd
     quantiles = _mixture_quantiles(means, np.sqrt(variances), levels(prob), zs, starts)
-    if not exponentiate:
-        return np.array([*quantiles, centre, sd])
     with np.errstate(over="ignore", invalid="ignore"):
-        each = np.exp(means + variances / 2)
-        spread = (each**2 * np.expm1(variances)).mean(axis=1) + each.var(axis=1)
+        each, within = scale.moments(means, variances)
+        spread = within.mean(axis=1) + each.var(axis=1)
         spread = np.where(np.isnan(spread), np.inf, spread)  # only overflow gives NaN
-        return np.array([*np.exp(quantiles), each.mean(axis=1), np.sqrt(spread)])
+        return np.array([*scale.concentration(quantiles), each.mean(axis=1), np.sqrt(spread)])

@@ -7,28 +7,27 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import xarray as xr
 
 from ...data import DataError
 from ...models import PopulationGP
 from ...models.arrays import Array
 from ...models.population.classic import ClassicForm
-from ..diagnostics import Diagnosed, leave_one_out, problems, scalar_draws
+from ..diagnostics import Diagnosed, convergence_problems, leave_one_out, scalar_draws
+from ..provenance import described_priors
 from ..summaries import FIELDS, summarise_mixture
 from . import storage
-from .checks import pointwise
-from .checks import replicates as checks
-from .checks.problems import doubts
+from .checks import pointwise, replicates
+from .checks.problems import model_problems
+from .checks.sensitivity import prior_sensitivity
 from .curves.gaussian import Curves
 from .curves.grids import Grid, Kind, checked_times, prediction_rows, subject_grid, typical_grid
-from .exposure.tables import ExposureAnswers
-from .exposure.window import QUANTITIES, Window
+from .curves.newcomer import NewSubject
+from .exposure import comparisons, tables
+from .exposure.window import Window
 
-_LOO_VALUES, _LEAST_LOO_DRAWS = 2_000_000, 400  # draws × samples
 
-
-class PopulationFit(ExposureAnswers, Diagnosed):
+class PopulationFit(Diagnosed):
     """The posterior of a `PopulationGP`. `idata` is its ArviZ data, from `fit` or `pm.sample`.
 
     Summaries are in the study's units, with the median, an equal-tailed interval of probability
@@ -37,31 +36,56 @@ class PopulationFit(ExposureAnswers, Diagnosed):
 
     def __init__(self, model: PopulationGP, idata: xr.DataTree) -> None:
         self.model, self.idata = model, idata
-        self._log, self.seed = model.form.scale == "log", int(idata.attrs.get("random_seed", 0))
+        self.study, self.notes = model.study, model.notes
+        self.subjects, self.groups = model.subjects, model.groups
+        self.seed = int(idata.attrs.get("random_seed", 0))
+        self._scale = model.form.scale
+        self._deferred = None
         if "log_likelihood" not in idata.children:
             idata["log_likelihood"] = pointwise.deferred_log_likelihood(self)
+            self._deferred = idata["log_likelihood"]
 
     @cached_property
-    def curves(self) -> Curves:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return Curves(self.model, self.idata["posterior"].to_dataset())
+    def curves(self) -> Curves:
+        return Curves(self.model, self.idata["posterior"].to_dataset(), self.seed)
+
+    def __reduce__(self) -> Any:
+        lazy = [name for name, group in self.idata.children.items() if group is self._deferred]
+        return type(self), (self.model, self.idata.drop_nodes(lazy))
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """The study's samples that the model uses."""
+        return self.study.samples.iloc[self.model.rows["position"]]
+
+    @property
+    def first_time(self) -> float:
+        """Where the curves begin: at the dose if all rise from zero, or at the first sample."""
+        return 0.0 if (self.model.starts == "zero").all() else self.samples["time"].min()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """With the study, what gives this fit again."""
+        model, sizes = self.model, self.idata["posterior"].sizes
+        found = {name: self.idata.attrs.get(name) for name in ("sampler", "random_seed")}
+        found |= {"chains": sizes["chain"], "draws": sizes["draw"]} | model.options | model.fixed
+        return found | ({} if model.lost_priors else described_priors(model.pymc))
 
     @cached_property
     def parameters(self) -> dict[str, Array]:
-        hidden = ("depth", *self.model.form.idle)
-        names = [rv.name for rv in self.model.pymc.free_RVs if rv.name not in hidden]
-        return scalar_draws({name: np.asarray(self.idata["posterior"][name]) for name in names})
+        return scalar_draws({x: np.asarray(self.idata["posterior"][x]) for x in self.model.sampled})
 
     @property
     def convergence_problems(self) -> list[str]:
-        found = problems(self.diagnostics, "Take more draws.")
+        found = convergence_problems(self.diagnostics, "Take more draws.")
         stats: Any = self.idata.get("sample_stats") or {}
         if "diverging" in stats and (count := int(stats["diverging"].sum())):
             found.append(f"NUTS diverged {count} times. Raise target_accept, or use Gibbs.")
         return found
 
-    @property
-    def doubts(self) -> list[str]:
-        return doubts(self.curves, self.parameters)
+    @cached_property
+    def model_problems(self) -> list[str]:
+        return model_problems(self.curves, self.parameters)
 
     def typical(
         self, times: Any, *, dose: float | None = None, kind: Kind = "mean", prob: float = 0.95
@@ -73,14 +97,14 @@ class PopulationFit(ExposureAnswers, Diagnosed):
         """
         grid = typical_grid(self.model, checked_times(times), dose, kind)
         moments = self.curves.population(grid.rows, kind)
-        return self._dataset(grid, summarise_mixture(*moments, prob, self._log), prob, kind=kind)
+        return self._dataset(grid, summarise_mixture(*moments, prob, self._scale), prob, kind=kind)
 
     def individual(self, times: Any, *, subjects: Any = None, prob: float = 0.95) -> xr.Dataset:
         """The curve of each subject, or of those in `subjects`, without measurement noise."""
         grid = subject_grid(self.model, checked_times(times), subjects)
         fields = np.empty((len(FIELDS), len(grid.rows)))
         for places, means, variances, _ in self.curves.subjects(grid.rows):
-            fields[:, places] = summarise_mixture(means, variances, prob, self._log)
+            fields[:, places] = summarise_mixture(means, variances, prob, self._scale)
         return self._dataset(grid, fields, prob)
 
     def predict(self, frame: pd.DataFrame, *, prob: float = 0.95) -> pd.DataFrame:
@@ -92,11 +116,9 @@ class PopulationFit(ExposureAnswers, Diagnosed):
         fields = np.empty((len(FIELDS), len(rows)))
         for places, means, variances, noise in self.curves.subjects(rows):
             variances += self.model.form.new_noise(frame.iloc[places], noise, means)
-            fields[:, places] = summarise_mixture(means, variances, prob, self._log)
-        answers = dict(zip(FIELDS, fields, strict=True))
-        return frame.assign(
-            **answers, new_subject=rows["subject"].to_numpy() >= len(self.model.subjects)
-        )
+            fields[:, places] = summarise_mixture(means, variances, prob, self._scale)
+        new = rows["subject"].to_numpy() >= len(self.subjects)
+        return frame.assign(**dict(zip(FIELDS, fields, strict=True)), new_subject=new)
 
     def draw_curves(
         self,
@@ -115,15 +137,82 @@ class PopulationFit(ExposureAnswers, Diagnosed):
         if draws < 1 or draws * len(own.rows) > 2e8:
             raise DataError("ask for at least one draw, and at most 200 million values in all")
         rng = np.random.default_rng(random_seed)
-        pairs = list(self.curves.joint(typical.rows, own.rows, kind, draws, rng))
-        curves = {}
-        for name, grid, values in zip(
-            ("typical", "individual"), (typical, own), zip(*pairs, strict=True), strict=True
-        ):
-            values = np.exp(values) if self._log else np.array(values)
-            curves[name] = grid.shaped(values, "draw")
-        curves["individual"] = curves["individual"].drop_vars("dose", errors="ignore")
+        values = zip(*self.curves.joint(typical.rows, own.rows, kind, draws, rng), strict=True)
+        shared, individual = (self._scale.concentration(np.array(x)) for x in values)
+        curves = {"typical": typical.shaped(shared, "draw")}
+        curves["individual"] = own.shaped(individual, "draw").drop_vars("dose", errors="ignore")
         return xr.Dataset(curves, attrs={"kind": kind})
+
+    def exposure(
+        self,
+        start: float | None = None,
+        end: float | None = None,
+        *,
+        by: Literal["population", "group", "subject"] | None = None,
+        dose: float | None = None,
+        kind: Kind = "mean",
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """AUC, Cmax and Tmax from `start` to `end`; half-life; AUC to infinity, and the share of it
+        that is extrapolated. `Window` gives the rules outside the sampled times.
+
+        The window defaults to the dose and the last sample. `by` defaults to the groups, if any.
+        Each row echoes its window, its dose and its kind. A population's half-life is always its
+        median subject's: a mean curve falls ever more slowly, as the slow subjects take over.
+        """
+        return tables.exposure(self.curves, Window(self.model, start, end), by, dose, kind, prob)
+
+    def ratio(
+        self,
+        test: Any,
+        reference: Any,
+        start: float | None = None,
+        end: float | None = None,
+        *,
+        kind: Kind = "mean",
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """AUC and Cmax of `test` over `reference`: two groups, or two levels of a factor.
+
+        Levels, such as "F" and "M" or days 28 and 1, are compared within each combination of the
+        other factors, and then over "all" of them by the geometric mean.
+        """
+        return comparisons.ratio(self.curves, (test, reference), (start, end), kind, prob)
+
+    def dose_exponent(
+        self,
+        start: float | None = None,
+        end: float | None = None,
+        *,
+        kind: Kind = "mean",
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """β in exposure ∝ dose^β, for AUC and Cmax. 1 is dose proportionality."""
+        return comparisons.dose_exponent(self.curves, (start, end), kind, prob)
+
+    def classical(
+        self, by: Literal["group", "subject"] = "group", prob: float = 0.95
+    ) -> pd.DataFrame:
+        """Our AUC beside Bailer's for each group, or beside the trapezoid for each subject."""
+        return tables.beside_classical(self.curves, by, prob)
+
+    def new_subject(
+        self,
+        times: Any = (),
+        concentrations: Any = (),
+        *,
+        censored: Any = False,
+        dose: float | None = None,
+        group: Any = None,
+    ) -> NewSubject:
+        """A subject outside the study, from their samples. A `censored` value is the limit."""
+        return NewSubject(self.curves, times, concentrations, censored, group, dose)
+
+    def best_times(
+        self, count: int, *, dose: float | None = None, group: Any = None, **options: Any
+    ) -> pd.Series:
+        """The best `count` sampling times for a new subject's AUC. See `NewSubject.best_times`."""
+        return self.new_subject(dose=dose, group=group).best_times(count, **options)
 
     def network_weights(self) -> pd.DataFrame:
         """The regularization network's weights, c̄ and c̃ of Propositions 1 and 2, by sample.
@@ -133,99 +222,46 @@ class PopulationFit(ExposureAnswers, Diagnosed):
         """
         if not isinstance(self.model.form, ClassicForm):
             raise ValueError("only PopulationGP.classic is a regularization network")
-        curves, rows = self.curves, self.model.rows
-        weights = np.zeros((2, len(rows)))
-        for draw in curves.draws:
-            variances = [draw.value["lambda2_typical"], draw.value["lambda2_shift"]]
-            weights += np.outer(variances, curves.precision_weighted_data(draw)) / len(curves.draws)
-        table = rows[["time"]].assign(
-            axis=curves.whole.data["axis"], typical=weights[0], shift=weights[1]
-        )
-        table.insert(0, "subject", self.model.subjects[rows["subject"]])
-        return table.iloc[np.argsort(rows["position"].to_numpy())]
+        draws = self.curves.draws
+        variances = [[x.value["lambda2_typical"], x.value["lambda2_shift"]] for x in draws]
+        solved = np.array([self.curves.smoothed(draw).solved for draw in draws])
+        typical, shift = np.transpose(variances) @ solved / len(draws)
+        table = self.samples[["subject", "time"]].assign(axis=self.curves.whole.data["axis"])
+        return table.assign(typical=typical, shift=shift)
 
     def for_loo(self, by: Literal["sample", "subject"] = "sample") -> xr.DataTree:
         """ArviZ data for `az.loo` and `az.compare`. By sample, that is `idata` itself.
 
         By subject, a large or censored study has its chains thinned.
         """
-        return self.idata if by == "sample" else self._thinned_for_loo(by)
-
-    def _thinned_for_loo(self, by: str) -> xr.DataTree:
-        if by not in ("sample", "subject"):
-            raise ValueError(f"by must be 'sample' or 'subject', not {by!r}")
-        model, whole = self.model, self.idata["posterior"].to_dataset()
-        most = 1000 if by == "subject" and "depth" in whole else 4000
-        most = int(np.clip(_LOO_VALUES // len(model.rows), _LEAST_LOO_DRAWS, most))
-        kept = slice(None, None, max(self.curves.total // most, 1))
-        indices = np.arange(self.curves.total).reshape(whole.sizes["chain"], -1)[:, kept]
-        posterior = whole.isel(draw=kept).drop_dims("censored_observation", errors="ignore")
-        coords: dict[str, Any] = {x: posterior[x].values for x in ("chain", "draw")}
-        if by == "subject":
-            codes, values = pointwise.by_subject(self.curves, indices.ravel())
-            coords["subject"] = model.subjects[codes]
-        else:
-            values = pointwise.by_sample(self.curves, indices.ravel())
-            coords["observation"] = model.rows["position"].to_numpy()
-        scores = xr.Dataset({"y": (list(coords), values.reshape(*indices.shape, -1))}, coords)
-        return xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": scores})
+        posterior = self.idata["posterior"].to_dataset()
+        return self.idata if by == "sample" else pointwise.thinned(self.curves, posterior, by)
 
     def loo(self, by: Literal["sample", "subject"] = "sample") -> Any:
         """ArviZ's leave-one-out result, which `az.compare` takes. It is quick at any size.
 
         A large study has its chains thinned, and `leave_one_out` subsamples its observations.
         """
-        return leave_one_out(self._thinned_for_loo(by))
+        posterior = self.idata["posterior"].to_dataset()
+        return leave_one_out(pointwise.thinned(self.curves, posterior, by))
 
     def replicates(self, draws: int = 500) -> xr.DataArray:
         """The study's concentrations again, from the fitted typical curve and new subjects."""
-        values = checks.replicates(self.curves, draws, self.seed)
+        values = self._scale.concentration(replicates.replicates(self.curves, draws))
         coords = {"observation": self.model.rows["position"].to_numpy()}
-        found = xr.DataArray(
-            np.exp(values) if self._log else values, coords, ("draw", "observation")
-        )
-        return found.sortby("observation")
+        return xr.DataArray(values, coords, ("draw", "observation"))
 
     def predictive_check(self, draws: int = 500, prob: float = 0.95) -> pd.DataFrame:
         """The numbers of a visual predictive check, by group, time and statistic."""
-        return checks.predictive_check(
-            self.curves, checks.replicates(self.curves, draws, self.seed), prob
-        )
+        return replicates.predictive_check(self.curves, draws, prob)
 
     def prediction_errors(self, draws: int = 1000) -> pd.DataFrame:
         """The samples, with their normalised prediction distribution errors as `npde`."""
-        errors = checks.prediction_errors(
-            self.curves, checks.replicates(self.curves, draws, self.seed)
-        )
-        positions = self.model.rows["position"].to_numpy()
-        return self.model.study.samples.iloc[np.sort(positions)].assign(
-            npde=errors[np.argsort(positions)]
-        )
+        return self.samples.assign(npde=replicates.prediction_errors(self.curves, draws))
 
     def prior_sensitivity(self) -> pd.DataFrame:
         """How far the parameters, AUC and Cmax move when the named priors are power-scaled."""
-        model, indices = self.model, self.curves.indices
-        model.require_priors()
-        draws = {name: x.ravel()[indices] for name, x in self.parameters.items()}
-        window = Window(model, None, None)
-        grid = typical_grid(model, window.times, None, "mean")
-        exposure = self._typical_draws(window, grid, "mean", len(indices))
-        for g, group in enumerate([""] if model.groups is None else " of " + model.groups):
-            draws |= {f"{name}{group}": exposure[:, g, k] for k, name in enumerate(QUANTITIES[:2])}
-        names = [
-            rv.name for rv in model.pymc.free_RVs if rv.name not in ("depth", *model.form.idle)
-        ]
-        each: Any = pm.stats.compute_log_prior(
-            self.idata,
-            var_names=names,
-            extend_inferencedata=False,
-            model=model.pymc,
-            progressbar=False,
-        )
-        log_prior = sum(
-            each[name].values.reshape(self.curves.total, -1).sum(axis=1) for name in names
-        )
-        return checks.prior_sensitivity(draws, np.asarray(log_prior)[indices])
+        return prior_sensitivity(self.curves, self.idata, self.parameters)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file, which ArviZ also opens. A failure leaves any old file whole."""

@@ -2,10 +2,8 @@
 
 import dataclasses
 import json
-import tempfile
 from collections.abc import Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from ...data import DataError, Study
+from ...data.replacing import replaced
 from ...models import PopulationGP
 from ...models.population.classic import ClassicForm
-from ..versions import versions
+from ..provenance import versions
 
 FORMAT_VERSION = 1
 _MOST_STORED = 5_000_000  # log-likelihoods; more are left out, and computed again when needed
@@ -44,6 +43,14 @@ def _plain(value: Any) -> Any:
     return "function" if callable(value) else np.asarray(value).tolist()
 
 
+def _axis(model: PopulationGP) -> Any:
+    return model.form.axis(model.sorted_rows["time"].to_numpy())
+
+
+def _in_study_order(group: xr.Dataset) -> xr.Dataset:
+    return group.sortby([x for x in ("observation", "censored_observation") if x in group.dims])
+
+
 def save(model: PopulationGP, idata: xr.DataTree, path: str | PathLike[str]) -> None:
     groups = {name: group.to_dataset() for name, group in idata.children.items()}
     if groups["log_likelihood"]["y"].size > _MOST_STORED:
@@ -51,9 +58,10 @@ def save(model: PopulationGP, idata: xr.DataTree, path: str | PathLike[str]) -> 
     study = {field.name: getattr(model.study, field.name) for field in dataclasses.fields(Study)}
     for name in [name for name, value in study.items() if isinstance(value, pd.DataFrame)]:
         groups[f"study_{name}"] = _from_table(study.pop(name))
-    groups["time_axis"] = xr.Dataset(
-        {"axis": ("sample", model.form.axis(model.rows["time"].to_numpy()))}
-    )
+    groups["time_axis"] = xr.Dataset({"axis": ("sample", _axis(model))})
+    if "depth" in groups["posterior"]:  # format 1 has them in the solver's order
+        censored = model.sorted_rows.query("censored")["position"].to_numpy()
+        groups["posterior"] = groups["posterior"].sel(censored_observation=censored)
     description = {
         "classic": isinstance(model.form, ClassicForm),
         "options": model.options,
@@ -63,14 +71,10 @@ def save(model: PopulationGP, idata: xr.DataTree, path: str | PathLike[str]) -> 
     }
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"versions": json.dumps(versions())} | idata.attrs
-    tree.attrs |= {
-        "posology_format": FORMAT_VERSION,
-        "model": json.dumps(description, default=_plain),
-    }
-    path = Path(path)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".posology-") as folder:
-        tree.to_netcdf(partial := Path(folder) / "fit.nc", engine="h5netcdf")
-        partial.replace(path)
+    tree.attrs["posology_format"] = FORMAT_VERSION
+    tree.attrs["model"] = json.dumps(description, default=_plain)
+    with replaced(path) as partial:
+        tree.to_netcdf(partial, engine="h5netcdf")
 
 
 def load(
@@ -89,14 +93,10 @@ def load(
     study = Study(**saved["study"] | tables | {"notes": tuple(saved["study"]["notes"])})
     options = saved["options"] | ({} if time_axis is None else {"time_axis": time_axis})
     if options["time_axis"] == "function":
-        raise DataError(
-            "this fit has its own time axis, and a file cannot hold code: give time_axis="
-        )
+        raise DataError("the fit has its own time axis, and a file holds no code: give time_axis=")
     build = PopulationGP.classic if saved["classic"] else PopulationGP
     model = build(study, priors=saved["fixed"] | dict(priors or {}), **options)
-    if not np.allclose(
-        model.form.axis(model.rows["time"].to_numpy()), np.asarray(tree["time_axis/axis"])
-    ):
+    if not np.allclose(_axis(model), np.asarray(tree["time_axis/axis"])):
         raise DataError("time_axis is not the one that this fit used")
     model.lost_priors = tuple(name for name in saved["replaced"] if name not in (priors or {}))
-    return model, tree.drop_nodes([*stored, "time_axis"])
+    return model, tree.drop_nodes([*stored, "time_axis"]).map_over_datasets(_in_study_order)

@@ -5,40 +5,33 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from rich.progress import track
 
 from ...data import DataError, Responses, read_responses
 from ...models import DoseResponse
-from ..diagnostics import Diagnosed, problems, scalar_draws
+from ..diagnostics import Diagnosed, convergence_problems, scalar_draws
 from ..seeds import chosen_seed
-from .design.design import check_particles, dose_grid
+from .design.design import check_particles
 from .posterior.belief import Belief
-from .posterior.problems import caveats
-from .posterior.record import as_idata, resampled
+from .posterior.problems import model_problems
+from .posterior.record import Runs, as_idata, resampled
 from .posterior.rivals import Posterior
+from .result import DoseResponseResult
 
 _MOST_EVIDENCE_SD = 0.5
 
 
-class DoseResponseFit(Diagnosed):
+class DoseResponseFit(DoseResponseResult, Diagnosed):
     """A model fitted to all of an assay's outcomes, by independent runs of SMC."""
 
-    def __init__(
-        self, model: DoseResponse, responses: Responses, runs: list[Belief], seed: int
-    ) -> None:
+    def __init__(self, model: DoseResponse, responses: Responses, runs: Runs, seed: int) -> None:
         self.model, self.responses, self.runs, self.seed = model, responses, runs, seed
         self.outcomes, self.units, self.notes = responses.outcomes, responses.units, responses.notes
-        doses, self._draws = self.outcomes["dose"], max(len(runs[0].theta), 1000)
-        dose_range = model.dose_range or (doses.min(), doses.max())
+        self._draws = max(len(runs[0].theta), 1000)
+        dose_range = model.dose_range or (self.outcomes["dose"].min(), self.outcomes["dose"].max())
         # Weighing runs by their evidence, as rivals are, is the usual way to pool them.
         self.posterior = Posterior({str(k): run for k, run in enumerate(runs)}, dose_range, seed)
-
-    @property
-    def log_evidence(self) -> float:
-        """log p(outcomes), with each subject's response taken singly."""
-        return self.posterior.log_evidence
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -47,45 +40,26 @@ class DoseResponseFit(Diagnosed):
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
-        posterior = resampled(self.runs, self._draws, self.seed)[0]
+        posterior, _ = resampled(self.runs, self._draws, self.seed)
         names = [rv.name for rv in self.model.pymc.free_RVs]
         return scalar_draws({name: np.asarray(posterior[name], float) for name in names})
 
-    def target(self, prob: float = 0.95) -> pd.Series:
-        """The target dose, clipped to the dose range, and the probability that it lies outside."""
-        return self.posterior.target(prob)
-
-    def curve(self, doses: Any = None, prob: float = 0.95) -> xr.Dataset:
-        """The expected response by dose."""
-        grid = dose_grid(self.model, self.posterior.dose_range, 101)
-        return self.posterior.curve(grid if doses is None else doses, prob)
-
     @property
     def convergence_problems(self) -> list[str]:
-        if self.runs[0].fixed:
+        if self.posterior.exact:
             return []
-        found = problems(self.diagnostics, "Use more draws.")
-        if (spread := np.std([run.log_evidence for run in self.runs])) > _MOST_EVIDENCE_SD:
-            found.append(
-                f"The runs' log evidences differ, with an SD of {spread:.2f}. Use more draws."
-            )
+        found = convergence_problems(self.diagnostics, "Use more draws.")
+        if (sd := np.std([run.log_evidence for run in self.runs])) > _MOST_EVIDENCE_SD:
+            found.append(f"The runs' log evidences differ, with an SD of {sd:.2f}. Use more draws.")
         return found
 
-    @property
-    def doubts(self) -> list[str]:
-        return caveats(self.posterior, self.runs[0].counts)
+    @cached_property
+    def model_problems(self) -> list[str]:
+        return model_problems(self.posterior, self.runs[0].counts)
 
     def __repr__(self) -> str:
-        lines = [
-            f"{self.model!r}: {len(self.outcomes)} subjects, log evidence {self.log_evidence:.2f}"
-        ]
-        if self.model.has_target:
-            lines += [
-                "Target dose {median:.4g} (95% interval {lower:.4g} to {upper:.4g})".format(
-                    **self.target()
-                )
-            ]
-        return "\n".join([*lines, "", self._verdict()])
+        size = f"{len(self.outcomes)} subjects, log evidence {self.log_evidence:.2f}"
+        return "\n".join([f"{self.model!r}: {size}", *self._target_lines(), "", self._verdict()])
 
 
 def fit_assay(

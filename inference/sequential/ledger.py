@@ -19,7 +19,7 @@ class Ledger:
     def __init__(self, doses: Array, cohort_size: int) -> None:
         self.cohort_size = cohort_size
         self._places = {dose: k for k, dose in enumerate(doses.tolist())}
-        self.entries: list[tuple[float, float, Hashable]] = []
+        self._dose = self._label = None  # the latest subject's
         self.cohorts: list[int] = []
         self.counts: Counter[tuple[float, float]] = Counter()
         self.subjects, self.responses = [0.0] * len(doses), [0.0] * len(doses)
@@ -34,12 +34,12 @@ class Ledger:
         return twin
 
     def add(self, dose: float, response: float, label: Hashable) -> None:
-        if not self.entries:
+        if not self.cohorts:
             opens = True
         elif label is None:
-            opens = dose != self.entries[-1][0] or len(self.last_responses) >= self.cohort_size
+            opens = dose != self._dose or len(self.last_responses) >= self.cohort_size
         else:
-            opens = label != self.entries[-1][2]
+            opens = label != self._label
         if opens and label is not None:
             if label in self._labels:
                 raise DataError(f"cohort {label} comes again after a later one: put rows in order")
@@ -47,7 +47,7 @@ class Ledger:
         self.last_dose = dose if opens or self.last_dose is None else min(dose, self.last_dose)
         self.last_responses = (response,) if opens else (*self.last_responses, response)
         self.cohorts.append((self.cohorts[-1] if self.cohorts else 0) + opens)
-        self.entries.append((dose, response, label))
+        self._dose, self._label = dose, label
         self.counts[dose, response] += 1
         if (place := self._places.get(dose)) is not None:
             self.subjects[place] += 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,16 +17,25 @@ from .design.lookahead import Candidates, Lookahead
 from .design.rules import State
 from .ledger import Ledger, as_entries
 from .posterior.belief import Belief
-from .posterior.problems import caveats
+from .posterior.problems import model_problems
 from .posterior.record import as_idata
 from .posterior.rivals import Posterior
+from .result import DoseResponseResult
 
 _MOST_CELLS = 300_000_000  # particles × doses × outcomes
 _MOST_PATHS = 100_000
-_PANEL, _PANEL_GROWTH = 6, (1, 4, 16)  # independent runs, and their particles beside the trial's
+_PANEL = 6  # independent runs
+_PANEL_GROWTH, _MOST_GROWTH = 4, 16  # of their particles, while they differ
 
 
-class Trial:
+class _Progress(NamedTuple):
+    """What follows from the outcomes."""
+
+    ledger: Ledger
+    posterior: Posterior
+
+
+class Trial(DoseResponseResult):
     """The same outcomes, in the same order, give the same decisions however they are entered.
 
     `particles` and `random_seed` default to the protocol's.
@@ -35,7 +44,8 @@ class Trial:
     def __init__(
         self, design: Design, particles: int | None = None, random_seed: int | None = None
     ) -> None:
-        self.design, self.units, self.notes = design, {}, ()
+        self.design, self.model = design, design.model
+        self.units, self.notes = {}, ()
         self.particles = design.particles if particles is None else particles
         self.random_seed = design.random_seed if random_seed is None else chosen_seed(random_seed)
         check_particles(self.particles)
@@ -43,22 +53,29 @@ class Trial:
         self._cells = len(design.doses) * columns
         if self.particles * self._cells > _MOST_CELLS:
             raise ValueError("the look-ahead would need over 2 GB: use fewer particles or doses")
-        self._restart()
+        self._entries: list[Any] = []
+        self._progress: _Progress | None = None
+        self._candidates = Candidates(self.posterior, design.doses)
+        if self.posterior.exact:
+            self._candidates = design.shared.setdefault("candidates", self._candidates)
 
-    def _posterior(self, particles: int, seed: int) -> Posterior:
-        beliefs = {
-            name: Belief(model, particles, seed, number)
-            for number, (name, model) in enumerate(self.design.models.items())
-        }
+    def _prior(self, particles: int, seed: int) -> Posterior:
+        models = enumerate(self.design.models.items())
+        beliefs = {name: Belief(model, particles, seed, run) for run, (name, model) in models}
         return Posterior(beliefs, self.design.dose_range, self.random_seed)
 
-    def _restart(self) -> None:
-        design, self.posterior = self.design, self._posterior(self.particles, self.random_seed)
-        self._ledger = Ledger(design.doses, design.cohort_size)
-        self._exact = all(belief.fixed for belief in self.posterior.beliefs)
-        self._candidates = Candidates(self.posterior, design.doses)
-        if self._exact:
-            self._candidates = design.shared.setdefault("candidates", self._candidates)
+    @property
+    def _now(self) -> _Progress:
+        """The outcomes are the whole state. After a failed update, they are taken in again."""
+        if self._progress is None:
+            ledger = Ledger(self.design.doses, self.design.cohort_size)
+            fresh = _Progress(ledger, self._prior(self.particles, self.random_seed))
+            self._progress = self._advanced(fresh, self._entries)
+        return self._progress
+
+    @property
+    def posterior(self) -> Posterior:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self._now.posterior
 
     def observe(self, dose: Any, response: Any, cohort: Any = None) -> None:
         """Add one outcome or arrays of them. If any is refused, the trial stays as it was.
@@ -71,28 +88,28 @@ class Trial:
         """Add the rows of a file, or of anything else that `read_responses` takes or gives."""
         read = outcomes if isinstance(outcomes, Responses) else read_responses(outcomes)
         table = read.outcomes
-        self._add_all(
-            as_entries(table["dose"], table["response"], table.get("cohort")), table.index
-        )
+        entries = as_entries(table["dose"], table["response"], table.get("cohort"))
+        self._add_all(entries, table.index)
         self.units, self.notes = self.units | read.units, (*self.notes, *read.notes)
 
     def _add_all(self, entries: Sequence[Any], rows: Any = None) -> None:
-        before = len(self._ledger.entries)
+        progress, self._progress = self._now, None  # until all are in, so nothing needs undoing
+        self._advanced(progress, entries, rows)
+        self._entries += entries
+        self._progress = progress
+
+    def _advanced(self, progress: _Progress, entries: Sequence[Any], rows: Any = None) -> _Progress:
         for place, (dose, response, cohort) in enumerate(entries):
             try:
                 for model in self.design.models.values():
                     model.check_doses((dose,))
                     model.check_response(response)
-                self._ledger.add(dose, response, cohort)
-                self.posterior.absorb({(dose, response): 1.0})
-            except BaseException as error:
-                kept = self._ledger.entries[:before]  # the outcomes are the whole state
-                self._restart()
-                self._add_all(kept)
-                if not isinstance(error, DataError):
-                    raise
+                progress.ledger.add(dose, response, cohort)
+                progress.posterior.absorb({(dose, response): 1.0})
+            except DataError as error:
                 row = "" if rows is None else f"row {rows[place]}, "
                 raise DataError(f"{row}response {response:g} at dose {dose:g}: {error}") from None
+        return progress
 
     def _look(self) -> Lookahead:
         if not self._candidates.serves(self.posterior):
@@ -116,7 +133,7 @@ class Trial:
         return pd.Series(values, pd.Index(look.doses, name="dose"), name=self.design.utility_name)
 
     def _decide_on(self, look: Lookahead, final: bool) -> Recommendation:
-        design, ledger = self.design, self._ledger
+        design, ledger = self.design, self._now.ledger
         if final and not design.selects_by_utility:
             values = -np.abs(look.doses - look.posterior.target_median())
         else:
@@ -124,30 +141,30 @@ class Trial:
         if not (design.rules or final):
             return unrestricted(design, look.doses, values)
         totals = np.array(ledger.subjects), np.array(ledger.responses)
-        state = State(
-            look, look.doses, len(ledger.entries), *totals, ledger.last_dose, ledger.last_responses
+        last = ledger.last_dose, ledger.last_responses
+        return decide(
+            design, State(look, look.doses, len(self._entries), *totals, *last), values, final
         )
-        return decide(design, state, values, final)
 
     def _decide(self, final: bool) -> Recommendation:
         """Under rules, no decision rests on the seed: nodes are exact, or a panel must agree."""
-        if self._exact or not self.design.rules:
+        if self.posterior.exact or not self.design.rules:
             return self._decide_on(self._look(), final)
-        decisions, batch, particles = [], dict(sorted(self._ledger.counts.items())), self.particles
-        for particles in (self.particles * factor for factor in _PANEL_GROWTH):
+        batch = dict(sorted(self._now.ledger.counts.items()))
+        particles = self.particles
+        while True:
             decisions = []
             for seed in range(_PANEL):
-                posterior = self._posterior(particles, seed)
+                posterior = self._prior(particles, seed)
                 if batch:
                     posterior.absorb(batch)
                 look = Lookahead(posterior, Candidates(posterior, self.design.doses), self.design)
                 decisions.append(self._decide_on(look, final))
-            if (
-                len({(x.dose, x.unsafe) for x in decisions}) == 1
-                or 4 * particles * self._cells > _MOST_CELLS
-            ):
-                break
-        return safest(decisions, particles)
+            decision = safest(decisions, particles)
+            particles *= _PANEL_GROWTH
+            affordable = min(_MOST_GROWTH * self.particles, _MOST_CELLS // self._cells)
+            if not decision.close_call or particles > affordable:
+                return decision
 
     def recommend(self) -> Recommendation:
         """The admissible dose of highest utility, or a stop, with the reasons."""
@@ -181,38 +198,26 @@ class Trial:
             found = []
             for toxicities in range(size + 1):
                 twin = copy(trial)
-                twin.posterior, twin._ledger = trial.posterior.branch(), trial._ledger.branch()
+                twin._entries = list(trial._entries)
+                twin._progress = _Progress(trial._now.ledger.branch(), trial.posterior.branch())
                 twin.observe(dose, np.arange(size) < toxicities, cohort=f"pathway {left}")
                 found += [[dose, toxicities, *rest] for rest in paths(twin, left - 1)]
             return found
 
-        names = [f"{word}_{k}" for k in range(1, cohorts + 2) for word in ("dose", "toxicities")][
-            :-1
-        ]
+        *names, _ = (f"{x}_{k}" for k in range(1, cohorts + 2) for x in ("dose", "toxicities"))
         table = pd.DataFrame(paths(self, cohorts), columns=names, dtype=float)
-        return table.astype(dict.fromkeys(names[1::2], "Int64"))
-
-    def target(self, prob: float = 0.95) -> pd.Series:
-        """The target dose, averaged over any rivals, clipped to the range, with P(outside it)."""
-        return self.posterior.target(prob)
+        return table.astype({name: "Int64" for name in names if name.startswith("toxicities")})
 
     def curve(self, doses: Any = None, prob: float = 0.95) -> xr.Dataset:
-        """The expected response by dose, averaged over any rivals."""
-        return self.posterior.curve(self.design.doses if doses is None else doses, prob)
+        """The expected response, by default at the design's doses."""
+        return super().curve(self.design.doses if doses is None else doses, prob)
 
     @property
     def outcomes(self) -> pd.DataFrame:
         """Dose, response and cohort, with cohorts numbered from 1."""
-        table = pd.DataFrame(
-            [x[:2] for x in self._ledger.entries], columns=["dose", "response"], dtype=float
-        )
-        table = table.assign(cohort=self._ledger.cohorts)
-        return table.astype({"response": self.design.model.observed.dtype, "cohort": int})
-
-    @property
-    def log_evidence(self) -> float:
-        """log p(outcomes), averaged over any rivals."""
-        return self.posterior.log_evidence
+        table = pd.DataFrame(self._entries, columns=["dose", "response", "cohort"])
+        table = table.assign(cohort=self._now.ledger.cohorts)
+        return table.astype({"dose": float, "response": self.model.observed.dtype, "cohort": int})
 
     @property
     def model_probabilities(self) -> pd.Series:
@@ -221,24 +226,16 @@ class Trial:
     @property
     def idata(self) -> Any:
         """ArviZ data; for rivals, a dict of them, which `az.compare` takes."""
-        doses, responses = self.outcomes.to_numpy(float).T[:2]
-        trees = {
-            name: as_idata([belief], doses, responses, self.particles, self.random_seed)
-            for name, belief in zip(self.posterior.names, self.posterior.beliefs, strict=True)
-        }
-        return trees if len(trees) > 1 else trees[self.posterior.names[0]]
+        doses, responses, _ = self.outcomes.to_numpy(float).T
+        draws = self.particles, self.random_seed
+        trees = [as_idata([belief], doses, responses, *draws) for belief in self.posterior.beliefs]
+        return dict(zip(self.posterior.names, trees, strict=True)) if len(trees) > 1 else trees[0]
 
     @property
     def problems(self) -> list[str]:
-        """Reasons to doubt the estimates, in words. Empty if there are none."""
-        return caveats(self.posterior, self._ledger.counts)
+        """Reasons not to trust the estimates, in words. Empty if there are none."""
+        return model_problems(self.posterior, self._now.ledger.counts)
 
     def __repr__(self) -> str:
-        lines = [repr(self.design), f"{len(self._ledger.entries)} subjects so far."]
-        if self.posterior.has_target:
-            lines += [
-                "Target dose {median:.4g} (95% interval {lower:.4g} to {upper:.4g}).".format(
-                    **self.target()
-                )
-            ]
-        return "\n".join([*lines, *self.problems])
+        size = f"{len(self._entries)} subjects so far."
+        return "\n".join([repr(self.design), size, *self._target_lines(), *self.problems])

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import cloudpickle
 import numba
 import numpy as np
 import pymc as pm
@@ -38,12 +39,26 @@ def _compile(graph: FrozenFunctionGraph, vectorise: bool) -> Any:
     return dispatcher
 
 
+class _Bound(partial):
+    """A compiled function, which is pickled as its graph."""
+
+    key: Any
+
+    def __reduce__(self) -> Any:
+        return _rebound, (cloudpickle.dumps(self.key), self.args)
+
+
+def _rebound(key: Any, values: Sequence[Any]) -> _Bound:
+    key = cloudpickle.loads(key) if isinstance(key, bytes) else key
+    bound = _Bound(_compile(*key), *values)
+    bound.key = key
+    return bound
+
+
 class CompiledGraph:
     """`outputs` as a function of `inputs`. Shared variables are passed in, never compiled in."""
 
-    def __init__(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], vectorise: bool = False
-    ) -> None:
+    def __init__(self, inputs: Any, outputs: Sequence[Any], vectorise: bool = False) -> None:
         # Numba returns a number several times faster than an array of no dimensions.
         outputs = [x if x.ndim else pt.scalar_from_tensor(x) for x in outputs]
         roots = graph_inputs(outputs, blockers=inputs)
@@ -53,7 +68,7 @@ class CompiledGraph:
 
     def bind(self) -> Callable[..., tuple[Any, ...]]:
         """The function, at the shared variables' present values. It takes arrays."""
-        return partial(_compile(*self._key), *(x.get_value(borrow=True) for x in self._shared))
+        return _rebound(self._key, [x.get_value(borrow=True) for x in self._shared])
 
 
 _BUILT: WeakKeyDictionary[pm.Model, dict[Any, CompiledGraph]] = WeakKeyDictionary()

@@ -3,8 +3,11 @@
 import logging
 import sys
 from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
+from numbers import Real
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, cast
@@ -26,8 +29,8 @@ _KERNELS: set[Any] = set()
 def _fingerprints(value: Any) -> list[Any]:
     """What numba would compile in from a global. A kernel's name ends with its own digest."""
     values = vars(value).values() if isinstance(value, ModuleType) else [value]
-    names = [x.__qualname__ for x in values if isinstance(x, Dispatcher)]
-    return [*names, value if isinstance(value, int | float) else getattr(value, "_fields", None)]
+    used = [getattr(x, "__qualname__", x) for x in values if isinstance(x, Dispatcher | Real)]
+    return [*used, getattr(value, "_fields", None)]
 
 
 @cache
@@ -47,7 +50,9 @@ def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> 
     """
     function.__qualname__ += "_" + _source_digest(function.__module__)
     options = {"fastmath": _FAST_MATH, "no_cfunc_wrapper": True} | options
-    dispatcher = numba.njit(cache=True, error_model="numpy", **options)(function)
+    dispatcher: Any = numba.njit(error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # there is no folder to write to
+        dispatcher.enable_caching()
     _KERNELS.add(dispatcher)
     return cast(Function, dispatcher)
 
@@ -72,11 +77,11 @@ def _announce() -> None:
     )
 
 
+@dataclass(eq=False)
 class Announcer(event.Listener):
     """Says, once a process, that numba has begun to compile. Loading a cache is not compiling."""
 
-    def __init__(self, only: Container[Any] | None = None) -> None:
-        self.only = only
+    only: Container[Any] | None = None
 
     def on_start(self, event: Any) -> None:
         if self.only is None or event.data["dispatcher"] in self.only:

@@ -24,6 +24,8 @@ _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _LOG_SERIES = tuple(2 / k for k in range(19, 0, -2))
 _LONG_LOG_SERIES = tuple(2 / k for k in range(31, 0, -2))
+_REPLACED = (scalar.exp, scalar.log, scalar.log1p, scalar.sigmoid, scalar.softplus)
+_EXP, _LOG, _LOG1P, _SIGMOID, _SOFTPLUS = range(len(_REPLACED))
 
 
 @kernel_in_order
@@ -56,7 +58,9 @@ def log(x: float) -> float:
     """n log 2 + 2 artanh((m - 1) / (m + 1)), where x = 2ⁿ m and m is within √2 of 1."""
     tiny = x < 1e-300
     bits = np.float64(x * 2.0**64 if tiny else x).view(np.int64)
-    exponent = ((bits - _ROOT_HALF_BITS + (1024 << 52)) >> 52) & 4095
+    exponent = (
+        ((bits - _ROOT_HALF_BITS) >> 52) + 1024
+    ) & 4095  # shifted first, or it could overflow
     m = np.int64(bits - ((exponent - 1024) << 52)).view(np.float64)
     n = np.int64(exponent | (0x433 << 52)).view(np.float64) - (2.0**52 + (1088 if tiny else 1024))
     s = (m - 1) / (m + 1)
@@ -81,18 +85,18 @@ def log_near_one(x: float) -> float:
 
 @kernel
 def _each(function: int, x: Array) -> Array:
-    """Apply one of `_NAMES`. The loop must be here, or the function would not be inlined in it."""
+    """Apply a function. The loop must be here, or the function would not be inlined in it."""
     result = np.empty(len(x))
-    if function == 0:
+    if function == _EXP:
         for i in range(len(x)):
             result[i] = exp(x[i])
-    elif function == 1:
+    elif function == _LOG:
         for i in range(len(x)):
             result[i] = log(x[i])
-    elif function == 2:
+    elif function == _LOG1P:
         for i in range(len(x)):
             result[i] = log1p(x[i])
-    elif function == 3:
+    elif function == _SIGMOID:
         for i in range(len(x)):
             result[i] = 1 / (1 + exp(-x[i]))
     else:  # softplus(x) - max(x, 0), in two short loops
@@ -101,10 +105,6 @@ def _each(function: int, x: Array) -> Array:
         for i in range(len(x)):
             result[i] = log_near_one(result[i])
     return result
-
-
-_NAMES = ("exp", "log", "log1p", "sigmoid", "softplus")
-_REPLACED = {getattr(scalar, name): number for number, name in enumerate(_NAMES)}
 
 
 @kernel
@@ -146,10 +146,10 @@ class Columns(KernelOp):
 
 @node_rewriter([Elemwise])
 def _swap(fgraph: Any, node: Any) -> Any:
-    number, x = _REPLACED.get(node.op.scalar_op), node.inputs[0]
-    if number is None or x.dtype != "float64" or all(x.broadcastable):
+    x = node.inputs[0]
+    if node.op.scalar_op not in _REPLACED or x.dtype != "float64" or all(x.broadcastable):
         return None
-    if _NAMES[number] != "softplus":
+    if (number := _REPLACED.index(node.op.scalar_op)) != _SOFTPLUS:
         return [Mapped()(number, x)]
     # A Bernoulli likelihood has softplus(x) and softplus(-x), which then share their work.
     unsigned = x.owner.inputs[0] if x.owner is not None and x.owner.op == pt.neg else x
@@ -168,6 +168,5 @@ def _sigmoid_is_a_probability(fgraph: Any, node: Any) -> Any:
 
 def vectorising_mode() -> Mode:
     """Numba, with the swap made after the rewrites for stability and before loops are fused."""
-    return get_mode("NUMBA").register(
-        (dfs_rewriter(_sigmoid_is_a_probability), 48.8), (dfs_rewriter(_swap), 48.9)
-    )
+    rewrites = (dfs_rewriter(_sigmoid_is_a_probability), 48.8), (dfs_rewriter(_swap), 48.9)
+    return get_mode("NUMBA").register(*rewrites)

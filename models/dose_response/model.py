@@ -17,6 +17,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from ...data import DataError
 from ..arrays import Array
+from ..compiled.portable import Portable
 from ..compiled.tensor import pt
 from ..priors import Prior
 from . import assays, escalation
@@ -25,7 +26,7 @@ from .escalation import Lattice
 from .particles import ParticleGraphs
 
 
-class DoseResponse:
+class DoseResponse(Portable):
     """How a response depends on the dose, stated once, as a PyMC model.
 
     The model needs a vector `pm.Data("dose")`, and one variable observed through a `pm.Data`, with
@@ -91,9 +92,8 @@ class DoseResponse:
             _check_probability(target)
         curve = Curve(dose_range, predictor, direction, priors or {})
         background = background or curve.has_control
-        return cls._assay(
-            assays.binary(curve, link, background, target), curve, link, background, target
-        )
+        model = assays.binary(curve, link, background, target)
+        return cls._assay(model, curve, link, background, target)
 
     @classmethod
     def count(
@@ -112,9 +112,8 @@ class DoseResponse:
             raise ValueError(f"target must be a mean count above 0, not {target}")
         curve = Curve(dose_range, predictor, direction, priors or {})
         background = background or curve.has_control
-        return cls._assay(
-            assays.count(curve, family, background, target), curve, family, background, target
-        )
+        model = assays.count(curve, family, background, target)
+        return cls._assay(model, curve, family, background, target)
 
     @classmethod
     def continuous(
@@ -137,9 +136,8 @@ class DoseResponse:
                 raise ValueError("give response_range=(low, high): the priors need a scale")
             response_range = (target - 3 * abs(target), target + 3 * abs(target))
         curve = Curve(dose_range, predictor, direction, priors or {})
-        return cls._assay(
-            assays.continuous(curve, response_range, target), curve, "normal", False, target
-        )
+        model = assays.continuous(curve, response_range, target)
+        return cls._assay(model, curve, "normal", False, target)
 
     @classmethod
     def crm(
@@ -181,9 +179,8 @@ class DoseResponse:
         aimed at.
         """
         _check_probability(target)
-        model, lattice = escalation.blrm(
-            reference_dose, np.array(mean, float), np.array(cov, float), target
-        )
+        mean, cov = np.array(mean, float), np.array(cov, float)
+        model, lattice = escalation.blrm(reference_dose, mean, cov, target)
         self = cls(model, name="BLRM", target_response=target)
         self.escalation, self.lattice = "blrm", lattice
         self.log_dose, self.lowest_dose = True, np.finfo(float).tiny
@@ -243,25 +240,27 @@ class DoseResponse:
     def nodes(self) -> tuple[Array, Array] | None:
         """Particles and log weights that stand for the prior exactly, if there are any."""
         if self.lattice is not None:
-            theta = self.lattice.nodes()[0]
-            return theta, self.density.bind()(theta, np.zeros(0), np.zeros(0))[1]
+            theta, _ = self.lattice.nodes()
+            return theta, self._log_prior(theta)
         if self._given is not None or not self.graphs.discrete.all():
             return self._given
         atoms = np.unique(self.graphs.draw_prior(200_000, np.random.default_rng(0)), axis=0)
-        log_mass = self.density.bind()(atoms, np.zeros(0), np.zeros(0))[1]
+        log_mass = self._log_prior(atoms)
         return (atoms, log_mass) if np.exp(log_mass).sum() > 1 - 1e-9 else None
+
+    def _log_prior(self, theta: Array) -> Array:
+        _, log_prior, _ = self.density.bind()(theta, np.zeros(0), np.zeros(0))
+        return log_prior
 
     def check_doses(self, doses: Iterable[float]) -> None:
         for dose in doses:
             if not (math.isfinite(dose) and dose >= self.lowest_dose):
-                hint = (
-                    ". A control needs background=True" if dose == 0 and not self.escalation else ""
-                )
+                control = dose == 0 and not self.escalation
+                hint = ". A control needs background=True" if control else ""
                 raise DataError(f"the model cannot take the dose {dose:g}{hint}")
             if self.levels is not None and dose not in self.levels:
-                raise DataError(
-                    f"the dose {dose:g} is not one of the levels {self.levels.tolist()}"
-                )
+                levels = self.levels.tolist()
+                raise DataError(f"the dose {dose:g} is not one of the levels {levels}")
 
     def check_response(self, response: float) -> None:
         if self.outcomes == "binary" and response not in (0, 1):

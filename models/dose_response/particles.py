@@ -77,30 +77,22 @@ class ParticleGraphs:
     def density(self, data: Sequence[Any] = ()) -> CompiledGraph:
         """Gives each observation's log-likelihood, the log prior and the potentials."""
         model = self.model
-        terms: Any = model.logp(
-            [*model.free_RVs, *model.observed_RVs, *model.potentials], sum=False
-        )
+        terms: Any = model.logp(model.basic_RVs + model.potentials, sum=False)
         free, seen = len(model.free_RVs), len(model.free_RVs) + len(model.observed_RVs)
-        prior, potential = (
-            sum((term.sum() for term in part), pt.zeros(()))
-            for part in (terms[:free], terms[seen:])
-        )
+        prior = sum((term.sum() for term in terms[:free]), pt.zeros(()))
+        potential = sum((term.sum() for term in terms[seen:]), pt.zeros(()))
         pointwise = [term if term.ndim == 1 else term.ravel() for term in terms[free:seen]]
         return self.compiled([pt.concatenate(pointwise), prior, potential], data)
 
     @cached_property
     def _prior_draws(self) -> Callable[..., Any]:
         """Whole columns of draws from NumPy's generators, so nothing needs compiling."""
-        model, count, drawn, columns = self.model, pt.lscalar(), {}, []
-        for rv in model.free_RVs:
+        count, drawn = pt.lscalar(), {}
+        for rv in self.model.free_RVs:
             batch: Any = vectorize_graph(rv, drawn) if drawn else rv
-            drawn[rv] = (
-                batch if batch.ndim > rv.ndim else change_dist_size(rv, (count,), expand=True)
-            )
-        for rv in model.free_RVs:
-            transform = model.rvs_to_transforms[rv]
-            columns.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
-        columns = [pt.reshape(x, (count, -1)) for x in vectorize_graph(columns, drawn)]
+            same = batch.ndim == rv.ndim
+            drawn[rv] = change_dist_size(rv, (count,), expand=True) if same else batch
+        columns = [pt.reshape(x, (count, -1)) for x in self._transformed(drawn)]
         joined = pt.concatenate(columns, axis=1).astype("float64")
         generators = {old: old.type() for old in find_rng_nodes([joined])}
         joined = graph_replace(joined, generators)
@@ -114,13 +106,15 @@ class ParticleGraphs:
 
     def from_values(self, values: Mapping[str, Any]) -> Array:
         """Particles from a column of untransformed values for each free variable."""
-        model, columns = self.model, []
-        if set(values) != (names := {rv.name for rv in model.free_RVs}):
+        free = self.model.free_RVs
+        if set(values) != (names := {rv.name for rv in free}):
             raise ValueError(f"nodes must give each of {sorted(names)}, not {sorted(values)}")
-        given = {rv: pt.as_tensor(np.asarray(values[rv.name], rv.dtype)) for rv in model.free_RVs}
-        for rv in model.free_RVs:
-            transform = model.rvs_to_transforms[rv]
-            value = rv if transform is None else transform.forward(rv, *rv.owner.inputs)
-            column: Any = vectorize_graph(value, given)
-            columns.append(column.eval(mode="FAST_COMPILE").reshape(len(values[rv.name]), -1))
-        return np.hstack(columns).astype(float)
+        given = {rv: pt.as_tensor(np.asarray(values[rv.name], rv.dtype)) for rv in free}
+        columns = [x.eval(mode="FAST_COMPILE") for x in self._transformed(given)]
+        return np.hstack([x.reshape(len(x), -1) for x in columns]).astype(float)
+
+    def _transformed(self, columns: dict[Any, Any]) -> Any:
+        """A column of values for each free variable, on its unconstrained scale."""
+        transforms = [(rv, self.model.rvs_to_transforms[rv]) for rv in columns]
+        values = [rv if x is None else x.forward(rv, *rv.owner.inputs) for rv, x in transforms]
+        return vectorize_graph(values, columns)

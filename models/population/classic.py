@@ -14,7 +14,8 @@ from ...data.errors import name_rows
 from ..arrays import Array
 from ..priors import Prior
 from .basis import WienerBasis
-from .form import Form, Scale, TimeAxis, axis_function
+from .form import Form, TimeAxis, axis_function
+from .scales import SCALES, ScaleName
 
 
 class ClassicForm(Form):
@@ -29,18 +30,18 @@ class ClassicForm(Form):
         precision_prior: tuple[float, float] | None,
         poles: tuple[float, float],
         time_axis: TimeAxis,
-        scale: Scale,
+        scale: ScaleName,
         initial_typical: Any,
         initial_shift: Any,
     ) -> None:
-        self.scale, self.cv, self.poles = scale, cv, np.array(poles, float)
+        self.scale, self.cv, self.poles = SCALES[scale], cv, np.array(poles, float)
         self.axis = axis_function(time_axis, 1.0)
         self.initial_typical = _initial_covariance("initial_typical", initial_typical)
         self.initial_shift = _initial_covariance("initial_shift", initial_shift)
         values, vectors = np.linalg.eigh(self.initial_typical)
         self.start = (vectors * np.sqrt(np.abs(values)))[:, values > 1e-14 * values.max()]
         y = rows["value"].to_numpy()
-        self.sd = sd if sd is not None else np.broadcast_to(self._cv_sd(y), y.shape)
+        self.sd = sd if sd is not None else (cv or 0.0) * self.scale.relative(y)
         if (bad := ~(np.isfinite(self.sd) & (self.sd > 0))).any():
             raise DataError(f"{name_rows(rows.index[bad])}: the noise SD must be above 0")
         u, height = self.axis(rows["time"].to_numpy()), np.abs(y).max() or 1.0
@@ -57,9 +58,6 @@ class ClassicForm(Form):
                 stacklevel=4,
             )
 
-    def _cv_sd(self, y: Array) -> Any:
-        return self.cv if self.scale == "log" else self.cv * np.abs(y)
-
     def _variance(self, name: str) -> Any:
         shape = pm.Data(f"{name}_shape", float(self.shape))
         rate = pm.Data(f"{name}_rate", float(self.rate))
@@ -74,13 +72,11 @@ class ClassicForm(Form):
 
     def columns(self, rows: pd.DataFrame) -> dict[str, Array]:
         u = self.axis(rows["time"].to_numpy())
-        basis = np.column_stack(
-            [np.column_stack([np.ones(len(u)), u]) @ self.start, self.wiener(u)]
-        )
+        line = np.column_stack([np.ones(len(u)), u]) @ self.start
         sample = rows["sample"].to_numpy()
         return {
             "axis": u,
-            "basis": basis,
+            "basis": np.column_stack([line, self.wiener(u)]),
             "noise": np.where(sample >= 0, self.sd[sample] ** 2, np.nan),
             "poles": self.poles,
             "initial": self.initial_shift,
@@ -105,7 +101,7 @@ class ClassicForm(Form):
 
     def new_noise(self, rows: pd.DataFrame, noise: Array, curve: Array) -> Array:
         if self.cv is not None:
-            return np.broadcast_to(self._cv_sd(curve) ** 2, curve.shape)
+            return (self.cv * self.scale.relative(curve)) ** 2
         if "sd" in rows:
             return rows["sd"].to_numpy(float)[:, None] ** 2
         if np.ptp(self.sd) > 0:

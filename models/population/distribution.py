@@ -24,11 +24,9 @@ class DepthRV(SymbolicRandomVariable):
 
     @classmethod
     def rv_op(cls, start: Any, *, size: Any = None, rng: Any = None) -> Any:
-        inputs = [normalize_rng_param(rng), normalize_size_param(size), pt.as_tensor(start)]
-        draw: Any = pt.random.exponential(
-            inputs[2], size=inputs[1], rng=inputs[0], return_next_rng=True
-        )
-        return cls(inputs=inputs, outputs=list(draw))(*inputs)
+        rng, size, start = normalize_rng_param(rng), normalize_size_param(size), pt.as_tensor(start)
+        draw: Any = pt.random.exponential(start, size=size, rng=rng, return_next_rng=True)
+        return cls(inputs=[rng, size, start], outputs=list(draw))(rng, size, start)
 
 
 class Depth(PositiveContinuous):
@@ -65,7 +63,7 @@ class PopulationNormalRV(SymbolicRandomVariable):
         if not rv_size_is_none(size) and size.type.shape != (0,):
             raise NotImplementedError("PopulationNormal is one study: it takes no batch shape")
         inner = [param.type() for param in params]
-        mean, terms = inner[0], Terms(*inner[3:])
+        mean, _, _, terms = named_parameters(*inner)
         rows, effects = terms.effects.shape
         normal: Any = pt.random.normal
         after, shared = normal(size=terms.basis_sd.shape, rng=rng, return_next_rng=True)
@@ -142,9 +140,13 @@ class PopulationNormal(Continuous):
         return mean
 
     def logp(value: Any, *params: Any) -> Any:  # pyright: ignore
-        terms = Terms(*params[3:])
-        density = PopulationLogLikelihood()(centred(value, *params[:3]), *terms)
+        *location, terms = named_parameters(*params)
+        density = PopulationLogLikelihood()(centred(value, *location), *terms)
         return check_parameters(density, terms.noise >= 0, msg="noise >= 0")
+
+
+def named_parameters(mean: Any, censored: Any, depth: Any, *terms: Any) -> tuple[Any, ...]:
+    return mean, censored, depth, Terms(*terms)
 
 
 def centred(value: Any, mean: Any, censored: Any, depth: Any) -> Any:
@@ -164,5 +166,5 @@ def _repeated(value: Any, length: Any) -> Any:
 
 def _labels(value: Any) -> Any:
     if not isinstance(value, pt.TensorVariable):
-        value = np.unique(np.asarray(value), return_inverse=True)[1]
+        _, value = np.unique(np.asarray(value), return_inverse=True)
     return pt.as_tensor(value).astype("int64")

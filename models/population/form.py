@@ -10,8 +10,8 @@ import pandas as pd
 from ..arrays import Array
 from ..priors import Prior
 from .basis import WienerBasis
+from .scales import Scale
 
-type Scale = Literal["log", "linear"]
 type TimeAxis = Literal["log", "sqrt", "linear"] | Callable[[Array], Array]
 
 

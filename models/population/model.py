@@ -5,21 +5,24 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
 from ...data import DataError, Study
 from ...data.errors import name_rows
+from ..compiled.portable import Portable
 from ..priors import Prior, declare
 from .classic import ClassicForm
 from .distribution import Depth, PopulationNormal
-from .form import Form, Scale, TimeAxis
+from .form import Form, TimeAxis
 from .rows import coded_rows, group_labels, kernel_order, starts
+from .scales import ScaleName
 from .standard import StandardForm
 
 
-class PopulationGP:
+class PopulationGP(Portable):
     """Each subject's curve is a typical curve plus a shift, both Gaussian processes.
 
     `StandardForm` gives the formula and names the parameters. `priors` replaces any of them with
@@ -27,7 +30,8 @@ class PopulationGP:
     axis of length about 1. `time_axis` is "log", "sqrt", "linear" or a rising function of time.
     `scale` is "log", which keeps curves positive, or "linear".
 
-    `pymc` is the PyMC model. Its observed variable, "y", lists the samples in the order of `rows`.
+    `pymc` is the PyMC model. Its observed variable, "y", lists `rows`, in the study's order.
+    `sorted_rows` are the same in the solver's order, which does not depend on the source's.
     """
 
     form: Form
@@ -41,18 +45,14 @@ class PopulationGP:
         priors: Mapping[str, Prior] | None = None,
         poles: tuple[float, float] | None = None,
         time_axis: TimeAxis = "log",
-        scale: Scale = "log",
+        scale: ScaleName = "log",
     ) -> None:
         if poles is not None and not (len(poles) == 2 and max(poles) < 0):
             raise ValueError(f"poles must be two negative numbers, not {poles}")
         self.options = {"poles": poles, "time_axis": time_axis, "scale": scale}
         self._take(study, scale)
-        self.form = StandardForm(
-            self.rows,
-            rises=self.starts == "zero",
-            infusion_time=study.infusion_time,
-            **self.options,
-        )
+        dosing: Any = {"rises": self.starts == "zero", "infusion_time": study.infusion_time}
+        self.form = StandardForm(self.sorted_rows, **dosing, **self.options)
         self._build(priors or {})
 
     @classmethod
@@ -66,7 +66,7 @@ class PopulationGP:
         priors: Mapping[str, Prior] | None = None,
         poles: tuple[float, float] = (-2.0, -2.0),
         time_axis: TimeAxis = "log",
-        scale: Scale = "linear",
+        scale: ScaleName = "linear",
         initial_typical: Any = None,
         initial_shift: Any = None,
     ) -> Self:
@@ -99,12 +99,12 @@ class PopulationGP:
         }
         self._take(study, scale)
         if sd is not None:
-            sd = np.broadcast_to(np.asarray(sd, float), len(study.samples))[self.rows["position"]]
-        self.form = ClassicForm(self.rows, **dict[str, Any](self.options, sd=sd))
+            sd = np.full(len(study.samples), sd, float)[self.sorted_rows["position"]]
+        self.form = ClassicForm(self.sorted_rows, **dict[str, Any](self.options, sd=sd))
         self._build(priors or {})
         return self
 
-    def _take(self, study: Study, scale: Scale) -> None:
+    def _take(self, study: Study, scale: ScaleName) -> None:
         if not isinstance(study, Study):
             raise TypeError("a model takes a Study: pass the table to read_concentrations first")
         self.study, self.notes, self.groups = study, study.notes, group_labels(study)
@@ -122,7 +122,12 @@ class PopulationGP:
                 "The data do not show what happens before the first sample, so exposure starts "
                 'there. To start at the dose, give route="bolus", "extravascular" or "infusion".',
             )
-        self.rows = kernel_order(rows[~early])
+        # `sample` is a row's place in `sorted_rows`.
+        self.rows = rows[~early].assign(sample=np.argsort(kernel_order(rows[~early])))
+
+    @property
+    def sorted_rows(self) -> pd.DataFrame:
+        return self.rows.sort_values("sample")
 
     def _build(self, priors: Mapping[str, Prior]) -> None:
         rows, censored = self.rows, np.flatnonzero(self.rows["censored"])
@@ -134,21 +139,24 @@ class PopulationGP:
             terms = self.form.terms(data, self.parameters, pt)
             if len(censored):
                 self.pymc.add_coord("censored_observation", rows["position"].to_numpy()[censored])
-                limits = rows["value"].to_numpy()[censored]
-                start = np.full(len(limits), 0.3) if self.form.scale == "log" else 0.3 * limits
+                start = 0.3 * self.form.scale.relative(rows["value"].to_numpy()[censored])
+                start = pm.Data("depth_start", start)
                 terms["censored"] = _data("censored_rows", censored)
-                terms["depth"] = Depth(
-                    "depth", pm.Data("depth_start", start), dims="censored_observation"
-                )
+                terms["depth"] = Depth("depth", start, dims="censored_observation")
             PopulationNormal(
                 "y",
-                order=_data("order", rows["sample"]),
+                order=_data("order", np.argsort(rows["sample"].to_numpy())),
                 subject=_data("subject_code", rows["subject"]),
                 profile=_data("group_code", rows["group"]),
                 observed=pm.Data("value", rows["value"].to_numpy(copy=True), dims="observation"),
                 dims="observation",
                 **terms,
             )
+
+    @property
+    def sampled(self) -> list[str]:
+        """The hyperparameters that are sampled, and that play a part in this study."""
+        return [rv.name for rv in self.pymc.free_RVs if rv.name not in ("depth", *self.form.idle)]
 
     def require_priors(self) -> None:
         if self.lost_priors:
@@ -160,7 +168,7 @@ class PopulationGP:
     def __repr__(self) -> str:
         kind = "classic" if isinstance(self.form, ClassicForm) else "default"
         return (
-            f"PopulationGP ({kind}, {self.form.scale} scale) of {self.study.name}: "
+            f"PopulationGP ({kind}, {self.form.scale.name} scale) of {self.study.name}: "
             f"{len(self.rows)} samples, {len(self.subjects)} subjects"
         )
 

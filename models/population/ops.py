@@ -41,7 +41,8 @@ def _transitions_slopes(poles: Array, steps: Array) -> Array:
 def _own_curves(normals: Array, *parts: Array) -> Array:
     terms = Terms(*parts)
     check_sizes(len(terms.order), terms)
-    return draw_own_curves(terms, normals)[0]
+    curves, _ = draw_own_curves(terms, normals)
+    return curves
 
 
 class TransitionSlopes(KernelOp):
@@ -77,7 +78,7 @@ class PopulationGradient(KernelOp):
     takes, gives = (_VECTOR, *_TERMS), (_VECTOR, *_DIFFERENTIABLE)
 
     def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
-        return [input_shapes[0], *input_shapes[5:]]
+        return [input_shapes[0], *input_shapes[-len(_DIFFERENTIABLE) :]]
 
 
 class PopulationLogLikelihood(KernelOp):
@@ -92,8 +93,9 @@ class PopulationLogLikelihood(KernelOp):
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         slopes: Any = PopulationGradient()(*inputs)
         by_y, *by_terms = (cotangents[0] * slope for slope in slopes)
-        by_index = [grad_undefined(self, i, inputs[i]) for i in (1, 2, 3)]
-        return [by_y, *by_index, grad_not_implemented(self, 4, inputs[4]), *by_terms]
+        time = 1 + Terms._fields.index("time")  # the terms before it are indices
+        by_index = [grad_undefined(self, i, inputs[i]) for i in range(1, time)]
+        return [by_y, *by_index, grad_not_implemented(self, time, inputs[time]), *by_terms]
 
 
 class OwnCurves(KernelOp):

@@ -6,7 +6,7 @@ import pandas as pd
 from ...data import DataError, Study
 from ...data.errors import name_rows
 from ..arrays import Array
-from .form import Scale
+from .scales import SCALES, ScaleName
 
 MOST_SAMPLES, MOST_GROUPS = 1_000_000, 60
 
@@ -41,68 +41,50 @@ def group_labels(study: Study) -> pd.Index | None:
 
 def group_codes(study: Study, table: pd.DataFrame) -> Array:
     labels = group_labels(study)
-    return (
-        np.zeros(len(table), int)
-        if labels is None
-        else labels.get_indexer(pd.Index(table["group"]))
-    )
+    if labels is None:
+        return np.zeros(len(table), int)
+    return labels.get_indexer(pd.Index(table["group"]))
 
 
-def coded_rows(study: Study, scale: Scale) -> tuple[pd.DataFrame, pd.Index]:
+def coded_rows(study: Study, scale: ScaleName) -> tuple[pd.DataFrame, pd.Index]:
     """The samples with subjects as codes and `value` on the model's scale, and the subjects.
 
-    `position` is a row's place in `study.samples`. The order does not depend on the source's.
-    Subjects with one design come together, so that they share a factorisation.
+    `position` is a row's place in `study.samples`.
     """
     samples = study.samples
-    if scale not in ("log", "linear"):
+    if scale not in SCALES:
         raise ValueError(f"scale must be 'log' or 'linear', not {scale!r}")
     if len(samples) > MOST_SAMPLES:
         raise DataError(f"{len(samples):,} samples is more than the limit of {MOST_SAMPLES:,}")
     if "group" in samples and samples["group"].nunique() > MOST_GROUPS:
         raise DataError(f"the study has more than {MOST_GROUPS} groups: choose fewer with group=")
     concentration = samples["concentration"].to_numpy(float)
-    if scale == "log" and (concentration <= 0).any():
+    if SCALES[scale].positive and (concentration <= 0).any():
         raise DataError(
             f"{name_rows(samples.index[concentration <= 0])}, column "
             f"{study.columns.get('concentration', 'concentration')!r}: a negative concentration "
             "has no logarithm. Correct it, give lloq= to censor it, or use scale='linear'"
         )
     codes, subjects = pd.factorize(samples["subject"], sort=True)
-    rows = pd.DataFrame(
-        {
-            "subject": codes,
-            "group": group_codes(study, samples),
-            "time": samples["time"].to_numpy(float),
-            "dose": samples["dose"].to_numpy(float) if "dose" in samples else 1.0,
-            "concentration": concentration,
-            "value": np.log(concentration) if scale == "log" else concentration,
-            "censored": samples["censored"].to_numpy(bool),
-            "position": np.arange(len(samples)),
-        },
-        index=samples.index,
-    )
-    return rows, pd.Index(subjects, name="subject")
+    columns = {
+        "subject": codes,
+        "group": group_codes(study, samples),
+        "time": samples["time"].to_numpy(float),
+        "dose": samples["dose"].to_numpy(float) if "dose" in samples else 1.0,
+        "concentration": concentration,
+        "value": SCALES[scale].value(concentration),
+        "censored": samples["censored"].to_numpy(bool),
+        "position": np.arange(len(samples)),
+    }
+    return pd.DataFrame(columns, samples.index), pd.Index(subjects, name="subject")
 
 
-def kernel_order(rows: pd.DataFrame) -> pd.DataFrame:
-    """Sort rows so that subjects with one design come together, whatever the source's order."""
+def kernel_order(rows: pd.DataFrame) -> Array:
+    """An order that brings subjects with one design together, whatever the source's order."""
     subject = rows["subject"].to_numpy()
     ranks = rows[["group", "dose", "time"]].rank(method="dense")
     marks = pd.util.hash_pandas_object(ranks, index=False).to_numpy() >> np.uint64(40)
     design = np.bincount(subject, marks)[subject]
     first_group = rows.groupby("subject")["group"].transform("min")
-    rows = rows.iloc[
-        np.lexsort(
-            (
-                rows["value"],
-                rows["censored"],
-                rows["time"],
-                rows["group"],
-                subject,
-                design,
-                first_group,
-            )
-        )
-    ]
-    return rows.assign(sample=np.arange(len(rows)))
+    within = rows["value"], rows["censored"], rows["time"], rows["group"]
+    return np.lexsort((*within, subject, design, first_group))

@@ -12,10 +12,12 @@ from ..arrays import Array
 from ..priors import Prior
 from .basis import WienerBasis
 from .covariance import stationary_covariance, vector
-from .form import Form, Scale, TimeAxis, axis_function, first_time
+from .form import Form, TimeAxis, axis_function, first_time
+from .scales import SCALES, ScaleName
 
 _WIDE_SDS = (5.0, 5.0, 10.0, 0.5, 10.0)  # of the level, the slope, k, β and an infusion's kink
 _GROUP_KNOTS, _GROUP_ROUGHNESS, _GROUP_RATE = 4, 6.0, 5.0  # sizes beside a group's slope
+_COMMON, _SPLINE, _GROUP_LEVEL, _GROUP_SHAPE = range(4)  # kinds of column, each with its own SD
 _NOISE_FLOOR = 1e-4  # an SD that keeps data without noise, such as a simulation's, computable
 
 
@@ -54,12 +56,12 @@ class StandardForm(Form):
         *,
         rises: Array,
         infusion_time: float | None,
-        scale: Scale,
+        scale: ScaleName,
         time_axis: TimeAxis,
         poles: tuple[float, float] | None,
     ) -> None:
         time = rows["time"].to_numpy()
-        self.scale, self.poles, self.onset = scale, poles, rises & (scale == "log")
+        self.scale, self.poles, self.onset = SCALES[scale], poles, rises & SCALES[scale].positive
         self.idle = () if self.onset.any() else ("onset",)
         self.groups, self.infusion_time = len(rises) if len(rises) > 1 else 0, infusion_time
         self.last = time.max() or 1.0
@@ -97,7 +99,7 @@ class StandardForm(Form):
 
     def columns(self, rows: pd.DataFrame) -> dict[str, Array]:
         time, dose = rows["time"].to_numpy(), rows["dose"].to_numpy() / self.dose
-        u, ones, log = self.axis(time), np.ones(len(time)), self.scale == "log"
+        u, ones, log = self.axis(time), np.ones(len(time)), self.scale.positive
         x = 2 * (u - self.end) + 1
         unit = ones if log else self.height * dose
         group, spline = rows["group"].to_numpy(), self.wiener(u)
@@ -109,13 +111,10 @@ class StandardForm(Form):
         # The groups' blocks come first, where the Cholesky factorisation can skip their zeros.
         blocks = [own * (group == code)[:, None] for code in range(self.groups)]
         basis = np.column_stack([*blocks, *common, spline])
-        kinds = np.r_[
-            np.tile(np.r_[2, np.full(own.shape[1] - 1, 3)], self.groups),
-            np.zeros(len(common), int),
-            np.ones(spline.shape[1], int),
-        ]
-        wide = np.ones(len(kinds))
-        wide[kinds == 0] = _WIDE_SDS[: len(common)]
+        of_a_group = [_GROUP_LEVEL] + [_GROUP_SHAPE] * (own.shape[1] - 1)
+        kinds = of_a_group * self.groups + [_COMMON] * len(common) + [_SPLINE] * spline.shape[1]
+        kinds, wide = np.array(kinds), np.ones(len(kinds))
+        wide[kinds == _COMMON] = _WIDE_SDS[: len(common)]
         # What varies with time alone is worked out once for each distinct time.
         positions, at = np.unique(np.clip(x, -1.0, 1.0), return_inverse=True)
         return {
@@ -139,8 +138,8 @@ class StandardForm(Form):
         scale = _bounded(value["shift_sd"] * shape, 2.0, xp) / xp.sqrt(initial[0, 0])
         noise = value["noise_sd"] ** 2 * xp.exp(2 * value["noise_trend"] * x) + _NOISE_FLOOR**2
         effect_sd = _bounded(vector([value["level_sd"], value["rate_sd"]], xp), 5.0, xp)
-        names = ("typical_sd", "group_level_sd", "group_shape_sd")[: 3 if self.groups else 1]
-        sds = [np.float64(1), *(value[name] for name in names)]
+        names = "typical_sd", "group_level_sd", "group_shape_sd"  # from `_SPLINE` on
+        sds = [np.float64(1), *(value[name] for name in names if name in value)]
         return {
             "mean": data["offset"] + value["onset"] * data["rise"],
             "time": data["axis"],

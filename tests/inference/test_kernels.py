@@ -10,6 +10,7 @@ from scipy import optimize, stats
 from posology.inference.mixture import Mixture
 from posology.inference.sequential.smc.weights import systematic
 from posology.inference.summaries import summarise_mixture
+from posology.models.population.scales import SCALES
 
 generators = st.integers(0, 10**6).map(np.random.default_rng)
 
@@ -18,7 +19,7 @@ generators = st.integers(0, 10**6).map(np.random.default_rng)
 def test_mixture_quantiles_are_roots_of_the_distribution_function(rng, apart, uneven):
     count = rng.integers(1, 40)
     means, sds = apart * rng.normal(size=count), np.exp(uneven * rng.normal(size=count))
-    found = summarise_mixture(means[None], sds[None] ** 2, 0.95, exponentiate=False)[:3, 0]
+    found = summarise_mixture(means[None], sds[None] ** 2, 0.95, SCALES["linear"])[:3, 0]
     for level, quantile in zip((0.5, 0.025, 0.975), found, strict=True):
         miss = lambda x, level=level: stats.norm.cdf(x, means, sds).mean() - level  # noqa: E731
         exact = optimize.brentq(miss, -1e5, 1e5)

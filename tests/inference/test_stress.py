@@ -101,8 +101,8 @@ def test_a_wild_value_is_named(row, factor, sparse):
 def test_on_the_linear_scale_a_wild_value_is_named_and_a_high_one_is_not():
     rows = table()
     rows.loc[31, "concentration"] *= 1e-3
-    assert "row 31" in short_fit(PopulationGP.classic(read_concentrations(rows))).doubts[0]
-    assert not short_fit(PopulationGP.classic(read_concentrations(paper_study()))).doubts
+    assert "row 31" in short_fit(PopulationGP.classic(read_concentrations(rows))).model_problems[0]
+    assert not short_fit(PopulationGP.classic(read_concentrations(paper_study()))).model_problems
 
 
 def test_nearly_everything_censored_is_said():
@@ -122,7 +122,7 @@ def test_a_flat_prior_is_never_contradicted():
     model = PopulationGP.classic(
         read_concentrations(table()), priors={"lambda2_shift": pm.HalfFlat}
     )
-    assert not short_fit(model).doubts
+    assert not short_fit(model).model_problems
 
 
 def test_counts_over_eight_orders_of_magnitude_give_the_target():

@@ -1,10 +1,11 @@
 """Log-likelihoods for leaving out a sample or a subject, with every curve integrated out.
 
-Each is log p(left out | the rest, hyperparameters), from the precision matrix Q = Var(y)⁻¹ and
-α = Q y. Densities are of the concentration itself, so that log and linear models compare.
+Each is log p(left out | the rest, hyperparameters). Densities are of the concentration itself, so
+that log and linear models compare. Samples are in the study's order, by which ArviZ pairs them.
 """
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,31 +17,26 @@ from xarray.core import indexing
 
 from ....data import DataError
 from ....models.arrays import Array
-from ....models.compiled.jit import kernel
-from ....models.population.solver.kalman import Terms
-from ....models.population.solver.subjects import condition, residual_columns
-from ....models.population.solver.truncated import inverse_log_cdf, log_cdf
+from ....models.population import solver
 from ..curves.gaussian import Curves, Draw
 
-MOST_VALUES, _MOST_SAMPLES_A_SUBJECT = 200_000_000, 300
-_POINTS = 128  # of the lattice on which several censored values' joint probability is integrated
-
-
-def _residuals(curves: Curves, draw: Draw) -> tuple[Terms, Array]:
-    y, terms = curves.whole.measured(draw, *curves.whole.at(draw))
-    return terms, residual_columns(terms, y, draw.shared)
+MOST_VALUES = 200_000_000
+_MOST_SAMPLES_A_SUBJECT = 300
+_LOO_VALUES = 2_000_000  # draws × samples
+_LEAST_LOO_DRAWS = 400
 
 
 def standardised(curves: Curves, draw: Draw) -> tuple[Array, Array]:
     """How many SDs each sample lies from its prediction by all the others, and 1 / that SD."""
-    terms, columns = _residuals(curves, draw)
-    alpha, diagonal = condition(terms, columns, len(terms.basis_sd))[:2]
-    return alpha[:, 0] / np.sqrt(diagonal), np.sqrt(diagonal)
+    smoothed = curves.smoothed(draw)
+    root = np.sqrt(smoothed.precision)
+    return smoothed.solved / root, root
 
 
 def _jacobian(curves: Curves) -> Array:
-    rows = curves.model.rows
-    return -(rows["value"] * ~rows["censored"]).to_numpy() * (curves.form.scale == "log")
+    return (
+        -np.log(curves.scale.slope(curves.whole.value)) * ~curves.model.rows["censored"].to_numpy()
+    )
 
 
 def by_sample(curves: Curves, indices: Array) -> Array:
@@ -48,113 +44,65 @@ def by_sample(curves: Curves, indices: Array) -> Array:
     censored = np.flatnonzero(curves.model.rows["censored"])
     if len(indices) * len(curves.model.rows) > MOST_VALUES:
         raise DataError(f"draws × samples is above {MOST_VALUES:,}: loo() thins the draws")
-    result, jacobian = np.empty((len(indices), len(curves.model.rows))), _jacobian(curves)
-    for place, index in enumerate(indices):
-        draw = curves.draw(index)
+    result = np.empty((len(indices), len(curves.model.rows)))
+    jacobian = _jacobian(curves)
+    for place, draw in enumerate(map(curves.draw, indices)):
         z, root = standardised(curves, draw)
         result[place] = np.log(root) - 0.5 * (z * z + math.log(2 * math.pi)) + jacobian
-        result[place, censored] = log_ndtr(z[censored] + root[censored] * draw.depth[:-1])
-    return result
-
-
-@kernel
-def _log_probability_below(root: Array, bounds: Array) -> float:
-    """log P(x < bounds) for x with the precision root rootᵀ, by sequential conditioning (GHK)."""
-    size = len(bounds)
-    points, x = _POINTS if size > 1 else 1, np.empty(size)
-    total = -np.inf
-    for point in range(points):
-        height = 0.0
-        for i in range(size - 1, -1, -1):
-            known = 0.0
-            for later in range(i + 1, size):
-                known += root[later, i] * x[later]
-            mass = log_cdf(root[i, i] * bounds[i] + known)
-            height += mass
-            if i:  # an even grid in the first dimension, and Weyl sequences in the rest
-                step = 1 / points if i == size - 1 else math.sqrt(4 * i - 2) * 0.7548776662466927
-                lot = max(((point + 0.5) * step) % 1, 1e-9)
-                x[i] = (inverse_log_cdf(math.log(lot) + mass) - known) / root[i, i]
-        total = np.logaddexp(total, height)
-    return total - math.log(points)
-
-
-@kernel
-def _subject_scores(
-    edges: Array, rows: Array, alpha: Array, spread: Array, inverse: Array, depth: Array
-) -> Array:
-    """`rows` lists each subject's samples between `edges`, the censored ones first."""
-    result = np.zeros(len(edges) - 1)
-    for s in range(len(result)):
-        own = rows[edges[s] : edges[s + 1]]
-        root, z, hidden = np.zeros((len(own), len(own))), np.empty(len(own)), 0
-        for i in range(len(own)):  # the Cholesky factor of the subject's block of Q
-            for j in range(i + 1):
-                value = inverse[own[i], j]
-                for k in range(spread.shape[1]):
-                    value -= spread[own[i], k] * spread[own[j], k]
-                for k in range(j):
-                    value -= root[i, k] * root[j, k]
-                root[i, j] = value / root[j, j] if j < i else math.sqrt(value)
-            z[i] = alpha[own[i]]
-            for k in range(i):
-                z[i] -= root[i, k] * z[k]
-            z[i] /= root[i, i]
-            if depth[own[i]] > 0:
-                hidden += 1
-            else:
-                result[s] += math.log(root[i, i]) - 0.5 * (z[i] ** 2 + math.log(2 * math.pi))
-        if hidden:
-            for i in range(hidden - 1, -1, -1):  # each latent value less its conditional mean
-                for k in range(i + 1, hidden):
-                    z[i] -= root[k, i] * z[k]
-                z[i] /= root[i, i]
-            for i in range(hidden):
-                z[i] += depth[own[i]]
-            result[s] += _log_probability_below(root, z[:hidden])
+        depths = draw.depths(curves.whole.sample[censored])
+        result[place, censored] = log_ndtr(z[censored] + root[censored] * depths)
     return result
 
 
 def by_subject(curves: Curves, indices: Array) -> tuple[Array, Array]:
     """The subjects' codes, and (draw, subject) for the draws at `indices`."""
-    subject, censored = (curves.model.rows[x].to_numpy() for x in ("subject", "censored"))
-    rows = np.lexsort((~censored, subject))
-    codes, firsts, sizes = np.unique(subject[rows], return_index=True, return_counts=True)
-    if sizes.max() > _MOST_SAMPLES_A_SUBJECT:
-        raise DataError(
-            f"leaving out a subject needs at most {_MOST_SAMPLES_A_SUBJECT} samples each"
-        )
-    units, edges = np.zeros((len(rows), sizes.max())), np.r_[firsts, len(rows)]
-    units[rows, np.arange(len(rows)) - np.repeat(firsts, sizes)] = 1
-    result = np.empty((len(indices), len(codes)))
-    for place, index in enumerate(indices):
-        draw = curves.draw(index)
-        terms, columns = _residuals(curves, draw)
-        # Q = V⁻¹ - U Uᵀ, where U is V⁻¹ times the spread.
-        solved, p = condition(terms, np.hstack([columns, units]), 0)[0], len(terms.basis_sd)
-        alpha, spread, inverse = solved[:, p], solved[:, :p], solved[:, p + 1 :]
-        result[place] = _subject_scores(
-            edges, rows, alpha, spread, inverse, draw.depths(np.arange(len(rows)))
-        )
-    return codes, result + np.add.reduceat(_jacobian(curves)[rows], firsts)
+    subject = curves.whole.subject
+    if np.bincount(subject).max() > (most := _MOST_SAMPLES_A_SUBJECT):
+        raise DataError(f"leaving out a subject needs at most {most} samples each")
+    result = []
+    for draw in map(curves.draw, indices):
+        y, terms = curves.data(draw)
+        depths = draw.depths(curves.whole.sample)
+        result.append(solver.subject_log_likelihoods(terms, y, draw.shared, depths))
+    codes = np.unique(subject)
+    return codes, (np.array(result) + np.bincount(subject, _jacobian(curves)))[:, codes]
 
 
+def thinned(curves: Curves, whole: xr.Dataset, by: str) -> xr.DataTree:
+    """The posterior, with fewer draws if the study is large, and its log-likelihood."""
+    if by not in ("sample", "subject"):
+        raise ValueError(f"by must be 'sample' or 'subject', not {by!r}")
+    most = 1000 if by == "subject" and "depth" in whole else 4000
+    most = int(np.clip(_LOO_VALUES // len(curves.model.rows), _LEAST_LOO_DRAWS, most))
+    kept = slice(None, None, max(curves.total // most, 1))
+    indices = np.arange(curves.total).reshape(whole.sizes["chain"], -1)[:, kept]
+    posterior = whole.isel(draw=kept).drop_dims("censored_observation", errors="ignore")
+    coords: dict[str, Any] = {x: posterior[x].values for x in ("chain", "draw")}
+    if by == "subject":
+        codes, values = by_subject(curves, indices.ravel())
+        coords["subject"] = curves.model.subjects[codes]
+    else:
+        values = by_sample(curves, indices.ravel())
+        coords["observation"] = curves.model.rows["position"].to_numpy()
+    scores = xr.Dataset({"y": (list(coords), values.reshape(*indices.shape, -1))}, coords)
+    return xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": scores})
+
+
+@dataclass(eq=False)
 class _Deferred(BackendArray):
     """`by_sample`, worked out when it is first read: it can take longer than the fit."""
 
-    def __init__(self, source: Any, shape: tuple[int, ...]) -> None:
-        self.source, self.shape, self.dtype = source, shape, np.dtype(float)
+    fit: Any
+    shape: Any = None
+    dtype: Any = np.dtype(float)  # noqa: RUF009
 
     @cached_property
     def values(self) -> Array:
-        curves = self.source.curves
-        return by_sample(curves, np.arange(curves.total)).reshape(self.shape)
+        return by_sample(self.fit.curves, np.arange(self.fit.curves.total)).reshape(self.shape)
 
     def __getitem__(self, key: Any) -> Any:
-        support = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, support, lambda x: self.values[x]
-        )
+        basic = indexing.IndexingSupport.BASIC
+        return indexing.explicit_indexing_adapter(key, self.shape, basic, self.values.__getitem__)
 
     def __deepcopy__(self, memo: Any) -> "_Deferred":
         return self
@@ -163,13 +111,9 @@ class _Deferred(BackendArray):
         return indexing.NumpyIndexingAdapter, (self.values,)
 
 
-def deferred_log_likelihood(result: Any) -> xr.Dataset:
+def deferred_log_likelihood(fit: Any) -> xr.Dataset:
     """The `log_likelihood` group of a `PopulationFit`."""
-    posterior, positions = result.idata["posterior"], result.model.rows["position"].to_numpy()
-    coords = {
-        "chain": posterior["chain"].values,
-        "draw": posterior["draw"].values,
-        "observation": positions,
-    }
-    values = indexing.LazilyIndexedArray(_Deferred(result, tuple(map(len, coords.values()))))
+    coords = {x: fit.idata["posterior"][x].values for x in ("chain", "draw")}
+    coords["observation"] = fit.model.rows["position"].to_numpy()
+    values = indexing.LazilyIndexedArray(_Deferred(fit, tuple(map(len, coords.values()))))
     return xr.Dataset({"y": xr.Variable(list(coords), values)}, coords)

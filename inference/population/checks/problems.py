@@ -1,4 +1,4 @@
-"""What makes a fit's answers doubtful even though its chains agree."""
+"""What makes a fit's answers unsafe even though its chains agree."""
 
 from contextlib import suppress
 from typing import Any
@@ -25,7 +25,7 @@ _WILD_SDS = {"log": 8.0, "linear": 5.0}  # on the linear scale a value can fall 
 _PRIOR_TAIL = 1e-3
 
 
-def doubts(curves: Curves, parameters: dict[str, Array]) -> list[str]:
+def model_problems(curves: Curves, parameters: dict[str, Array]) -> list[str]:
     """A sentence for each of wild values, heavy censoring and a prior that the data contradict."""
     found = [*_wild_values(curves), *_censoring(curves.model)]
     return found + prior_conflict(_in_prior_tails(curves.model, parameters))
@@ -37,11 +37,11 @@ def _wild_values(curves: Curves) -> list[str]:
     A wild value inflates the fitted variances and so hides among them. The yardstick is instead
     the median absolute deviation of the errors at its time, or at all times if that is larger.
     """
-    rows, log = curves.model.rows, curves.form.scale == "log"
+    rows, scale = curves.model.rows, curves.scale
     z, root = standardised(curves, curves.draw(curves.total - 1))
     errors, value = z / root, rows["value"].to_numpy()
     least = np.log(_WILD_FOLD)
-    if not log:  # near 0, any miss is many-fold
+    if not scale.positive:  # near 0, any miss is many-fold
         lesser = np.minimum(np.abs(value), np.abs(value - errors))
         least = np.maximum((_WILD_FOLD - 1) * lesser, np.quantile(np.abs(value), 0.75) / 2)
     if not (large := np.abs(errors) > least).any():
@@ -49,7 +49,7 @@ def _wild_values(curves: Curves) -> list[str]:
     bins = nominal_bins(rows["time"].to_numpy())
     apart = np.abs(errors - _medians(errors, bins))
     yardstick = 1.48 * np.maximum(_medians(apart, bins), np.median(apart))
-    if not (wild := large & (apart > _WILD_SDS[curves.form.scale] * yardstick)).any():
+    if not (wild := large & (apart > _WILD_SDS[scale.name] * yardstick)).any():
         return []
     worst = int(np.abs(errors * wild).argmax())
     # A wild value also spoils the predictions of its own subject's other samples.
@@ -59,7 +59,7 @@ def _wild_values(curves: Curves) -> list[str]:
     return [
         f"The data have a wild value in {name_rows(rows.index[wild])}: subject "
         f"{curves.model.subjects[row['subject']]} has {found} at time {row['time']:g}, where the "
-        f"other samples predict {np.exp(expected) if log else expected:.3g}. One such value can "
+        f"other samples predict {scale.concentration(expected):.3g}. One such value can "
         "bias the population mean, so check it, and fit again without it."
     ]
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ....data import DataError
 from ....data.errors import name_rows
+from ....data.tables.cells import label_text
 from ....models import PopulationGP
 from ....models.arrays import Array
 from ....models.population.classic import ClassicForm
@@ -48,9 +49,8 @@ class Grid:
         if self.has_dose:
             coords["dose"] = list(self.coords), self._spread(self.curves["dose"].to_numpy())
         spread = self._spread(np.moveaxis(values, -2, 0))
-        return xr.DataArray(spread, coords, [*self.coords, *leading, "time"]).transpose(
-            *leading, ...
-        )
+        labelled = xr.DataArray(spread, coords, [*self.coords, *leading, "time"])
+        return labelled.transpose(*leading, ...)
 
 
 def checked_times(times: Any, most: int = 20_000) -> Array:
@@ -70,9 +70,8 @@ def typical_grid(model: PopulationGP, times: Array, dose: float | None, kind: st
         curves["dose"] = _checked_doses(model, np.full(len(curves), dose))
     if model.groups is None:
         return Grid(curves, times, {}, (), uses_dose(model))
-    return Grid(
-        curves, times, {"group": model.groups}, (curves["group"].to_numpy(),), uses_dose(model)
-    )
+    places = (curves["group"].to_numpy(),)
+    return Grid(curves, times, {"group": model.groups}, places, uses_dose(model))
 
 
 def subject_grid(model: PopulationGP, times: Array, subjects: Any) -> Grid:
@@ -97,14 +96,11 @@ def prediction_rows(model: PopulationGP, frame: pd.DataFrame) -> pd.DataFrame:
         raise DataError("there are no rows to predict")
     subject, time = (_column(model, frame, role) for role in ("subject", "time"))
     if subject is None or time is None:
-        raise DataError(
-            f"the rows need a subject and a time column, but have {list(frame.columns)}"
-        )
+        raise DataError(f"the rows need a subject and a time column, but have {list(frame)}")
     times = pd.to_numeric(time, errors="coerce").to_numpy(float)
     if (bad := ~(np.isfinite(times) & (times >= 0))).any():
-        raise DataError(
-            f"{name_rows(frame.index[bad])}, column {time.name!r}: not a time after the dose"
-        )
+        place = f"{name_rows(frame.index[bad])}, column {time.name!r}"
+        raise DataError(f"{place}: not a time after the dose")
     codes = _codes(model.subjects, subject)
     new = len(model.subjects) + pd.factorize(subject, use_na_sentinel=False)[0]
     rows = pd.DataFrame({"subject": np.where(codes < 0, new, codes), "time": times})
@@ -136,9 +132,8 @@ def _groups(model: PopulationGP, frame: pd.DataFrame, subjects: pd.Series) -> Ar
         only = model.profiles.drop_duplicates("subject", keep=False).set_index("subject")["group"]
         codes = subjects.map(only).fillna(-1).to_numpy(int)
     if (codes < 0).any():
-        raise DataError(
-            f"{name_rows(frame.index[codes < 0])}: needs a group, one of {list(model.groups)}"
-        )
+        place = name_rows(frame.index[codes < 0])
+        raise DataError(f"{place}: needs a group, one of {list(model.groups)}")
     return codes
 
 
@@ -148,12 +143,8 @@ def _column(model: PopulationGP, frame: pd.DataFrame, role: str) -> Any:
 
 
 def _codes(known: pd.Index, labels: pd.Series) -> Array:
-    """Places in `known`, or -1. The labels 7, 7.0 and "7" are the same."""
-
-    def text(values: Any) -> pd.Index:
-        return pd.Index(values).astype(str).str.strip().str.removesuffix(".0")
-
-    return text(known).get_indexer(text(labels))
+    """Places in `known`, or -1."""
+    return pd.Index(map(label_text, known)).get_indexer(pd.Index(labels.map(label_text)))
 
 
 def uses_dose(model: PopulationGP) -> bool:

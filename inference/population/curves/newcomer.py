@@ -1,58 +1,67 @@
 """A subject outside the study: their curve from a few samples, and when to sample them next."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import log_ndtr, ndtri_exp, softmax
+from scipy.special import softmax
 
 from ....data import DataError
 from ....models.arrays import Array
+from ....models.population import solver
 from ....models.population.covariance import covariance
-from ...summaries import FIELDS, summarise_mixture
+from ...seeds import Stream, generator
+from ...summaries import labelled, summarise_mixture
 from ..exposure.window import Window, exposure_table, time_bins
 from .gaussian import Curves, Draw, Rows
-from .grids import checked_times
+from .grids import checked_times, group_code, typical_grid
 
 _MOST_SAMPLES, _COMPONENTS, _DESIGN_COMPONENTS = 50, 200, 25
+
+
+class _Curve(NamedTuple):
+    """A curve and its noise, given the samples and one draw; and the samples' log density."""
+
+    mean: Array
+    cov: Array
+    noise: Array
+    log_density: float
 
 
 class NewSubject:
     """The fit serves as this subject's prior, so nothing is refitted.
 
-    Given the hyperparameters, their curve is a Gaussian process that includes the doubt about the
-    typical curve. Their samples condition it, and reweight the hyperparameters' draws.
+    Given the hyperparameters, their curve is a Gaussian process that includes the uncertainty of
+    the typical curve. Their samples condition it, and reweight the hyperparameters' draws.
     """
 
     def __init__(
-        self,
-        curves: Curves,
-        times: Any,
-        concentrations: Any,
-        censored: Any,
-        group: int,
-        dose: float,
-        seed: int,
+        self, curves: Curves, times: Any, concentrations: Any, censored: Any, group: Any, dose: Any
     ) -> None:
-        self._curves, self._group, self.dose, self._seed = curves, group, dose, seed
-        self._log, self._key = curves.form.scale == "log", None
+        self._curves, self._scale = curves, curves.scale
+        self._group = group_code(curves.model, group)
+        doses = typical_grid(curves.model, np.zeros(1), dose, "mean").curves["dose"]
+        self.dose = float(doses.iloc[self._group])
         values = np.array(concentrations, float, ndmin=1)
         self.times = checked_times(times, _MOST_SAMPLES) if len(values) else np.zeros(0)
         if values.shape != self.times.shape or not np.isfinite(values).all():
             raise DataError("give one finite concentration for each time")
-        if self._log and (values <= 0).any():
+        if self._scale.positive and (values <= 0).any():
             raise DataError("for a value below the limit, give the limit, with censored=True")
-        if curves.model.starts[group] == "zero" and (self.times == 0).any():
+        if curves.model.starts[self._group] == "zero" and (self.times == 0).any():
             raise DataError("this curve starts from zero, so leave out the sample at time 0")
-        self._values = np.log(values) if self._log else values
+        self._values = self._scale.value(values)
         self._censored = np.broadcast_to(np.asarray(censored, bool), values.shape)
-        rng = np.random.default_rng([seed, 3])
-        self._lots = -rng.standard_exponential((len(curves.draws), len(values)))
-        heights = [self._given(d, np.zeros(0))[3] for d in range(len(curves.draws))]
+        rng = generator(curves.seed, Stream.NEWCOMER)
+        self._log_quantiles = -rng.standard_exponential((len(curves.draws), len(values)))
+        self._key = None
+        weights = softmax(
+            [self._given(d, np.zeros(0)).log_density for d in range(len(curves.draws))]
+        )
         points = (np.arange(_COMPONENTS) + 0.5) / _COMPONENTS
-        self._chosen = np.searchsorted(np.cumsum(softmax(heights)), points)
+        self._chosen = np.searchsorted(np.cumsum(weights), points)
 
     def _rows(self, times: Array) -> tuple[Rows, Array]:
         key = times.tobytes()
@@ -67,60 +76,53 @@ class NewSubject:
     def _prior(self, draw: Draw, times: Array) -> tuple[Array, Array, Array]:
         rows, left_out = self._rows(times)
         form, (mean, terms) = self._curves.form, rows.at(draw)
-        shared = (terms.basis * terms.basis_sd) @ draw.shared
-        rough = form.roughness(rows.data, draw.value)[:, None] * left_out
-        root = np.hstack([shared[:, :-1], terms.effects, rough])
+        centre, shared = draw.shared.curve(terms)
+        root = np.hstack([shared, terms.effects, rows.roughness(draw)[:, None] * left_out])
         shift = covariance(terms.time[:, None], terms.time, terms.poles, terms.initial)
-        mean = mean + shared[:, -1]
+        mean = mean + centre
         level = np.r_[self._values, mean[len(self._values) :]]
         noise = form.new_noise(pd.DataFrame(), terms.noise[:, None], level[:, None])[:, 0]
         return mean, root @ root.T + np.outer(terms.scale, terms.scale) * shift, noise
 
-    def _given(self, index: int, times: Array) -> tuple[Array, Array, Array, float]:
-        """The mean, covariance and noise at `times` given the samples, and their log density."""
+    def _given(self, index: int, times: Array) -> _Curve:
         mean, cov, noise = self._prior(self._curves.draws[index], times)
-        height = 0.0
-        for i in np.argsort(self._censored, kind="stable"):
-            sd = np.sqrt(cov[i, i] + noise[i])
-            z, gain = (self._values[i] - mean[i]) / sd, cov[i] / sd
-            height += log_ndtr(z) if self._censored[i] else -0.5 * z * z - np.log(sd)
-            if self._censored[i]:
-                z = ndtri_exp(log_ndtr(z) + self._lots[index, i])
-            mean, cov = mean + gain * z, cov - np.outer(gain, gain)
-        wanted = slice(len(self.times), -1)
-        return mean[wanted], cov[wanted, wanted], noise[wanted], float(height)
+        order = np.argsort(self._censored, kind="stable")  # the measured samples come first
+        seen, hidden = ~self._censored[order], self._censored[order]
+        root = np.linalg.cholesky(cov[order][:, order] + np.diag(noise[order]))
+        whitener = np.linalg.inv(root)
+        z = whitener @ (self._values[order] - mean[order])
+        log_density = -(z[seen] ** 2 / 2 + np.log(np.diag(root))[seen]).sum()
+        if hidden.any():
+            log_quantiles = self._log_quantiles[index, self._censored]
+            depths = solver.impute(whitener[hidden][:, hidden], z[hidden], log_quantiles)
+            z -= whitener[:, hidden] @ depths.values
+            log_density += depths.log_mass
+        new = slice(len(self.times), -1)
+        gain = whitener @ cov[order, new]
+        return _Curve(mean[new] + z @ gain, cov[new, new] - gain.T @ gain, noise[new], log_density)
 
-    def _components(
-        self, times: Array, count: int = _COMPONENTS
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        for index in self._chosen[:: _COMPONENTS // count]:
-            yield self._given(index, times)[:3]
+    def _components(self, times: Array, count: int = _COMPONENTS) -> Iterator[_Curve]:
+        return (self._given(index, times) for index in self._chosen[:: _COMPONENTS // count])
 
     def curve(self, times: Any, prob: float = 0.95) -> xr.Dataset:
         """The subject's curve, without measurement noise."""
         times = checked_times(times, 1000)
-        parts = [(mean, np.maximum(np.diag(cov), 0)) for mean, cov, _ in self._components(times)]
-        means, variances = np.array(parts).transpose(1, 2, 0).copy()
-        fields = summarise_mixture(means, variances, prob, self._log)
-        return xr.Dataset(
-            {x: ("time", y) for x, y in zip(FIELDS, fields, strict=True)},
-            {"time": times},
-            {"prob": prob},
-        )
+        parts = [(x.mean, np.maximum(np.diag(x.cov), 0)) for x in self._components(times)]
+        means, variances = np.array(parts).transpose(1, 2, 0)
+        return labelled(summarise_mixture(means, variances, prob, self._scale), "time", times, prob)
 
     def exposure(
         self, start: float | None = None, end: float | None = None, *, prob: float = 0.95
     ) -> pd.DataFrame:
         """As `PopulationFit.exposure`, for this subject."""
-        window, rng = Window(self._curves.model, start, end), np.random.default_rng([self._seed, 4])
+        window = Window(self._curves.model, start, end)
+        rng = generator(self._curves.seed, Stream.NEW_EXPOSURE)
         draws = []
-        for mean, cov, _ in self._components(window.times):
+        for mean, cov, *_ in self._components(window.times):
             root = np.linalg.cholesky(cov + 1e-10 * np.diag(cov).max() * np.eye(len(mean)))
             draws.extend(mean + rng.standard_normal((10, len(mean))) @ root.T)
         group = np.array([self._group])
-        labels = pd.DataFrame(
-            {"kind": "subject", "start": window.start[group], "end": window.end[group]}
-        )
+        labels = window.labels("subject", group)
         return exposure_table(window.measure_draws(draws, group), labels, prob)
 
     def best_times(
@@ -131,7 +133,7 @@ class NewSubject:
         start: float | None = None,
         end: float | None = None,
     ) -> pd.Series:
-        """The `count` further sampling times that leave the least doubt about this subject's AUC.
+        """The `count` further sampling times that leave this subject's AUC least uncertain.
 
         The values are the AUC's relative SD, to first order, after each time in turn. `candidates`
         defaults to the study's own times. The set is found by exchanging one time at a time.
@@ -147,17 +149,12 @@ class NewSubject:
         widths = (np.r_[grid[1:], grid[-1]] - np.r_[grid[0], grid[:-1]]) / 2
         size = len(candidates)
         parts = []
-        for mean, cov, noise in self._components(np.r_[candidates, grid], _DESIGN_COMPONENTS):
-            heights = np.exp(mean[size:]) if self._log else mean[size:]
-            slope = widths * (heights if self._log else 1) / (widths @ heights)
+        for mean, cov, noise, _ in self._components(np.r_[candidates, grid], _DESIGN_COMPONENTS):
+            area = widths @ self._scale.concentration(mean[size:])
+            slope = widths * self._scale.slope(mean[size:]) / area
             linked = cov[:, size:] @ slope
-            parts.append(
-                (
-                    slope @ linked[size:],
-                    linked[:size],
-                    cov[:size, :size] + np.diag(noise[:size] + 1e-300),
-                )
-            )
+            measured = cov[:size, :size] + np.diag(noise[:size] + 1e-300)
+            parts.append((slope @ linked[size:], linked[:size], measured))
         variances, links, covs = map(np.array, zip(*parts, strict=True))
 
         def left(chosen: list[int]) -> float:
@@ -170,12 +167,14 @@ class NewSubject:
         chosen: list[int] = []
         for _ in range(count):
             chosen = extended(chosen)
-        while left(
-            better := min((extended([i for i in chosen if i != out]) for out in chosen), key=left)
-        ) < left(chosen):
-            chosen = better
-        doubts = [max(left(chosen[: k + 1]), 0) ** 0.5 for k in range(count)]
-        return pd.Series(doubts, pd.Index(candidates[chosen], name="time"), name="relative_sd")
+        before: list[int] = []
+        while chosen != before:
+            before = chosen
+            chosen = min(
+                before, *(extended([i for i in before if i != x]) for x in before), key=left
+            )
+        sds = [max(left(chosen[: k + 1]), 0) ** 0.5 for k in range(count)]
+        return pd.Series(sds, pd.Index(candidates[chosen], name="time"), name="relative_sd")
 
     def next_time(self, *, candidates: Any = None, **window: Any) -> float:
         """The best single time after the last sample. Takes the options of `best_times`."""

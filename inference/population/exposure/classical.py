@@ -33,10 +33,8 @@ def trapezoid(study: Study, rule: Rule = "linear") -> pd.DataFrame:
     means: Any = rows.groupby([*keys, "time"])["concentration"].mean()
     profiles: Any = means.index.droplevel(-1)
     edges = np.flatnonzero(~profiles.duplicated())
-    times, values = (
-        np.split(x, edges[1:])
-        for x in (means.index.get_level_values("time").to_numpy(), means.to_numpy())
-    )
+    times = np.split(means.index.get_level_values("time").to_numpy(), edges[1:])
+    values = np.split(means.to_numpy(), edges[1:])
     found = [_profile(t, c, study.route, rule) for t, c in zip(times, values, strict=True)]
     return pd.DataFrame(found, profiles[edges])
 
@@ -49,9 +47,8 @@ def _profile(t: Array, c: Array, route: str | None, rule: Rule) -> dict[str, flo
     rate = _terminal_rate(*(x[peak + (route != "bolus") :] for x in (t, c)))
     if t[0] > 0 and route is not None:
         falls = route == "bolus" and len(t) > 1 and c[0] > c[1] > 0
-        start = (
-            c[0] * (c[0] / c[1]) ** (t[0] / (t[1] - t[0])) if falls else c[0] * (route == "bolus")
-        )
+        level = c[0] * (route == "bolus")
+        start = c[0] * (c[0] / c[1]) ** (t[0] / (t[1] - t[0])) if falls else level
         t, c = np.r_[0, t], np.r_[start, c]
     last = np.flatnonzero(c > 0).max(initial=0)
     before, after = c[:last], c[1 : last + 1]
@@ -60,13 +57,8 @@ def _profile(t: Array, c: Array, route: str | None, rule: Rule) -> dict[str, flo
         down = (after < before) & (after > 0)
         heights[down] = (before - after)[down] / np.log(before[down] / after[down])
     auc = heights @ np.diff(t[: last + 1])
-    return found | {
-        "auc": auc,
-        "half_life": np.log(2) / rate,
-        "auc_inf": auc + c[last] / rate,
-        "start": t[0],
-        "end": t[last],
-    }
+    found |= {"auc": auc, "half_life": np.log(2) / rate, "auc_inf": auc + c[last] / rate}
+    return found | {"start": t[0], "end": t[last]}
 
 
 def _terminal_rate(t: Array, c: Array) -> float:
@@ -75,9 +67,8 @@ def _terminal_rate(t: Array, c: Array) -> float:
     if len(x) < 3:
         return np.nan
     x, y, n = x - x[0], y - y[0], np.arange(1, len(x) + 1)
-    xx, xy, yy = (
-        np.cumsum(a * b) - np.cumsum(a) * np.cumsum(b) / n for a, b in ((x, x), (x, y), (y, y))
-    )
+    pairs = (x, x), (x, y), (y, y)
+    xx, xy, yy = (np.cumsum(a * b) - np.cumsum(a) * np.cumsum(b) / n for a, b in pairs)
     falling = (n >= 3) & (xy < 0)
     if not falling.any():
         return np.nan
@@ -98,11 +89,8 @@ def bailer(study: Study, prob: float = 0.95, *, from_zero: bool | None = None) -
     from_zero = study.route in ("extravascular", "infusion") if from_zero is None else from_zero
     groups = rows.groupby(rows["group"] if "group" in rows else np.full(len(rows), "all"))
     table = pd.DataFrame({name: _bailer(part, prob, from_zero) for name, part in groups}).T
-    order = (
-        table.index
-        if study.factors is None
-        else study.factors.index.intersection(table.index, sort=False)
-    )
+    order = (table if study.factors is None else study.factors).index
+    order = order.intersection(table.index, sort=False)
     return table.loc[order].rename_axis("group")
 
 
@@ -113,9 +101,8 @@ def _bailer(rows: pd.DataFrame, prob: float, from_zero: bool) -> dict[str, float
     means = np.bincount(at, values) / counts
     auc, se, df = weights @ means, np.nan, np.nan
     if (counts[(times > 0) | (means > 0)] > 1).all():
-        errors = (
-            weights[at] * (values - means[at]) / np.sqrt(counts * np.maximum(counts - 1, 1))[at]
-        )
+        divisors = np.sqrt(counts * np.maximum(counts - 1, 1))
+        errors = weights[at] * (values - means[at]) / divisors[at]
         animals = rows.assign(error=errors).groupby("subject")
         schedule = animals["time"].agg(lambda t: str(sorted(t[t > 0])))
         batches = (animals["error"].sum() ** 2).groupby(schedule).agg(["sum", "size"])
@@ -123,9 +110,5 @@ def _bailer(rows: pd.DataFrame, prob: float, from_zero: bool) -> dict[str, float
         df = se**4 / ((batches["sum"] ** 2 / np.maximum(batches["size"] - 1, 1)).sum() or np.nan)
     reach = se * stdtrit(df, (1 + prob) / 2)
     found = {"auc": auc, "lower": auc - reach, "upper": auc + reach, "se": se, "df": df}
-    return found | {
-        "cmax": means.max(),
-        "tmax": times[means.argmax()],
-        "start": start,
-        "end": times[-1],
-    }
+    found |= {"cmax": means.max(), "tmax": times[means.argmax()]}
+    return found | {"start": start, "end": times[-1]}

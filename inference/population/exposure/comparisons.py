@@ -6,14 +6,21 @@ import numpy as np
 import pandas as pd
 
 from ....data import DataError
+from ....data.tables.cells import label_key, label_text
 from ....models import PopulationGP
 from ....models.arrays import Array
-from ...summaries import FIELDS, summarise_draws
+from ...summaries import summary_table
+from ..curves.gaussian import Curves
+from ..curves.grids import Grid, Kind, typical_grid, uses_dose
+from .tables import typical_draws
+from .window import AUC, CMAX, Window
 
-COMPARED = ("auc", "cmax")
+type Span = tuple[float | None, float | None]
+
+_COMPARED = pd.Index(["auc", "cmax"], name="quantity")
 
 
-def factors(model: PopulationGP) -> pd.DataFrame:
+def _factors(model: PopulationGP) -> pd.DataFrame:
     """Each group's factors, in the model's order."""
     if model.groups is None:
         raise DataError("the study has no groups: name them with read_concentrations(group=)")
@@ -21,53 +28,66 @@ def factors(model: PopulationGP) -> pd.DataFrame:
     return model.groups.to_frame() if table is None else table.loc[model.groups]
 
 
-def matched_groups(model: PopulationGP, test: Any, reference: Any) -> dict[str, tuple[int, int]]:
+def _matched_groups(model: PopulationGP, test: Any, reference: Any) -> dict[str, list[int]]:
     """Pairs of groups that differ only in one factor, or the two groups of those names."""
-    table = factors(model)
-    shown = table.astype(str).apply(lambda x: x.str.removesuffix(".0"))
-    text = shown.apply(lambda x: x.str.casefold())
-    wanted = [str(x).removesuffix(".0").casefold() for x in (test, reference)]
-    names = list(table.index.str.casefold())
-    if set(wanted) <= set(names):
-        return {"all": (names.index(wanted[0]), names.index(wanted[1]))}
-    found = [name for name in text if set(wanted) <= set(text[name])]
+    table = _factors(model)
+    keys, wanted = table.map(label_key), [label_key(test), label_key(reference)]
+    if set(wanted) <= set(names := list(map(label_key, table.index))):
+        return {"all": [names.index(name) for name in wanted]}
+    found = [name for name in keys if set(wanted) <= set(keys[name])]
     if len(found) != 1:
         choices = {name: table[name].unique().tolist() for name in table}
-        raise DataError(
-            f"{test!r} and {reference!r} must be groups, or levels of one factor: {choices}"
-        )
-    others = shown.drop(columns=found[0])
-    strata = [
-        ", ".join(f"{k} {v}" for k, v in row.items()) or "all" for _, row in others.iterrows()
-    ]
-    test_at, reference_at = (
-        {strata[g]: int(g) for g in np.flatnonzero(text[found[0]] == level)} for level in wanted
-    )
-    pairs = {name: (g, reference_at[name]) for name, g in test_at.items() if name in reference_at}
+        problem = f"{test!r} and {reference!r} must be groups, or levels of one factor"
+        raise DataError(f"{problem}: {choices}")
+    (factor,) = found
+    others = table.map(label_text).drop(columns=factor).iterrows()
+    strata = [", ".join(f"{k} {v}" for k, v in row.items()) or "all" for _, row in others]
+    tests, references = ({strata[g]: g for g in np.flatnonzero(keys[factor] == x)} for x in wanted)
+    pairs = {name: [g, references[name]] for name, g in tests.items() if name in references}
     if not pairs:
-        raise DataError(f"no two groups differ in {found[0]} alone: name the groups instead")
+        raise DataError(f"no two groups differ in {factor} alone: name the groups instead")
     return pairs
 
 
-def ratio_draws(logs: Array, pairs: dict[str, tuple[int, int]]) -> dict[str, Array]:
-    """From log exposure, (draw, group, quantity): each pair's ratio, then their geometric mean."""
-    differences = {
-        name: logs[:, test] - logs[:, reference] for name, (test, reference) in pairs.items()
-    }
-    differences["all"] = np.mean(list(differences.values()), axis=0)
-    return {name: np.exp(difference) for name, difference in differences.items()}
+def _log_exposure(curves: Curves, span: Span, kind: Kind, doses: Any = None) -> tuple[Array, Array]:
+    """log AUC and log Cmax over a window that every group covers, and each curve's dose."""
+    start, end = span
+    sampled = Window(curves.model)
+    start = max(sampled.origin.max(), start or 0.0)
+    window = Window(curves.model, start, sampled.last.min() if end is None else end)
+    grid = typical_grid(curves.model, window.times, None, kind)
+    if doses is not None:
+        grid = Grid(
+            grid.curves.iloc[[0] * len(doses)].assign(dose=doses), window.times, {}, (), True
+        )
+    draws = typical_draws(curves, window, grid, kind)[..., [AUC, CMAX]]
+    return np.log(np.maximum(draws, 1e-300)), grid.curves["dose"].to_numpy()
 
 
-def exponent_draws(logs: Array, doses: Array, strata: Array) -> Array:
-    """The least-squares slope of log exposure on log dose, within strata."""
+def ratio(curves: Curves, levels: Any, span: Span, kind: Kind, prob: float) -> pd.DataFrame:
+    """Each pair's ratio, and then their geometric mean."""
+    pairs = _matched_groups(curves.model, *levels)
+    logs, _ = _log_exposure(curves, span, kind)
+    found = {name: logs[:, test] - logs[:, reference] for name, (test, reference) in pairs.items()}
+    found["all"] = np.mean(list(found.values()), axis=0)
+    tables = {name: summary_table(np.exp(x), prob, _COMPARED) for name, x in found.items()}
+    return pd.concat(tables, names=["within"]).assign(kind=kind)
+
+
+def dose_exponent(curves: Curves, span: Span, kind: Kind, prob: float) -> pd.DataFrame:
+    """The least-squares slope of log exposure on log dose, within strata of the other factors."""
+    model = curves.model
+    if not uses_dose(model):
+        raise DataError("a dose exponent needs the default model and a study with doses")
+    if model.groups is not None and "dose" in (table := _factors(model)):
+        strata = table.assign(dose="").astype(str).apply(",".join, axis=1).to_numpy()
+        logs, doses = _log_exposure(curves, span, kind)
+    else:
+        strata = np.zeros(2)
+        logs, doses = _log_exposure(curves, span, kind, np.quantile(model.profiles["dose"], [0, 1]))
     x = pd.Series(np.log(doses))
     centred = (x - x.groupby(strata).transform("mean")).to_numpy()
     if np.abs(centred).max() < 1e-9:
         raise DataError("a dose exponent needs more than one dose")
-    return np.tensordot(centred / (centred @ centred), logs, (0, 1))
-
-
-def compared_table(draws: Array, prob: float) -> pd.DataFrame:
-    return pd.DataFrame(
-        summarise_draws(draws, prob).T, pd.Index(COMPARED, name="quantity"), list(FIELDS)
-    )
+    slopes = np.tensordot(centred / (centred @ centred), logs, (0, 1))
+    return summary_table(slopes, prob, _COMPARED).assign(kind=kind)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import batched
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from ....models.population.form import first_time
 from ...summaries import FIELDS, levels, summarise_draws
 
 QUANTITIES = ("auc", "cmax", "tmax", "half_life", "auc_inf", "extrapolated")
+AUC, CMAX, TMAX, HALF_LIFE, AUC_INF, EXTRAPOLATED = range(len(QUANTITIES))
 _GRID = 90
 
 
@@ -24,8 +26,9 @@ class Window:
     measurable, and continues each draw's log slope, in real time, over the half before it.
     """
 
-    def __init__(self, model: PopulationGP, start: float | None, end: float | None) -> None:
-        self.log, self.bolus = model.form.scale == "log", model.starts == "bolus"
+    def __init__(self, model: PopulationGP, start: Any = None, end: Any = None) -> None:
+        self.scale = model.form.scale
+        self.bolus = model.starts == "bolus"
         by_group = model.rows.groupby("group")
         self.first, self.last = (by_group["time"].agg(x).to_numpy() for x in ("min", "max"))
         self.tail = np.array([_last_measurable(rows) for _, rows in by_group])
@@ -38,72 +41,54 @@ class Window:
             raise DataError("a window needs 0 ≤ start < end < ∞; auc_inf is given beside it")
         self.start = np.maximum(self.start, self.origin)
         if (self.end <= self.start).any():
-            raise DataError(
-                "the window ends before the first sample, so it needs the study's route="
-            )
+            raise DataError("the window ends before the first sample, so the study needs a route=")
         top, sampled = self.last.max(), np.unique(model.rows["time"])
         offset = first_time(sampled) / 2
         grid = np.geomspace(offset, top + offset, _GRID)[1:-1] - offset
-        marks = [
-            self.first,
-            2 * self.first,
-            self.terminal,
-            self.tail,
-            self.last,
-            self.start,
-            self.end,
-        ]
-        marks += [
-            [0.0, min(model.study.infusion_time or 0.0, top)],
-            sampled if len(sampled) < 30 else [],
-        ]
-        self.times = np.unique(np.concatenate([grid, *marks]))
-        if not self.log and self.end.max() > top:  # straight lines cannot follow a long decay
+        marks = [self.first, 2 * self.first, self.terminal, self.tail, self.last, self.start]
+        marks += [self.end, [0.0, min(model.study.infusion_time or 0.0, top)]]
+        self.times = np.unique(np.concatenate([grid, *marks, sampled if len(sampled) < 30 else []]))
+        if not self.scale.positive and self.end.max() > top:  # straight lines cannot follow a decay
             self.times = np.union1d(self.times, np.geomspace(top, self.end.max(), _GRID)[1:-1])
+
+    def labels(self, kind: str, groups: Array) -> pd.DataFrame:
+        return pd.DataFrame({"kind": kind, "start": self.start[groups], "end": self.end[groups]})
 
     def _at(self, values: Array, times: Array) -> Array:
         """Each curve at its own time."""
         return values[:, np.arange(len(times)), np.searchsorted(self.times, times)]
 
-    def _logs(self, values: Array) -> Array:
-        return values if self.log else np.log(np.maximum(values, 1e-300))
+    def _log_at(self, values: Array, times: Array) -> Array:
+        return self.scale.to_log(self._at(values, times))
 
     def rate(self, values: Array, groups: Array) -> Array:
         """The terminal rate constant of curves given as (draw, curve, time)."""
         begin, finish = self.terminal[groups], self.tail[groups]
-        fall = self._logs(self._at(values, begin)) - self._logs(self._at(values, finish))
-        return fall / (finish - begin)
+        return (self._log_at(values, begin) - self._log_at(values, finish)) / (finish - begin)
 
     def _with_ends(self, values: Array, groups: Array, rate: Array) -> Array:
-        times, first, last = self.times, self.first[groups], self.last[groups]
-        if (early := self.bolus[groups, None] & (times < first[:, None])).any():
-            at_first = self._logs(self._at(values, first))
-            slope = np.maximum(at_first - self._logs(self._at(values, 2 * first)), 0) / first
-            line = at_first[..., None] + slope[..., None] * (first[:, None] - times)
-            values = np.where(early, line if self.log else np.exp(line), values)
-        if (
-            late := times > last[:, None]
-        ).any():  # a curve that has not begun to fall is held level
-            drop = np.maximum(rate, 0)[..., None] * np.maximum(times - last[:, None], 0)
-            line = self._logs(self._at(values, last))[..., None] - drop
-            values = np.where(late, line if self.log else np.exp(line), values)
+        first, last = self.first[groups], self.last[groups]
+        if (early := self.bolus[groups, None] & (self.times < first[:, None])).any():
+            at_first = self._log_at(values, first)
+            slope = np.maximum(at_first - self._log_at(values, 2 * first), 0) / first
+            line = at_first[..., None] + slope[..., None] * (first[:, None] - self.times)
+            values = np.where(early, self.scale.from_log(line), values)
+        if (late := self.times > last[:, None]).any():  # a curve not yet falling is held level
+            drop = np.maximum(rate, 0)[..., None] * np.maximum(self.times - last[:, None], 0)
+            line = self._log_at(values, last)[..., None] - drop
+            values = np.where(late, self.scale.from_log(line), values)
         return values
 
     def measure(self, values: Array, groups: Array) -> Array:
         """From (draw, curve, time), on the model's scale, to (draw, curve, quantity)."""
         rate, times = self.rate(values, groups), self.times
         values = self._with_ends(values, groups, rate)
-        heights = np.exp(values) if self.log else values
-        means = (heights[..., 1:] + heights[..., :-1]) / 2
-        if self.log:  # exact for exponential decay
-            rise = np.diff(values)
-            np.divide(np.diff(heights), rise, out=means, where=np.abs(rise) > 1e-6)
-        areas = means * np.diff(times)
+        heights = self.scale.concentration(values)
+        areas = self.scale.segment_means(values, heights) * np.diff(times)
 
         def area(start: Array, end: Array) -> Array:
-            return (
-                areas * ((times[:-1] >= start[groups, None]) & (times[1:] <= end[groups, None]))
-            ).sum(-1)
+            within = (times[:-1] >= start[groups, None]) & (times[1:] <= end[groups, None])
+            return (areas * within).sum(-1)
 
         inside = (times >= self.start[groups, None]) & (times <= self.end[groups, None])
         peaks = np.where(inside, heights, -np.inf)
@@ -112,9 +97,8 @@ class Window:
         beyond = np.maximum(self._at(heights, self.tail[groups]), 1e-300) * time_constant
         seen = area(self.origin, self.tail)
         found = [area(self.start, self.end), peaks.max(-1), times[peaks.argmax(-1)]]
-        return np.stack(
-            [*found, np.log(2) * time_constant, seen + beyond, 1 - seen / (seen + beyond)], -1
-        )
+        found += [np.log(2) * time_constant, seen + beyond, 1 - seen / (seen + beyond)]
+        return np.stack(found, -1)
 
     def measure_draws(self, draws: Iterable[Array], groups: Array) -> Array:
         """`measure`, for draws that each list every curve's values end to end."""
@@ -166,13 +150,14 @@ def exposure_table(draws: Array, labels: pd.DataFrame, prob: float) -> pd.DataFr
     """
     finite = np.isfinite(draws)
     fields = summarise_draws(np.where(finite, draws, 0), prob)
-    endless = [QUANTITIES.index(name) for name in ("half_life", "auc_inf")]
-    fields[:3, :, endless] = np.quantile(
+    endless = [HALF_LIFE, AUC_INF]
+    quantiles, moments = np.split(fields, [FIELDS.index("mean")])
+    quantiles[..., endless] = np.quantile(
         draws[..., endless], levels(prob), 0, method="inverted_cdf"
     )
-    fields[3:, :, endless] = np.nan
+    moments[..., endless] = np.nan
     not_falling = np.full(draws.shape[1:], np.nan)
-    not_falling[:, 3:] = 1 - finite[..., 3:4].mean(axis=0)
+    not_falling[:, HALF_LIFE:] = 1 - finite[..., [HALF_LIFE]].mean(axis=0)
     table = labels.iloc[np.repeat(np.arange(len(labels)), len(QUANTITIES))]
     table = table.assign(quantity=np.tile(QUANTITIES, len(labels)))
     table = table.set_index("quantity", append=labels.index.names != [None])

@@ -5,16 +5,27 @@ from typing import Any
 
 import numpy as np
 from pymc.pytensorf import extract_obs_data
+from pymc.step_methods.state import dataclass_state
 
-from ...metropolis import Mover
+from ...metropolis import Chain
 from ...mixture import Mixture
 from .censoring import FollowingConditional
 from .densities import Conditional, Point, mode
 from .proposal import fit_proposal
-from .step import PopulationStep
+from .step import PopulationStep, PopulationStepState, Step
 
 _MANY_ROWS = 2000
 _STICKY = 1.75  # a log importance weight this far above the median holds a chain
+_ESCAPE_STEPS = 2  # for each dimension
+
+
+@dataclass_state
+class PopulationGibbsState(PopulationStepState):
+    chain: Chain | None = None
+    tries: int = 3
+    walks: int = 1
+    floor: float = 3.0  # the log weight, above that at the proposal's centre, where a chain sticks
+    record: tuple[tuple[bool, float], ...] = ()  # of tuning: accepted at once, and that excess
 
 
 class PopulationGibbs(PopulationStep):
@@ -27,79 +38,87 @@ class PopulationGibbs(PopulationStep):
 
     name = "population_gibbs"
     stats_dtypes_shapes = {"proposals": (int, [])}  # noqa: RUF012
+    _state_class = PopulationGibbsState
+    default_tune_steps = 100
 
-    def __init__(self, vars: Any = None, *, model: Any = None, blocked: bool = True) -> None:
-        super().__init__(vars, model=model)
+    def __init__(self, vars: Any = None, **options: Any) -> None:
+        super().__init__(vars, **options)
         self.default_tune_steps = 40 if len(self.vars) <= 2 else 100
-        self._graph = self.graphs.density
+        _ = self.graphs.log_density  # compiled before any worker starts
         self._shares_model = len(self.vars) < len(self.graphs.names)
         # A large study has a plainer posterior and a dearer density, so it gets fewer retries.
         self.costly = len(extract_obs_data(self.graphs.values)) > _MANY_ROWS
         self._prepared: dict[Any, tuple[Point, Mixture]] = {}
 
-    def _conditional(self, point: Point) -> Conditional:
-        if not self.depth:
-            return Conditional(self._graph, self.graphs.names, self.free, point)
-        self.bind(point)
-        return FollowingConditional(self.graphs, self.free, point)
+    def bind(self, point: Point) -> None:
+        super().bind(point)
+        if self.depth:
+            self.bound = FollowingConditional(self.graphs, self.free, point)
+        else:
+            self.bound = Conditional(self.graphs.log_density, self.graphs.names, self.free, point)
+        self._placed = None
 
     def prepare(self, point: Point) -> tuple[Point, Mixture]:
         """The mode and the proposal, found once for all the chains that start at `point`."""
-        density = self._conditional(point)
-        start = density.load(point)
-        key = start.tobytes(), density(start)
+        self.bind(point)
+        start = self.bound.load(point)
+        key = start.tobytes(), self.bound(start)
         if key not in self._prepared:
             rng = np.random.default_rng(0)  # the same in every worker
             for _ in range(2 if self.depth else 0):
                 for _ in range(10):
                     point = self.with_new_depths(point, rng)
-                point = point | density.values(mode(density, density.load(point)))
-            peak = mode(density, density.load(point))
-            proposal = fit_proposal(density, peak, rng, rounds=6 if self.costly else 8)
-            self._prepared = {key: (point | density.values(peak), proposal)}
+                point = point | self.bound.values(mode(self.bound, self.bound.load(point)))
+            peak = mode(self.bound, self.bound.load(point))
+            proposal = fit_proposal(self.bound, peak, rng, rounds=6 if self.costly else 8)
+            self._prepared = {key: (self.bound.values(peak), proposal)}
         return self._prepared[key]
 
-    def begin(self, point: Point) -> Point:
-        self.patience, self.strolls, self.floor = 3, 1, 3.0
-        self.accepted, self.excesses = [], []
-        point = self._aim(point)
-        # Chains begin apart, so that R-hat means something.
-        theta = self.density.load(point)
-        apart = self.mover.proposal.draw(1, self.rng)[0]
-        return point | self.density.values(apart if self.density(apart) > -np.inf else theta)
-
-    def _aim(self, point: Point) -> Point:
+    def begin(self, point: Point, chosen: Point) -> Point:
+        fresh = PopulationGibbsState
+        self.tries, self.walks, self.floor, self.record = fresh.tries, fresh.walks, fresh.floor, ()
         peak, proposal = self.prepare(point)
-        self.density, self.latest = self._conditional(point), None
-        self.mover = Mover(self.density, proposal, self.rng)
-        return point | {value.name: peak[value.name] for value in self.vars}
+        self.chain = Chain(proposal)
+        # Chains begin apart, so that R-hat means something.
+        theta, (apart,) = self.bound.load(point | peak), proposal.draw(1, self.rng)
+        return point | self.bound.values(apart if self.bound(apart) > -np.inf else theta) | chosen
 
-    def sweep(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+    def sweep(self, point: Point) -> Step:
         point = self.with_new_depths(point, self.rng)
-        mover = self.mover
-        if point is not self.latest:  # something else has moved
-            mover.place(self.density.load(point))
-        before, tries = mover.theta, mover.leap(self.patience)
-        for _ in range(self.strolls):
-            moved = mover.stroll()
-            if self.tune:
-                mover.stride *= math.exp(0.15 * (moved - 0.25))
-        mover.escape(self.floor)
-        if mover.theta is not before:
-            point = point | self.density.values(mover.theta)
-        self.latest = point
+        chain, log_density = self.chain, self.bound
+        # A worker overwrites one point in place, so only values can tell that something has moved.
+        if self._placed is not chain or self._contents != _contents(point):
+            chain.state = chain.at(log_density.load(point), log_density)
+            self._usual = chain.at(chain.proposal.main_centre, log_density).log_weight
+        before = chain.state
+        _, tries = chain.independence(log_density, self.rng, self.tries)
+        for _ in range(self.walks):
+            moved = chain.random_walk(log_density, self.rng)
+            chain.step_size *= math.exp(0.15 * (moved - 0.25)) if self.tune else 1
+        # Where the weight is high a chain sticks, so it walks. Staying there keeps the move valid.
+        if chain.state.log_weight > (floor := self._usual + self.floor):
+            for _ in range(_ESCAPE_STEPS * len(before.theta)):
+                chain.random_walk(log_density, self.rng, floor)
+        if chain.state is not before:
+            point = point | log_density.values(chain.state.theta)
+        self._placed, self._contents = chain, _contents(point)
         if self.tune:
             self._adapt(point, tries == 1)
         return point, [{"proposals": tries}]
 
     def _adapt(self, point: Point, at_once: bool) -> None:
-        self.accepted.append(at_once)
-        self.excesses.append(self.mover.excess)
+        self.record += ((at_once, self.chain.state.log_weight - self._usual),)
         half = self.tune_steps // 2
-        if len(self.accepted) == half and self._shares_model:
-            self._aim(point)  # other steps have by now moved their variables from the start
-        if len(self.accepted) == self.tune_steps:
-            rate = float(np.mean(self.accepted[half if self._shares_model else 0 :]))
-            self.patience = 2 if rate > 0.7 else 4 if self.costly else 20
-            self.strolls = (rate < (0.4 if self.costly else 0.65)) + (rate < 0.3)
-            self.floor = float(np.median(self.excesses[half:])) + _STICKY
+        if len(self.record) == half and self._shares_model:
+            _, proposal = self.prepare(point)  # other steps have by now left their start
+            self.chain = Chain(proposal)
+        if len(self.record) == self.tune_steps:
+            accepted, excess = np.transpose(self.record)
+            rate = float(accepted[half if self._shares_model else 0 :].mean())
+            self.tries = 2 if rate > 0.7 else 4 if self.costly else 20
+            self.walks = (rate < (0.4 if self.costly else 0.65)) + (rate < 0.3)
+            self.floor = float(np.median(excess[half:])) + _STICKY
+
+
+def _contents(point: Point) -> list[bytes]:
+    return [value.tobytes() for value in point.values()]

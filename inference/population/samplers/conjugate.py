@@ -6,13 +6,11 @@ import numpy as np
 
 from ....models.arrays import Array
 from ....models.compiled.graphs import model_graph
-from ....models.population.solver.kalman import Terms
-from ....models.population.solver.marginal import shared_posterior
-from ....models.population.solver.subjects import condition, draw_own_curves
+from ....models.population.solver import Terms, draw_own, shared_posterior, smooth_own
 from .densities import Conditional, Point, mode
-from .step import PopulationStep
+from .step import PopulationStep, Step
 
-_VARIANCES = ("lambda2_typical", "lambda2_shift")
+_TYPICAL, _SHIFT = "lambda2_typical_log__", "lambda2_shift_log__"
 
 
 class ConjugateGibbs(PopulationStep):
@@ -27,71 +25,70 @@ class ConjugateGibbs(PopulationStep):
 
     name = "conjugate_gibbs"
 
-    def __init__(self, vars: Any = None, *, model: Any = None, blocked: bool = True) -> None:
-        super().__init__(vars, model=model)
-        model = self.graphs.model
+    def __init__(self, vars: Any = None, **options: Any) -> None:
+        super().__init__(vars, **options)
+        model, observed = self.graphs.model, self.graphs.observed
         for value in self.vars:
-            name = model.values_to_rvs[value].name
-            if value.name in self.free and (
-                name not in _VARIANCES or value.name != f"{name}_log__"
-            ):
-                raise ValueError(_refusal(name))
-        others = [rv for rv in model.basic_RVs if rv is not self.graphs.observed]
+            if value.name not in (_TYPICAL, _SHIFT, self.depth):
+                raise ValueError(_refusal(model.values_to_rvs[value].name))
+        others = [rv for rv in model.basic_RVs if rv is not observed]
         self._prior = model_graph(model, "prior", lambda: [model.logp(others + model.potentials)])
-        self._likelihood = model_graph(
-            model, "likelihood", lambda: [model.logp(self.graphs.observed)]
-        )
-        self._read_priors(model.initial_point())
+        self._likelihood = model_graph(model, "likelihood", lambda: [model.logp(observed)])
+        self.bind(model.initial_point())
+
+    def bind(self, point: Point) -> None:
+        super().bind(point)
+        self.bound = self.terms_at = self.graphs.bind_terms()
+        self._read_priors(point)
 
     def _read_priors(self, point: Point) -> None:
         """Find each (g₁, g₂). In x = log λ², a conjugate log prior is -g₁ x - g₂ exp(-x) + const.
 
         The density is probed, not the graph, so that a Potential counts as part of the prior.
         """
-        self.bind(point)
         self.gammas = {}
         grid = np.linspace(-3, 3, 7)
         design = np.column_stack([-grid, -np.exp(-grid), np.ones(len(grid))])
         for name in self.free:
             prior = Conditional(self._prior, self.graphs.names, [name], point)
-            heights = []
+            log_priors = []
             for move in (0.0, 1.0):  # the prior may not depend on the other variance
                 prior.load(point | {other: np.asarray(point[other] + move) for other in self.free})
-                heights.append([prior(point[name] + x) for x in grid])
-            heights = np.nan_to_num(np.array(heights).T, neginf=-1e100)
-            fitted = np.linalg.lstsq(design, heights)[0]
-            close = {"rtol": 1e-9, "atol": 1e-9 * (1 + np.abs(heights).max())}
-            conjugate = np.allclose(design @ fitted, heights, **close)
+                log_priors.append([prior(point[name] + x) for x in grid])
+            log_priors = np.nan_to_num(np.array(log_priors).T, neginf=-1e100)
+            fitted, *_ = np.linalg.lstsq(design, log_priors)
+            close = {"rtol": 1e-9, "atol": 1e-9 * (1 + np.abs(log_priors).max())}
+            conjugate = np.allclose(design @ fitted, log_priors, **close)
             conjugate &= np.allclose(fitted[:2, 0], fitted[:2, 1], **close)
             if not (conjugate and self._is_variance(name, point)):
                 raise ValueError(_refusal(name.removesuffix("_log__")))
-            self.gammas[name] = fitted[0, 0], max(fitted[1, 0], 0.0) * np.exp(point[name])
+            shape, rate, _ = fitted[:, 0]
+            self.gammas[name] = shape, max(rate, 0.0) * np.exp(point[name])
 
     def _is_variance(self, name: str, point: Point) -> bool:
         """Whether four times this variable doubles its curve's SD and changes nothing else."""
         y, _, terms = self.terms_at(point)
         new_y, _, new = self.terms_at(point | {name: np.asarray(point[name] + np.log(4))})
-        field = "basis_sd" if name.startswith(_VARIANCES[0]) else "scale"
+        field = "basis_sd" if name == _TYPICAL else "scale"
         expected = terms._replace(**{field: 2 * getattr(terms, field)})
         pairs = zip((y, *expected), (new_y, *new), strict=True)
         return terms.effects.size == 0 and all(np.allclose(a, b, atol=0) for a, b in pairs)
 
-    def begin(self, point: Point) -> Point:
-        self._read_priors(point)
-        density = Conditional(self.graphs.density, self.graphs.names, self.free, point)
+    def begin(self, point: Point, chosen: Point) -> Point:
+        log_density = Conditional(self.graphs.log_density, self.graphs.names, self.free, point)
         likelihood = Conditional(self._likelihood, self.graphs.names, self.free, point)
         likelihood.load(point)
         # The likelihood is flat as a variance nears 0, so the search sets out from the mode.
-        return point | density.values(mode(likelihood, mode(density, density.load(point))))
+        estimate = mode(likelihood, mode(log_density, log_density.load(point)))
+        return point | log_density.values(estimate) | chosen
 
-    def sweep(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+    def sweep(self, point: Point) -> Step:
         point = self.with_new_depths(point, self.rng)
         for name, (shape, rate) in self.gammas.items():
             y, _, terms = self.terms_at(point)
             # w̄ / λ̄, or else the first half of drawing the shifts with it integrated out.
-            normals = np.append(self.rng.standard_normal(len(terms.basis_sd)), 1.0)
-            shared = shared_posterior(terms, y) @ normals
-            if name.startswith(_VARIANCES[0]):
+            shared = shared_posterior(terms, y).draw(self.rng)
+            if name == _TYPICAL:
                 rank, squares = len(shared), shared @ shared
             else:
                 rank, squares = self._shifts(terms, y - terms.basis @ (terms.basis_sd * shared))
@@ -105,13 +102,10 @@ class ConjugateGibbs(PopulationStep):
         With shifts D w, K = D Dᵀ, a prior draw w₀ and noise v₀, the draw is w₀ + Dᵀ α, where
         α = V⁻¹ (residual - D w₀ - v₀). Its squared norm is w₀ᵀw₀ + αᵀ (2 D w₀ + K α).
         """
-        normals = self.rng.standard_normal(len(residual))
-        prior, used = draw_own_curves(terms, normals)
+        prior, w = draw_own(terms, 0, self.rng)
         noise = np.sqrt(terms.noise) * self.rng.standard_normal(len(residual))
-        solved, _, correction, _ = condition(terms, (residual - prior - noise)[:, None], 0)
-        return used.sum(), (normals[used] ** 2).sum() + solved[:, 0] @ (
-            2 * prior + correction[:, 0]
-        )
+        missed = smooth_own(terms, residual - prior - noise)
+        return len(w), w @ w + missed.solved @ (2 * prior + missed.mean)
 
 
 def _refusal(name: str) -> str:

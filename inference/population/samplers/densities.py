@@ -2,18 +2,27 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.initial_point import make_initial_point_fn
 from scipy.optimize import minimize
 
 from ....models.arrays import Array
 from ....models.compiled.graphs import CompiledGraph, model_graph
-from ....models.population.distribution import DepthRV, PopulationNormalRV, centred
-from ....models.population.solver.kalman import Terms
+from ....models.population.distribution import (
+    DepthRV,
+    PopulationNormalRV,
+    centred,
+    named_parameters,
+)
+from ....models.population.solver import Terms
+from ...metropolis import LogDensity
 
 type Point = dict[str, Array]
+type Names = list[str]
 
 
 class PopulationGraphs:
@@ -25,24 +34,40 @@ class PopulationGraphs:
             raise ValueError("this step needs a model with one observed PopulationNormal")
         self.model, self.observed, self.values = model, found[0], model.rvs_to_values[found[0]]
         self.names = [value.name for value in model.value_vars]
-        depth = self.observed.owner.op.dist_params(self.observed.owner)[2]
+        self._parameters = named_parameters(
+            *self.observed.owner.op.dist_params(self.observed.owner)
+        )
+        _, _, depth, _ = self._parameters
         # Only a flat depth on its usual log scale has a truncated normal conditional.
         latent = depth in model.free_RVs and isinstance(depth.owner.op, DepthRV)
         latent = latent and model.rvs_to_transforms[depth] is pm.distributions.transforms.log
         self.depth = model.rvs_to_values[depth].name if latent else None
 
     @cached_property
-    def density(self) -> CompiledGraph:
-        return model_graph(self.model, "density", lambda: [self.model.logp()])
+    def log_density(self) -> CompiledGraph:
+        return model_graph(self.model, "log density", lambda: [self.model.logp()])
+
+    @cached_property
+    def default_point(self) -> Point:
+        """Where PyMC starts a chain if no `initvals` and no `initval` say otherwise."""
+        unset = dict.fromkeys(self.model.free_RVs, "support_point")
+        return make_initial_point_fn(model=self.model, overrides=unset)(0)
+
+    def chosen_values(self, point: Point) -> Point:
+        """The part of a chain's first point that the user chose."""
+        usual = self.default_point or point
+        return {
+            name: x for name, x in point.items() if not np.allclose(x, usual[name], 1e-9, 1e-12)
+        }
 
     @cached_property
     def terms(self) -> CompiledGraph:
         """Gives y - μ, the censored rows, and then the `Terms`."""
 
         def outputs() -> list[Any]:
-            params = self.observed.owner.op.dist_params(self.observed.owner)
-            y = centred(self.values, *params[:3])
-            return self.model.replace_rvs_by_values([y, params[1], *params[3:]])
+            mean, censored, depth, terms = self._parameters
+            y = centred(self.values, mean, censored, depth)
+            return self.model.replace_rvs_by_values([y, censored, *terms])
 
         return model_graph(self.model, "terms", outputs)
 
@@ -62,67 +87,59 @@ class Conditional:
     The model's other variables keep the values last given to `load`.
     """
 
-    def __init__(
-        self, graph: CompiledGraph, names: list[str], free: list[str], point: Point
-    ) -> None:
+    def __init__(self, graph: CompiledGraph, names: Names, free: Names, point: Point) -> None:
         self._function, self._names = graph.bind(), names
         ends = np.cumsum([0, *(np.size(point[name]) for name in free)]).tolist()
-        self._parts = [
-            (
-                name,
-                slice(start, end) if np.ndim(point[name]) else (start, ...),
-                np.shape(point[name]),
-            )
-            for name, start, end in zip(free, ends, ends[1:], strict=False)
+        shapes = [np.shape(point[name]) for name in free]
+        parts = [
+            slice(*x) if s else (x[0], ...) for x, s in zip(pairwise(ends), shapes, strict=True)
         ]
+        self._parts = list(zip(free, parts, shapes, strict=True))
         self._theta = np.empty(ends[-1])
         self._views = Conditional.values(self, self._theta)
 
     def values(self, theta: Array) -> Point:
         """The variables that θ sets, by name."""
-        return {
-            name: theta[part].reshape(shape) if shape else theta[part]
-            for name, part, shape in self._parts
-        }
+        return {x: theta[at].reshape(shape) if shape else theta[at] for x, at, shape in self._parts}
 
     def load(self, point: Point) -> Array:
         """Take the other variables from `point`, and return its θ."""
-        self._arguments = [self._views.get(name, point[name]) for name in self._names]
+        self._arguments = [self._views.get(name, np.array(point[name])) for name in self._names]
         for name, view in self._views.items():
             view[...] = point[name]
         return self._theta.copy()
 
     def __call__(self, theta: Array) -> float:
         self._theta[:] = theta
-        value = self._function(*self._arguments)[0]
+        (value,) = self._function(*self._arguments)
         return value if value < np.inf else -np.inf  # NaN too
 
 
-def mode(density: Callable[[Array], float], start: Array, slope: float = 0.01) -> Array:
+def mode(log_density: LogDensity, start: Array, slope: float = 0.01) -> Array:
     """The maximum of a density, found without a gradient, which would take long to compile.
 
     The search ends where no derivative exceeds `slope`.
     """
-    if (height := density(start)) == -np.inf:
+    if (here := log_density(start)) == -np.inf:
         raise ValueError("the model has no density at its initial point: see model.debug()")
-    floor = height - 10 * abs(height) - 1e3  # a finite stand-in for an impossible point
+    floor = here - 10 * abs(here) - 1e3  # a finite stand-in for an impossible point
 
     def cost(theta: Array) -> tuple[float, Array]:
-        value = max(density(theta), floor)
-        ahead = np.array([max(density(theta + step), floor) for step in steps])
-        return height - value, (value - ahead) / 1e-5
+        value = max(log_density(theta), floor)
+        ahead = np.array([max(log_density(theta + step), floor) for step in steps])
+        return here - value, (value - ahead) / 1e-5
 
     steps = 1e-5 * np.eye(len(start))
     options = {"gtol": slope, "ftol": 1e-11, "maxfun": 150, "maxcor": 20}
     return minimize(cost, start, jac=True, method="L-BFGS-B", options=options).x
 
 
-def curvature(density: Callable[[Array], float], centre: Array, step: float = 3e-3) -> Array:
+def curvature(log_density: LogDensity, centre: Array, step: float = 3e-3) -> Array:
     """Minus the Hessian, by central differences."""
-    moves, height = step * np.eye(len(centre)), density(centre)
+    moves, here = step * np.eye(len(centre)), log_density(centre)
 
     def bend(move: Array) -> float:
-        return (2 * height - density(centre + move) - density(centre - move)) / step**2
+        return (2 * here - log_density(centre + move) - log_density(centre - move)) / step**2
 
     result = np.diag([bend(move) for move in moves])
     for i, j in zip(*np.tril_indices(len(centre), -1), strict=True):

@@ -1,14 +1,17 @@
 """Fit a proposal to a density by adaptive importance sampling."""
 
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from ....models.arrays import Array
+from ...metropolis import Generator, LogDensity
 from ...mixture import Mixture
 from .densities import curvature, mode
+
+type Patch = tuple[Array, Array]  # a centre and a scale
 
 _COMPONENTS = 4
 _DRAWS_A_DIMENSION = 60
@@ -21,43 +24,43 @@ _PATCH_SHARE, _MOST_PATCHED = 0.08, 0.45
 _GOOD_ENOUGH = 0.6  # effective draws a draw
 
 
-def fit_proposal(
-    density: Callable[[Array], float], peak: Array, rng: np.random.Generator, rounds: int
-) -> Mixture:
+def fit_proposal(log_density: LogDensity, peak: Array, rng: Generator, rounds: int) -> Mixture:
     """Refit Laplace's approximation at `peak` until it is good, at most `rounds` times.
 
     Every draw so far is weighted against the sum of the proposals so far (Cornuet et al. 2012).
     """
-    laplace = _laplace(density, peak)
+    laplace = _laplace(log_density, peak)
     far = Mixture(np.ones(1), laplace.centres, laplace.scales + 36 / len(peak) * np.eye(len(peak)))
-    proposal, patches = _blend(laplace, far, _SCOUTS), []
-    count, tried, thetas, heights = max(_DRAWS_A_DIMENSION * len(peak), 250), [], [], []
+    proposal = _blend(laplace, far, _SCOUTS)
+    count = max(_DRAWS_A_DIMENSION * len(peak), 250)
+    tried, patches = [], []
+    points, log_p = np.empty((0, len(peak))), np.empty(0)
     for _ in range(rounds):
         latest = proposal.draw(count, rng)
-        found = np.array([density(theta) for theta in latest])
+        found = np.array([log_density(theta) for theta in latest])
         if not np.isfinite(found).any():
             break
         own = softmax(found - proposal.log_density(latest))
         if 1 / (own @ own) > _GOOD_ENOUGH * count:
             break
-        tried, thetas, heights = [*tried, proposal], [*thetas, latest], [*heights, found]
-        points, height = np.vstack(thetas), np.concatenate(heights)
-        offered = np.logaddexp.reduce([q.log_density(points) for q in tried])
-        close = _weighted_fit(points, height - offered, laplace.pooled_scale, rng)
+        tried.append(proposal)
+        points, log_p = np.vstack([points, latest]), np.r_[log_p, found]
+        log_q = np.logaddexp.reduce([q.log_density(points) for q in tried])
+        close = _weighted_fit(points, log_p - log_q, laplace.pooled_scale, rng)
         # A fit to the flattened density reaches into the arms that the close fit misses.
-        wide = _weighted_fit(points, _FLATTEN * height - offered, laplace.pooled_scale, rng)
+        wide = _weighted_fit(points, _FLATTEN * log_p - log_q, laplace.pooled_scale, rng)
         proposal = _blend(close, wide, _WIDE_SHARE)
         away = _SEARCH_SDS * laplace.roots[0] @ rng.standard_normal(len(peak))
         for start in laplace.centres[0] + away, laplace.centres[0] - away, latest[own.argmax()]:
             so_far = _blend(_patched(proposal, patches), far, 0.01)
-            patches += _patch(density, so_far, laplace, start)
+            patches += _patch(log_density, so_far, laplace, start)
         proposal = _patched(proposal, patches)
     return _rounded(_blend(proposal if tried else laplace, far, 0.01))
 
 
 def _patch(
-    density: Callable[[Array], float], proposal: Mixture, laplace: Mixture, start: Array
-) -> list[tuple[Array, Array]]:
+    log_density: LogDensity, proposal: Mixture, laplace: Mixture, start: Array
+) -> list[Patch]:
     """Climb from `start` to a second mode or an arm that the proposal misses, if there is one.
 
     Draws find such places only by luck, and a chain that finds one sticks there. Returns a centre
@@ -65,25 +68,28 @@ def _patch(
     """
     centre, root = laplace.centres[0], laplace.roots[0]
 
-    def height(z: Array, cover: float = 0.0) -> float:
+    def climbed(z: Array, cover: float = 0.0) -> float:
         theta = centre + root @ z
-        return density(theta) - (cover and cover * proposal.log_density(theta[None])[0])
+        return log_density(theta) - (cover and cover * proposal.log_density(theta[None])[0])
 
-    if height(z := np.linalg.solve(root, start - centre)) == -np.inf:
+    if climbed(z := np.linalg.solve(root, start - centre)) == -np.inf:
         return []
     # Rounding keeps the result from depending on just where the search stopped.
-    z = np.round(4 * mode(partial(height, cover=_SEARCH_COVER), z, slope=0.3)) / 4
-    if height(z, 1) < height(0 * z, 1) + _MISSED or height(z) < height(0 * z) - _NEGLIGIBLE:
+    z = np.round(4 * mode(partial(climbed, cover=_SEARCH_COVER), z, slope=0.3)) / 4
+    if climbed(z, 1) < climbed(0 * z, 1) + _MISSED or climbed(z) < climbed(0 * z) - _NEGLIGIBLE:
         return []
-    return [(centre + root @ z, root @ _local_scale(height, z, 0.4) @ root.T)]
+    return [(centre + root @ z, root @ _local_scale(climbed, z, 0.4) @ root.T)]
 
 
-def _patched(proposal: Mixture, patches: list[tuple[Array, Array]]) -> Mixture:
+def _patched(proposal: Mixture, patches: list[Patch]) -> Mixture:
     if not patches:
         return proposal
-    centres, scales = map(np.array, zip(*patches, strict=True))
-    even = Mixture(np.full(len(patches), 1 / len(patches)), centres, scales)
-    return _blend(proposal, even, min(_PATCH_SHARE * len(patches), _MOST_PATCHED))
+    share = min(_PATCH_SHARE * len(patches), _MOST_PATCHED)
+    return _blend(proposal, _even(*zip(*patches, strict=True)), share)
+
+
+def _even(centres: Any, scales: Any) -> Mixture:
+    return Mixture(np.full(len(centres), 1 / len(centres)), np.array(centres), np.array(scales))
 
 
 def _rounded(mixture: Mixture) -> Mixture:
@@ -98,21 +104,26 @@ def _rounded(mixture: Mixture) -> Mixture:
     return Mixture(weights / weights.sum(), centres, roots @ roots.transpose(0, 2, 1))
 
 
-def _local_scale(density: Callable[[Array], float], centre: Array, least_bend: float) -> Array:
+def _local_scale(log_density: LogDensity, centre: Array, least_bend: float) -> Array:
     """The inverse of the curvature. A flat or undefined direction gets a modest width."""
-    bend = np.nan_to_num(curvature(density, centre), posinf=0.0, neginf=0.0)
+    bend = np.nan_to_num(curvature(log_density, centre), posinf=0.0, neginf=0.0)
     values, vectors = np.linalg.eigh(bend)
     return vectors / np.maximum(np.abs(values), least_bend) @ vectors.T
 
 
-def _laplace(density: Callable[[Array], float], peak: Array) -> Mixture:
+def _laplace(log_density: LogDensity, peak: Array) -> Mixture:
     """Newton steps finish the search, so that the result does not depend on where it stopped."""
-    scale, moves = _local_scale(density, peak, 0.1), 1e-3 * np.eye(len(peak))
+    scale, moves = _local_scale(log_density, peak, 0.1), 1e-3 * np.eye(len(peak))
     for _ in range(4):
-        slope = np.array([density(peak + move) - density(peak - move) for move in moves]) / 2e-3
-        if np.isfinite(slope).all() and density(peak + scale @ slope) > density(peak) - 1e-3:
+        slope = (
+            np.array([log_density(peak + move) - log_density(peak - move) for move in moves]) / 2e-3
+        )
+        if (
+            np.isfinite(slope).all()
+            and log_density(peak + scale @ slope) > log_density(peak) - 1e-3
+        ):
             peak = peak + scale @ slope
-    return Mixture(np.ones(1), peak[None], _local_scale(density, peak, 0.1)[None])
+    return Mixture(np.ones(1), peak[None], _local_scale(log_density, peak, 0.1)[None])
 
 
 def _blend(first: Mixture, second: Mixture, share: float) -> Mixture:
@@ -123,26 +134,22 @@ def _blend(first: Mixture, second: Mixture, share: float) -> Mixture:
     )
 
 
-def _weighted_fit(
-    thetas: Array, log_weights: Array, guess: Array, rng: np.random.Generator
-) -> Mixture:
+def _weighted_fit(thetas: Array, log_weights: Array, guess: Array, rng: Generator) -> Mixture:
     """Expectation-maximisation, with each scale matrix shrunk toward that of all the draws."""
     weights = np.minimum(softmax(log_weights), len(thetas) ** -0.5)  # no single draw takes over
     thetas, weights = thetas[weights > 1e-5], weights[weights > 1e-5]
     weights /= weights.sum()
-    effective, doubt = 1 / (weights @ weights), 1.5 * thetas.shape[1]
+    effective, prior_draws = 1 / (weights @ weights), 1.5 * thetas.shape[1]
 
     def scale(share: Array, centre: Array, prior: Array) -> Array:
         deviations = thetas - centre
         spread = effective * (deviations.T * share) @ deviations
-        return (spread + doubt * prior) / (effective * share.sum() + doubt)
+        return (spread + prior_draws * prior) / (effective * share.sum() + prior_draws)
 
     mean = weights @ thetas
     overall = scale(weights, mean, guess)
     centres = (mean + thetas[rng.choice(len(thetas), _COMPONENTS, p=weights)]) / 2
-    mixture = Mixture(
-        np.full(_COMPONENTS, 1 / _COMPONENTS), centres, np.array([overall] * _COMPONENTS)
-    )
+    mixture = _even(centres, [overall] * _COMPONENTS)
     for _ in range(10):
         shares = softmax(mixture.by_component(thetas), axis=0) * weights + 1e-300
         centres = shares @ thetas / shares.sum(axis=1, keepdims=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 from pymc.backends.ndarray import NDArray
 
+from ....data.replacing import interrupts_raised_after
 from ....models import PopulationGP
 from ....models.compiled.graphs import CompiledGraph
 from ...seeds import chosen_seed
@@ -47,18 +48,14 @@ def fit_population(
     if (step_type := _STEPS[sampler]) is None:
         options = {"nuts_sampler": "pymc"} | options
     else:
-        options = _step_options(model.pymc, step_type, cores) | options
-    idata = pm.sample(
-        draws,
-        chains=chains,
-        cores=cores,
-        model=model.pymc,
-        random_seed=seed,
-        progressbar=progressbar,
-        quiet=not progressbar,
-        compute_convergence_checks=False,
-        **options,
-    )
+        options = _step_options(model.pymc, step_type, cores, "initvals" in options) | options
+    options |= {"chains": chains, "cores": cores, "model": model.pymc, "random_seed": seed}
+    options |= {"progressbar": progressbar, "quiet": not progressbar}
+    # PyMC catches a KeyboardInterrupt, goes on to the next chain, and returns what it has.
+    with interrupts_raised_after(meanwhile=SystemExit):
+        idata: Any = pm.sample(draws, compute_convergence_checks=False, **options)
+    if (idata.posterior.sizes["chain"], idata.posterior.sizes["draw"]) != (chains, draws):
+        raise KeyboardInterrupt
     idata.attrs |= {"sampler": sampler, "random_seed": str(seed)}
     return PopulationFit(model, idata)
 
@@ -71,8 +68,10 @@ class _Trace(NDArray):
         return _Trace(model=self.model, vars=self.vars, **known)
 
 
-def _step_options(model: pm.Model, step_type: Any, cores: int) -> dict[str, Any]:
+def _step_options(model: pm.Model, step_type: Any, cores: int, initvals: bool) -> dict[str, Any]:
     step = step_type(model=model)
+    if not initvals and all(x is None for x in model.rvs_to_initial_values.values()):
+        step.graphs.default_point = {}  # the chains start there, so it need not be worked out
     if cores == 1 and not any(value.ndim for value in model.value_vars):
         point = {value.name: np.zeros(()) for value in model.value_vars}  # only shapes matter
     else:

@@ -53,9 +53,8 @@ class BOIN:
         """Go up at or below the first observed rate, and down at or above the second."""
 
         def between(low: float, high: float) -> float:
-            return math.log((1 - low) / (1 - high)) / math.log(
-                high * (1 - low) / (low * (1 - high))
-            )
+            odds_ratio = high * (1 - low) / (low * (1 - high))
+            return math.log((1 - low) / (1 - high)) / math.log(odds_ratio)
 
         return between(0.6 * self.target, self.target), between(self.target, 1.4 * self.target)
 

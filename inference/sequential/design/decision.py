@@ -72,9 +72,7 @@ def decide(design: Design, state: State, values: Array, final: bool = False) -> 
     allowed = np.ones(len(doses), bool)
     for rule in design.rules:
         if np.any(mask := rule.excludes(state)):
-            excluded[rule.name] = excluded.get(rule.name, False) | np.broadcast_to(
-                mask, doses.shape
-            )
+            excluded[rule.name] = excluded.get(rule.name, np.zeros(len(doses), bool)) | mask
             allowed &= ~excluded[rule.name]
     if final and design.model.escalation:
         allowed &= doses <= doses[state.subjects > 0].max(initial=state.last_dose or -np.inf)
@@ -89,10 +87,8 @@ def decide(design: Design, state: State, values: Array, final: bool = False) -> 
         lines = [_give(design, dose, " of the admissible doses" if excluded else "")]
     lines += [f"{name} excludes {_listed(doses, mask)}." for name, mask in excluded.items()]
     if state.last_dose is not None:
-        if len(state.last_responses) < design.cohort_size:
-            lines.append(
-                f"The last cohort has {len(state.last_responses)} of {design.cohort_size} subjects."
-            )
+        if (size := len(state.last_responses)) < design.cohort_size:
+            lines.append(f"The last cohort has {size} of {design.cohort_size} subjects.")
         if state.last_dose not in doses:
             lines.append(f"The last dose, {state.last_dose:g}, is not one of the protocol's.")
     chances = {}
@@ -122,17 +118,10 @@ def safest(decisions: Sequence[Recommendation], particles: int) -> Recommendatio
     close = len({(x.dose, x.unsafe) for x in decisions}) > 1
 
     def table() -> pd.DataFrame:
-        errors = (
-            pd.concat([x.table.filter(["p_over", "utility"]) for x in decisions])
-            .groupby("dose")
-            .std()
-        )
-        return chosen.table.join(errors.add_suffix("_error"))
+        each = pd.concat([x.table.filter(["p_over", "utility"]) for x in decisions])
+        return chosen.table.join(each.groupby("dose").std().add_suffix("_error"))
 
     runs = f"{len(decisions)} independent runs of {particles:,} particles"
-    remark = (
-        f"This is too close to call: {runs} differ, so it is the safest of them."
-        if close
-        else f"{runs} agree."
-    )
+    differ = f"This is too close to call: {runs} differ, so it is the safest of them."
+    remark = differ if close else f"{runs} agree."
     return replace(chosen, reason=f"{chosen.reason} {remark}", close_call=close, _table=table)

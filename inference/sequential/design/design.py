@@ -21,16 +21,14 @@ def check_particles(particles: int) -> None:
         raise ValueError(f"the number of particles must be from 20 to {MOST_PARTICLES:,}")
 
 
-def dose_grid(model: DoseResponse, dose_range: tuple[float, float], size: int) -> Array:
+def dose_grid(model: DoseResponse, dose_range: Sequence[float], size: int) -> Array:
     """Doses spread evenly on the model's own scale."""
     low, high = dose_range
     if not model.log_dose:
         return np.linspace(low, high, size)
-    return (
-        np.geomspace(low, high, size)
-        if low
-        else np.r_[0, np.geomspace(high / 1000, high, size - 1)]
-    )
+    if low:
+        return np.geomspace(low, high, size)
+    return np.r_[0, np.geomspace(high / 1000, high, size - 1)]
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -79,16 +77,10 @@ class Design:
         continuous = isinstance(doses, tuple) and len(doses) == 2 and not first.escalation
         listed = np.unique(np.array(() if doses is None else doses, float))
         if not 1 + continuous <= len(listed) <= MOST_DOSES:
-            raise ValueError(
-                f"doses must be a range (lowest, highest), or a list of 1 to {MOST_DOSES:,}"
-            )
+            raise ValueError(f"doses must be (lowest, highest), or a list of 1 to {MOST_DOSES:,}")
         for rival in models.values():
             rival.check_doses(listed)
-        ends = [
-            listed[0],
-            listed[-1],
-            *(end for x in models.values() for end in x.dose_range or ()),
-        ]
+        ends = [*listed, *(end for x in models.values() for end in x.dose_range or ())]
         if cohort_size not in range(1, MOST_COHORT + 1):
             raise ValueError(f"cohort_size must be a whole number from 1 to {MOST_COHORT}")
         check_particles(particles)
@@ -126,28 +118,24 @@ class Design:
         """Tables on fixed nodes, which every trial of this design can reuse."""
         return {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"shared": {}}
+
     @property
     def utility_name(self) -> str:
         return getattr(self.utility, "__name__", "utility")
 
     def __repr__(self) -> str:
         span = f"{self.doses[0]:g} to {self.doses[-1]:g}"
-        doses = (
-            f"any dose from {span}" if self.continuous else f"{len(self.doses)} doses from {span}"
-        )
+        doses = f"{'any dose' if self.continuous else f'{len(self.doses)} doses'} from {span}"
         rules = "".join(f"\n  {rule.name}: {rule!r}" for rule in self.rules)
         parts = self.name, doses, f"utility {self.utility_name}", f"cohorts of {self.cohort_size}"
         return f"Design: {'; '.join(parts)}{rules}"
 
 
 def _named(model: Any) -> dict[str, DoseResponse]:
-    rivals = list(
-        model.values()
-        if isinstance(model, Mapping)
-        else model
-        if isinstance(model, Sequence)
-        else [model]
-    )
+    rivals = list(model.values()) if isinstance(model, Mapping) else model
+    rivals = rivals if isinstance(rivals, Sequence) else [rivals]
     if not rivals or not all(isinstance(rival, DoseResponse) for rival in rivals):
         raise TypeError("a design takes a DoseResponse, or a list of them")
     names = list(model) if isinstance(model, Mapping) else [rival.name for rival in rivals]
@@ -172,10 +160,8 @@ def _rules(
         raise ValueError("rules need a list of doses, not a range")
     defaults = {rule.name: rule for x in models.values() for rule in DEFAULT_RULES[x.escalation]}
     without = [without] if isinstance(without, str) else without
-    if unknown := [name for name in without if name not in defaults]:
-        raise ValueError(
-            f"without: {unknown[0]!r} is not one of the default rules {list(defaults)}"
-        )
+    for name in sorted(set(without) - set(defaults)):
+        raise ValueError(f"without: {name!r} is not one of the default rules {list(defaults)}")
     for rule in added:
         if isinstance(rule, StartAt) and rule.dose is not None and rule.dose not in doses.tolist():
             raise ValueError(f"the starting dose {rule.dose!r} is not one of the doses")
@@ -204,14 +190,12 @@ def _utility(utility: str | Utility | None, models: Mapping[str, DoseResponse]) 
         utility = "hybrid" if has_target else "kld" if len(models) == 1 else "total_entropy"
     if isinstance(utility, str):
         if utility not in UTILITIES:
-            raise ValueError(
-                f"utility must be a function or one of {list(UTILITIES)}, not {utility!r}"
-            )
+            choices = list(UTILITIES)
+            raise ValueError(f"utility must be a function or one of {choices}, not {utility!r}")
         utility = UTILITIES[utility]
     if utility in TARGETED and not has_target:
-        raise ValueError(
-            f'{utility.__name__} needs a target: give target=, or a Deterministic "target"'
-        )
+        name = utility.__name__
+        raise ValueError(f'{name} needs a target: give target=, or a Deterministic "target"')
     if utility is UTILITIES["discrimination"] and len(models) < 2:
         raise ValueError("discrimination needs rival models")
     return utility

@@ -10,7 +10,7 @@ from scipy.special import entr
 
 from ....models.arrays import Array
 from ..posterior.rivals import Posterior
-from .outcomes import Table, predicted, tables
+from .outcomes import Table, Tables, predicted, tables
 
 
 class Candidates:
@@ -55,11 +55,8 @@ class Lookahead:
     def exceeds(self, limit: float) -> Array:
         """P(expected response > `limit`), by dose."""
         if limit not in self._chances:
-            beliefs = self.posterior.beliefs
-            above = self._get(
-                limit,
-                lambda: np.vstack([b.exceeds(b.expected(self.doses), limit) for b in beliefs]),
-            )
+            each = (b.exceeds(b.expected(self.doses), limit) for b in self.posterior.beliefs)
+            above = self._get(limit, lambda: np.vstack(list(each)))
             self._chances[limit] = np.clip(self.weights @ above, 0, 1)
         return self._chances[limit]
 
@@ -74,17 +71,17 @@ class Lookahead:
         return self._get("expected", lambda: self.posterior.expected(self.doses))
 
     @property
-    def _outcomes(self) -> tuple[list[Table], Array]:
+    def _outcomes(self) -> Tables:
         size = self._design.cohort_size
         return self._get("outcomes", lambda: tables(self.posterior.beliefs, self.doses, size))
 
     @property
     def tables(self) -> list[Table]:
-        return self._outcomes[0]
+        return self._outcomes.by_model
 
     def by_dose(self, columns: Array) -> Array:
         """Sum a value for each column over the outcomes at each dose."""
-        return np.add.reduceat(columns, self._outcomes[1])
+        return np.add.reduceat(columns, self._outcomes.starts)
 
     def averaged(self, by_model: Sequence[Array]) -> Array:
         """The mean over rival models, by their probabilities."""

@@ -36,20 +36,23 @@ class Table(NamedTuple):
         return (weighted / unit).astype(self.f.dtype, copy=False) @ self.f.T * unit
 
 
+class Tables(NamedTuple):
+    by_model: list[Table]
+    starts: Array  # of each dose's columns
+
+
 def _reach(beliefs: Sequence[Belief], dose: float, start: float, step: float) -> float:
     """Go outward from the most extreme mean until each particle's tail is negligible.
 
-    Past its mode a density falls, so its height at one rung bounds the mass up to the next.
+    Past its mode a density falls, so its value at one rung bounds the mass up to the next.
     """
     whole = beliefs[0].model.outcomes == "count"
     rungs = np.array([start])
     for first in range(0, 160, 10):
         rungs = start + step * (1.5 ** np.arange(first, first + 11) - 1)
         rungs = np.clip(np.round(rungs), -_LARGEST, _LARGEST) if whole else rungs
-        doses = np.full(10, dose)
-        top = np.fmax.reduce(
-            [np.fmax.reduce(b.log_likelihood(doses, rungs[:-1].copy())) for b in beliefs]
-        )
+        logs = [b.log_likelihood(np.full(10, dose), rungs[:-1].copy()) for b in beliefs]
+        top = np.fmax.reduce([np.fmax.reduce(log) for log in logs])
         masses = np.exp(np.fmax(top, -np.inf)) * np.maximum(np.abs(np.diff(rungs)), whole)
         tails = np.cumsum(masses[::-1])[::-1]
         falling = np.r_[masses[1:] <= masses[:-1], masses[-1] == 0]
@@ -78,14 +81,13 @@ def outcome_nodes(beliefs: Sequence[Belief], dose: float) -> tuple[Array, Array]
             s = k[-1] / math.asinh((high - low) / s)
         nodes = np.round(low + s * np.sinh(k / s))
         return nodes, np.gradient(nodes)
-    quartiles = np.quantile(means, [0.25, 0.5, 0.75])
-    step = max((quartiles[2] - quartiles[0]) / 4, 1e-9 * abs(quartiles[1]), 1e-100)
+    lower, median, upper = np.quantile(means, [0.25, 0.5, 0.75])
+    step = max((upper - lower) / 4, 1e-9 * abs(median), 1e-100)
     low, high = _reach(beliefs, dose, least, -step), _reach(beliefs, dose, most, step)
     # The nodes are densest where the means are, or across part of the noise if that is wider.
     scale = max(4 * step, min(least - low, high - most) / 30)
-    ends = np.arcsinh((np.array([low, high]) - quartiles[1]) / scale)
-    v = np.linspace(ends[0], ends[1], _CONTINUOUS_NODES)
-    return quartiles[1] + scale * np.sinh(v), np.cosh(v)
+    v = np.linspace(*np.arcsinh((np.array([low, high]) - median) / scale), _CONTINUOUS_NODES)
+    return median + scale * np.sinh(v), np.cosh(v)
 
 
 def _joint(logs: list[Array], weights: Sequence[Array], size: int) -> list[Array]:
@@ -108,8 +110,8 @@ def _joint(logs: list[Array], weights: Sequence[Array], size: int) -> list[Array
     return [joint - top - np.log(predictive + 1e-300) for joint in joints]
 
 
-def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> tuple[list[Table], Array]:
-    """Each belief's table, on outcomes that they share, and where each dose's columns start.
+def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> Tables:
+    """Each belief's table, on outcomes that they share.
 
     Reading a table is most of a step's cost, so random particles get single precision. Its
     rounding is 100,000 times smaller than their Monte Carlo error.
@@ -124,7 +126,7 @@ def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> tuple[list[T
         found = [blank(belief, len(doses) * len(ways)) for belief in beliefs]
         for belief, table in zip(beliefs, found, strict=True):
             _binomial(np.ascontiguousarray(belief.expected(doses).T), ways, *table)
-        return found, np.arange(len(doses)) * len(ways)
+        return Tables(found, np.arange(len(doses)) * len(ways))
     most = _MOST_COUNTS if cohort == 1 else _MOST_JOINT  # memory that is never written is free
     found, edges = [blank(belief, len(doses) * most) for belief in beliefs], [0]
     for d, dose in enumerate(doses):
@@ -139,7 +141,7 @@ def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> tuple[list[T
         edges.append(edges[-1] + len(offsets))
         for log, (f, entropy) in zip(logs, found, strict=True):
             _normalise(np.ascontiguousarray(log), offsets, f[edges[-2] : edges[-1]], entropy[d])
-    return [Table(f[: edges[-1]], entropy) for f, entropy in found], np.array(edges[:-1])
+    return Tables([Table(f[: edges[-1]], entropy) for f, entropy in found], np.array(edges[:-1]))
 
 
 @kernel

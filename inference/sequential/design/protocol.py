@@ -8,6 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ....data import DataError
 from ....models import DoseResponse
 from .design import Design
@@ -16,8 +18,19 @@ from .rules import RULES
 FORMAT_VERSION = 1
 _MOST_BYTES = 1_000_000
 _MODELS = ("crm", "blrm", "binary", "count", "continuous")
-_WORDS = ("form", "link", "family", "predictor", "direction", "utility", "without")
-_OBJECTS = ("model", "rules")
+_TABLE = dict[str, Any]
+# A key has the type of its argument, but for these. TOML tells 3.0 from 3, and a protocol need not.
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("doses", "skeleton", "mean"), list[float]),
+    **dict.fromkeys(("cohort_size", "subjects"), int | float),
+    "cov": list[list[float]],
+    "priors": dict[str, float],
+    "dose_range": tuple[float, float],
+    "utility": str,
+    "without": str | list[str],
+    "model": _TABLE | list[_TABLE],
+    "rules": dict[str, _TABLE],
+}
 
 
 def read_protocol(path: str | PathLike[str]) -> Design:
@@ -35,37 +48,29 @@ def _design(protocol: dict[str, Any]) -> Design:
     _known(protocol, [*inspect.signature(Design).parameters, "format", "dose_range"], "key")
     if (version := protocol.pop("format", None)) != FORMAT_VERSION:
         raise ValueError(f"the protocol must say format = {FORMAT_VERSION}, not {version}")
-    if "dose_range" in protocol:
-        ends = protocol.pop("dose_range")
-        if "doses" in protocol or not isinstance(ends, list) or len(ends) != 2:
+    ends = protocol.pop("dose_range", None)
+    given = _arguments(Design, protocol, "the protocol")
+    if ends is not None:
+        if "doses" in given:
             raise ValueError("give doses, or else dose_range = [lowest, highest]")
-        protocol["doses"] = tuple(ends)
-    models, rules = protocol.pop("model", None), _table(protocol.pop("rules", {}), "[rules]")
-    _known(rules, RULES, "rule")
-    protocol["rules"] = [
-        _call(RULES[name], _table(x, f"[rules.{name}]"), f"[rules.{name}]")
-        for name, x in rules.items()
+        given["doses"] = _converted(ends, _TYPES["dose_range"], "dose_range")
+    _known(rules := given.pop("rules", {}), RULES, "rule")
+    rules = [RULES[x](**_arguments(RULES[x], rules[x], f"[rules.{x}]")) for x in rules]
+    models = given.pop("model")
+    models = [
+        _model(x, given.get("doses")) for x in ([models] if isinstance(models, dict) else models)
     ]
-    listed = protocol.get("doses")
-    protocol["model"] = [
-        _model(x, listed) for x in (models if isinstance(models, list) else [models])
-    ]
-    return _call(Design, protocol, "the protocol")
+    return Design(models, rules=rules, **given)
 
 
-def _model(table: Any, doses: Any) -> DoseResponse:
-    table = _table(table, "[model]")
-    if (kind := table.pop("kind", None)) not in _MODELS:
+def _model(table: dict[str, Any], doses: Any) -> DoseResponse:
+    kind = table.pop("kind", None)
+    if kind not in _MODELS:
         raise ValueError(f"[model] needs a kind, one of {list(_MODELS)}, not {kind!r}")
     if kind == "crm" and doses is not None:
         table.setdefault("doses", doses)
-    return _call(getattr(DoseResponse, kind), table, "[model]")
-
-
-def _table(value: Any, where: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ValueError(f"the protocol needs {where} to be a table")
-    return value
+    build = getattr(DoseResponse, kind)
+    return build(**_arguments(build, table, "[model]"))
 
 
 def _known(given: Collection[str], known: Collection[str], what: str, where: str = "") -> None:
@@ -76,27 +81,21 @@ def _known(given: Collection[str], known: Collection[str], what: str, where: str
             raise ValueError(f"unknown {what} {key!r}{where}: {hint}")
 
 
-def _leaves(value: Any) -> list[Any]:
-    parts = value.values() if isinstance(value, dict) else value
-    return (
-        [leaf for x in parts for leaf in _leaves(x)]
-        if isinstance(value, list | tuple | dict)
-        else [value]
-    )
+def _converted(value: Any, wanted: Any, name: str) -> Any:
+    try:
+        return msgspec.convert(value, wanted)
+    except msgspec.ValidationError as error:
+        found = str(error).partition(", got")
+        numeric = "`str`" in found[-1] and "float" in found[0]
+        fault = "takes numbers" if numeric else "has the wrong shape or kind"
+        raise ValueError(f"{name} {fault}: {error} (found {value!r})") from None
 
 
-def _call(build: Callable[..., Any], table: dict[str, Any], where: str) -> Any:
+def _arguments(build: Callable[..., Any], table: dict[str, Any], where: str) -> dict[str, Any]:
     parameters = inspect.signature(build).parameters
     _known(table, parameters, "key", f" in {where}")
     for name, parameter in parameters.items():
         if name not in table and parameter.default is parameter.empty:
             raise ValueError(f"{where} needs {name}")
-    for key, value in table.items():
-        wanted = (str,) if key in _WORDS else (bool,) if key == "background" else (int, float)
-        if key not in _OBJECTS and any(type(leaf) not in wanted for leaf in _leaves(value)):
-            kind = {str: "text", bool: "true or false", int: "numbers"}[wanted[0]]
-            raise ValueError(f"{key} in {where} takes {kind}, not {value!r}")
-    try:
-        return build(**table)
-    except TypeError as error:  # a list where one value belongs, or the reverse
-        raise ValueError(f"a value in {where} has the wrong shape: {error}") from error
+    types = {name: _TYPES.get(name, parameters[name].annotation) for name in table}
+    return {name: _converted(x, types[name], f"{name} in {where}") for name, x in table.items()}

@@ -48,9 +48,8 @@ def _check(rule: Rule, low: float, high: float, *fields: str) -> None:
     for field in fields:
         value = getattr(rule, field)
         if value is not None and (isinstance(value, bool | str) or not low < value < high):
-            raise ValueError(
-                f"{rule.name}: {field} must be between {low} and {high}, not {value!r}"
-            )
+            problem = f"{field} must be between {low} and {high}, not {value!r}"
+            raise ValueError(f"{rule.name}: {problem}")
 
 
 def _above_last(state: State, applies: bool, factor: float = 1.0) -> Array | bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ....models.arrays import Array
+from ...seeds import Stream, generator
 from .lookahead import Lookahead
 
 type Utility = Callable[[Lookahead], Array]
@@ -35,7 +36,7 @@ def precision(look: Lookahead) -> Array:
         covariance = look.after(products, index) - mean[:, None] * mean
         # An outcome that leaves one particle standing must not look infinitely informative.
         floor = np.diag(np.diag(products @ belief.weights) / len(belief.theta) + 1e-300)
-        log_det = np.linalg.slogdet(covariance.transpose(2, 0, 1) + floor)[1]
+        log_det = np.linalg.slogdet(covariance.transpose(2, 0, 1) + floor).logabsdet
         each.append(-look.by_dose(look.predictives[index] * log_det))
     return look.averaged(each)
 
@@ -50,11 +51,9 @@ def _centred_target(look: Lookahead) -> tuple[Array, float]:
 def target_variance(look: Lookahead) -> Array:
     """Var(target) - Σ m V̂ar(target), which is the variance of the target's next mean."""
     centred, variance = _centred_target(look)
-    return (
-        look.by_dose(look.predictive * look.after(centred) ** 2)
-        if variance
-        else total_entropy(look)
-    )
+    if not variance:
+        return total_entropy(look)
+    return look.by_dose(look.predictive * look.after(centred) ** 2)
 
 
 def target_precision(look: Lookahead) -> Array:
@@ -77,19 +76,15 @@ def hybrid(look: Lookahead) -> Array:
     explore = explore / (explore.max() or 1.0)
     if not variance:
         return explore
-    share = max(
-        variance**0.5 / (posterior.prior_target_sd or 1e-300),
-        look.weights @ posterior.targets.outside,
-    )
-    share, focus = min(share, 1.0), look.by_dose(look.predictive * look.after(centred) ** 2)
+    narrowed = variance**0.5 / (posterior.prior_target_sd or 1e-300)
+    share = min(max(narrowed, look.weights @ posterior.targets.outside), 1.0)
+    focus = look.by_dose(look.predictive * look.after(centred) ** 2)
     return share * explore + (1 - share) / (focus.max() or 1.0) * focus
 
 
 def random(look: Lookahead) -> Array:
     """A baseline: any dose, by a lot that depends on the seed and the number of outcomes."""
-    return np.random.default_rng([look.posterior.seed, 1, look.posterior.size]).random(
-        len(look.doses)
-    )
+    return generator(look.posterior.seed, Stream.LOTS, look.posterior.size).random(len(look.doses))
 
 
 def closeness(look: Lookahead) -> Array:
@@ -105,7 +100,8 @@ def plugin_closeness(look: Lookahead) -> Array:
 
 def interval(look: Lookahead) -> Array:
     """The probability that the response lies in the target interval."""
-    return look.exceeds(look.interval[0]) - look.exceeds(look.interval[1])
+    low, high = look.interval
+    return look.exceeds(low) - look.exceeds(high)
 
 
 THERAPEUTIC = (closeness, plugin_closeness, interval)

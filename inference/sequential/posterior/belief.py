@@ -5,11 +5,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.special import logit, logsumexp
+from scipy.special import logit
 
 from ....models import DoseResponse
 from ....models.arrays import Array
 from ....models.dose_response.escalation import Lattice
+from ...seeds import Stream
 from ..smc.cloud import Cloud
 
 _NOTHING = np.zeros(0)
@@ -26,13 +27,13 @@ class Belief(Cloud):
     """A cloud whose observations are (dose, response) pairs."""
 
     def __init__(self, model: DoseResponse, particles: int, seed: int, run: int) -> None:
-        rng = np.random.Generator(np.random.SFC64([seed, 0, run]))  # NumPy's fastest
+        rng = np.random.Generator(np.random.SFC64([seed, Stream.PARTICLES, run]))  # NumPy's fastest
         self.model, self._described = model, None
         self._density, self._describe = model.density.bind(), model.description.bind()
         theta, log_weights = model.nodes or (model.graphs.draw_prior(particles, rng), 0.0)
-        log_weights = log_weights + self._density(theta, _NOTHING, _NOTHING)[2]
+        _, _, potential = self._density(theta, _NOTHING, _NOTHING)
         options = {"discrete": model.graphs.discrete, "fixed": model.nodes is not None}
-        super().__init__(self._pairs, theta, log_weights, rng, **options)
+        super().__init__(self._pairs, theta, log_weights + potential, rng, **options)
         self.lattice, self._prior_theta = model.lattice, theta
 
     def absorb(self, batch: Mapping[Any, float]) -> None:
@@ -52,14 +53,14 @@ class Belief(Cloud):
         spread += self.lattice.cov / len(self.theta) / 20
         self.lattice = Lattice(centre, spread, 1.3 * self.lattice.reach if spills else 8.0)
         theta, log_volume = self.lattice.nodes()
-        heights = self.log_posterior(theta)
-        self.replace(theta, heights, heights)
-        self.log_evidence = float(logsumexp(heights)) + log_volume  # pyright: ignore[reportArgumentType]
+        log_density = self.log_posterior(theta)
+        self.replace(theta, log_density, log_density)
+        self.log_evidence = self._log_total + log_volume
         return True
 
     def beyond_prior(self) -> list[str]:
         """The parameters whose posterior mean lies outside every one of the first particles."""
-        mean, prior = self.moments()[0], self._prior_theta
+        mean, prior = self.weights @ self.theta, self._prior_theta
         outside = (mean < prior.min(axis=0) - 1e-9) | (mean > prior.max(axis=0) + 1e-9)
         sizes = [int(np.prod(shape)) for shape in self.model.graphs.shapes.values()]
         names = np.repeat([rv.name for rv in self.model.pymc.free_RVs], sizes)
@@ -78,28 +79,28 @@ class Belief(Cloud):
 
     def plug_in(self, doses: Array) -> Array:
         """The expected response at the parameters' posterior mean, on their unconstrained scale."""
-        return self._describe((self.weights @ self.theta)[None], doses)[0][:, 0]
+        return self.expected(doses, (self.weights @ self.theta)[None]).ravel()
 
     def _pairs(self, theta: Array, pairs: Sequence[Any]) -> tuple[Array, Array]:
-        doses, responses = zip(*pairs, strict=True) if pairs else ((), ())
-        pointwise, prior, potential = self._density(
-            theta, np.array(doses, float), np.array(responses, float)
-        )
+        doses, responses = np.array(pairs, float).reshape(-1, 2).T.copy()
+        pointwise, prior, potential = self._density(theta, doses, responses)
         return prior + potential, pointwise
 
     def log_likelihood(self, doses: Array, responses: Array, theta: Array | None = None) -> Array:
         """log f by particle and pair."""
-        return self._density(self.theta if theta is None else theta, doses, responses)[0].T
+        pointwise, *_ = self._density(self.theta if theta is None else theta, doses, responses)
+        return pointwise.T
 
-    def expected(self, doses: Array) -> Array:
+    def expected(self, doses: Array, theta: Array | None = None) -> Array:
         """The expected response, by particle and dose."""
-        return self._describe(self.theta, doses)[0].T
+        expected, *_ = self._describe(self.theta if theta is None else theta, doses)
+        return expected.T
 
     @property
     def values(self) -> dict[str, Array]:
         """The parameters and the target, by name, with a row for each particle."""
-        if self._described is None or self._described[0] is not self.theta:
-            names = [variable.name for variable in self.model.variables]
-            columns = self._describe(self.theta, _NOTHING)[1:]
-            self._described = self.theta, dict(zip(names, columns, strict=True))
-        return self._described[1]
+        if self._described is not self.theta:
+            _, *columns = self._describe(self.theta, _NOTHING)
+            self._values = dict(zip([x.name for x in self.model.variables], columns, strict=True))
+            self._described = self.theta
+        return self._values

@@ -14,15 +14,14 @@ from .rivals import Posterior
 _OUTSIDE = 0.2
 
 
-def caveats(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]:
+def model_problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]:
     """Reasons for care, given how often each (dose, response) pair was `seen`."""
     doses, responses = np.array(list(seen), float).reshape(-1, 2).T.copy()
     counts = np.round(list(seen.values()))
     found, model = [], posterior.beliefs[0].model
     if counts.sum() > 1 and np.ptp(responses) == 0:
-        found.append(
-            f"Every response is {responses[0]:g}, so the curve's shape rests on the prior."
-        )
+        only = responses[0]
+        found.append(f"Every response is {only:g}, so the curve's shape rests on the prior.")
     elif model.outcomes == "binary" and model.escalation != "crm" and counts.sum() > 1:
         no, yes = doses[responses == 0], doses[responses == 1]
         if np.ptp(doses) > 0 and (no.max() <= yes.min() or yes.max() <= no.min()):
@@ -58,9 +57,7 @@ def _misfit(posterior: Posterior, doses: Array, responses: Array, counts: Array)
         side = "above" if counts @ residuals > 0 else "below"
         found.append(f"The responses lie well {side} the fitted curve: check the priors.")
     elif stands_out(rank - np.average(rank, weights=counts)):
-        found.append(
-            "The responses drift away from the curve with dose: check its direction and shape."
-        )
+        found.append("The responses drift from the curve with dose: check its direction and shape.")
     if all(isinstance(model.observed.owner.op, PoissonRV) for model in models):
         pearson, size = counts @ (residuals**2 / np.maximum(fitted, 1)), counts.sum()
         if pearson > max(2 * size, chdtri(size, 1e-3)):

@@ -6,22 +6,24 @@ import numpy as np
 import xarray as xr
 
 from ....models.arrays import Array
+from ...seeds import Stream, generator
 from ..smc.cloud import Update
 from ..smc.weights import systematic
 from .belief import Belief
 
+type Runs = Sequence[Belief]
+
 _MOST_POINTWISE = 100_000_000
 
 
-def resampled(runs: Sequence[Belief], draws: int, seed: int) -> tuple[xr.Dataset, list[Array]]:
-    """The parameters of equally weighted draws, and each run's particles that they are."""
-    model, rng = runs[0].model, np.random.default_rng([seed, 2])
-    chosen = [rng.permutation(systematic(run.weights, draws, rng.random())) for run in runs]
+def resampled(runs: Runs, draws: int, seed: int) -> tuple[xr.Dataset, list[tuple[Belief, Array]]]:
+    """The parameters of equally weighted draws, and each run with the particles that they are."""
+    model = runs[0].model
+    rng = generator(seed, Stream.RESAMPLING)
+    chosen = [(x, rng.permutation(systematic(x.weights, draws, rng.random()))) for x in runs]
     posterior = xr.Dataset(coords={"chain": np.arange(len(runs)), "draw": np.arange(draws)})
     for variable in model.variables:
-        values = np.array(
-            [run.values[variable.name][i] for run, i in zip(runs, chosen, strict=True)]
-        )
+        values = np.array([run.values[variable.name][i] for run, i in chosen])
         named = model.pymc.named_vars_to_dims.get(variable.name) or [None] * variable.ndim
         dims = [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(named)]
         posterior[variable.name] = ("chain", "draw", *dims), values
@@ -29,46 +31,34 @@ def resampled(runs: Sequence[Belief], draws: int, seed: int) -> tuple[xr.Dataset
     return posterior, chosen
 
 
-def as_idata(
-    runs: Sequence[Belief], doses: Array, responses: Array, draws: int, seed: int
-) -> xr.DataTree:
+def as_idata(runs: Runs, doses: Array, responses: Array, draws: int, seed: int) -> xr.DataTree:
     """Equally weighted draws, with a chain for each independent run.
 
     `log_likelihood` has a value for each subject, and is left out above 100 million values. The
     group `smc` has the history: ESS, acceptance, moves, sweeps and evidence after each update.
     """
-    model, (posterior, chosen) = runs[0].model, resampled(runs, draws, seed)
-    pairs, subjects = np.unique(np.column_stack([doses, responses]), axis=0, return_inverse=True)
-    pair_doses, pair_responses = pairs.T.copy()
-    sample = {name: posterior[name].values for name in ("chain", "draw")}
-    subject, name = {"subject": np.arange(1, len(doses) + 1)}, model.observed.name
-
+    observed = runs[0].model.observed
+    posterior, chosen = resampled(runs, draws, seed)
+    subject = {"subject": np.arange(1, len(doses) + 1)}
     history = np.array([run.history for run in runs], float).reshape(
         len(runs), -1, len(Update._fields)
     )
+    updates = {"chain": posterior["chain"].values, "update": np.arange(1, history.shape[1] + 1)}
+    fields = {x: (list(updates), history[..., k]) for k, x in enumerate(Update._fields)}
+    responses_seen = {observed.name: ("subject", responses.astype(observed.dtype))}
     groups = {
         "posterior": posterior,
-        "observed_data": xr.Dataset(
-            {name: ("subject", responses.astype(model.observed.dtype))}, subject
-        ),
+        "observed_data": xr.Dataset(responses_seen, subject),
         "constant_data": xr.Dataset({"dose": ("subject", doses)}, subject),
-        "smc": xr.Dataset(
-            {
-                field: (("chain", "update"), history[..., k])
-                for k, field in enumerate(Update._fields)
-            },
-            {"chain": sample["chain"], "update": np.arange(1, history.shape[1] + 1)},
-        ),
+        "smc": xr.Dataset(fields, updates),
     }
     if 0 < len(runs) * draws * len(doses) <= _MOST_POINTWISE:
-        pointwise = np.array(
-            [
-                run.log_likelihood(pair_doses, pair_responses, run.theta[i])
-                for run, i in zip(runs, chosen, strict=True)
-            ]
+        pairs, at = np.unique(np.column_stack([doses, responses]), axis=0, return_inverse=True)
+        pointwise = np.array([x.log_likelihood(*pairs.T.copy(), x.theta[i]) for x, i in chosen])
+        coords = {name: posterior[name].values for name in ("chain", "draw")} | subject
+        groups["log_likelihood"] = xr.Dataset(
+            {observed.name: (list(coords), pointwise[..., at])}, coords
         )
-        values = ("chain", "draw", "subject"), pointwise[..., subjects]
-        groups["log_likelihood"] = xr.Dataset({name: values}, sample | subject)
     tree = xr.DataTree.from_dict(groups)
-    tree.attrs = {"model": model.name, "random_seed": str(seed)}
+    tree.attrs = {"model": runs[0].model.name, "random_seed": str(seed)}
     return tree

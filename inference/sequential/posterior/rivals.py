@@ -1,6 +1,6 @@
 """What is believed about a dose-response curve, over one model or several rivals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from operator import is_
 from typing import Any, NamedTuple, Self
@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ....models.arrays import Array
-from ...summaries import FIELDS, summarise_weighted
+from ...summaries import FIELDS, labelled, summarise_weighted
 from .belief import Belief
 
 _ONE = np.ones(1)
@@ -27,19 +27,17 @@ class Targets(NamedTuple):
 class Posterior:
     """Beliefs that have seen the same outcomes. Rivals start equally probable."""
 
-    def __init__(
-        self, beliefs: Mapping[str, Belief], dose_range: tuple[float, float], seed: int
-    ) -> None:
+    def __init__(self, beliefs: dict[str, Belief], dose_range: Sequence[float], seed: int) -> None:
         self.names, self.beliefs = list(beliefs), list(beliefs.values())
         self.dose_range, self.span, self.seed = dose_range, dose_range[1] - dose_range[0], seed
         self.has_target = all(belief.model.has_target for belief in self.beliefs)
-        self.size, self._targets = 0, None
+        self.exact = all(belief.fixed for belief in self.beliefs)  # on nodes, not random particles
+        self.size = 0
+        self._sources = [None]  # of `_targets`
         self.refresh()
         if self.has_target:
-            clipped = self.targets.clipped
-            self.prior_target_sd = (
-                float(self.weights @ (clipped - self.weights @ clipped) ** 2) ** 0.5
-            )
+            deviations = self.targets.clipped - self.weights @ self.targets.clipped
+            self.prior_target_sd = float(self.weights @ deviations**2) ** 0.5
 
     def branch(self) -> Self:
         """A copy that goes its own way."""
@@ -73,25 +71,24 @@ class Posterior:
         if not self.has_target:
             raise ValueError('there is no target: give target=, or a Deterministic "target"')
         sources = [belief.values["target"] for belief in self.beliefs]
-        if self._targets is None or not all(map(is_, sources, self._targets[0])):
+        if not all(map(is_, sources, self._sources)):
             (low, high), raw = self.dose_range, np.concatenate(sources)
             outside = ~((raw > low) & (raw < high))  # an undefined target counts as above
             clipped = np.fmax(np.fmin(raw, high), low)
-            self._targets = sources, Targets(clipped, 1.0 * (raw <= low), 1.0 * outside)
-        return self._targets[1]
+            self._targets = Targets(clipped, 1.0 * (raw <= low), 1.0 * outside)
+            self._sources = sources
+        return self._targets
 
     def target_median(self) -> float:
-        return float(
-            np.quantile(self.targets.clipped, 0.5, weights=self.weights, method="inverted_cdf")
-        )
+        targets = self.targets.clipped
+        return float(np.quantile(targets, 0.5, weights=self.weights, method="inverted_cdf"))
 
     def target(self, prob: float) -> pd.Series:
         clipped, below, outside = self.targets
         fields = summarise_weighted(clipped[:, None], self.weights, prob)[:, 0]
         chances = [self.weights @ x for x in (below, outside - below, outside)]
-        return pd.Series(
-            [*fields, *chances], [*FIELDS, "p_below", "p_above", "p_outside"], name="target"
-        )
+        names = [*FIELDS, "p_below", "p_above", "p_outside"]
+        return pd.Series([*fields, *chances], names, name="target")
 
     def expected(self, doses: Array) -> Array:
         """The expected response, by particle and dose."""
@@ -104,8 +101,5 @@ class Posterior:
     def curve(self, doses: Any, prob: float) -> xr.Dataset:
         doses = np.array(doses, float, ndmin=1)
         parts = np.array_split(doses, len(doses) // 500 + 1)
-        fields = np.hstack(
-            [summarise_weighted(self.expected(x), self.weights, prob) for x in parts]
-        )
-        variables = {name: ("dose", x) for name, x in zip(FIELDS, fields, strict=True)}
-        return xr.Dataset(variables, {"dose": doses}, {"prob": prob})
+        fields = [summarise_weighted(self.expected(x), self.weights, prob) for x in parts]
+        return labelled(np.hstack(fields), "dose", doses, prob)

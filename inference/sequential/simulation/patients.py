@@ -46,16 +46,11 @@ class Truth:
         if hasattr(value, "ppf"):
             return float(value.ppf(1 - quantile))
         if self.outcomes == "continuous":
-            raise ValueError(
-                "a continuous truth must give a SciPy distribution, or take (dose, rng)"
-            )
+            raise ValueError("a continuous truth gives a SciPy distribution, or takes (dose, rng)")
         if not 0 <= value <= (1 if self.outcomes == "binary" else 1e15):
             raise ValueError(f"truth gives {value} at dose {dose:g}, which is not a possible mean")
-        return float(
-            quantile < value
-            if self.outcomes == "binary"
-            else scipy.stats.poisson.ppf(1 - quantile, value)
-        )
+        binary = self.outcomes == "binary"
+        return float(quantile < value if binary else scipy.stats.poisson.ppf(1 - quantile, value))
 
 
 def _takes_two(function: Callable[..., Any]) -> bool:
@@ -75,20 +70,18 @@ class Run(NamedTuple):
     target: float
 
 
-def run_trial(
-    design: Design | Comparator, truth: Truth, subjects: int, seed: int, number: int
-) -> Run:
+def run_trial(design: Design | Comparator, truth: Truth, size: int, seed: int, number: int) -> Run:
     rng = np.random.default_rng([seed, number])
-    quantiles, (doses, responses) = rng.random(subjects), np.full((2, subjects), np.nan)
+    quantiles, (doses, responses) = rng.random(size), np.full((2, size), np.nan)
 
     def treat(first: int, dose: float) -> Array:
-        for k in range(first, min(first + design.cohort_size, subjects)):
+        for k in range(first, min(first + design.cohort_size, size)):
             doses[k], responses[k] = dose, truth.respond(dose, quantiles[k], (seed, number, k + 1))
         return responses[first : first + design.cohort_size]
 
     if isinstance(design, Design):
         trial = Trial(design, random_seed=int(rng.integers(2**31)))
-        for first in range(0, subjects, design.cohort_size):
+        for first in range(0, size, design.cohort_size):
             if (dose := trial.recommend().dose) is None:
                 break
             for response in treat(first, dose).tolist():
@@ -99,7 +92,7 @@ def run_trial(
         return Run(doses, responses, np.nan if selected is None else selected, target)
     levels = np.unique(np.array(design.doses, float))
     (treated, toxic), level = np.zeros((2, len(levels))), 0
-    for first in range(0, subjects, design.cohort_size):
+    for first in range(0, size, design.cohort_size):
         cohort = treat(first, levels[level])
         treated[level], toxic[level] = treated[level] + len(cohort), toxic[level] + cohort.sum()
         if (level := design.next_level(level, treated, toxic)) is None:

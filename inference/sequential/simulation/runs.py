@@ -78,9 +78,7 @@ def simulate_trials(
     which defaults to the local cores.
     """
     rivals = isinstance(design, Mapping | Sequence)
-    designs = list(
-        design.values() if isinstance(design, Mapping) else design if rivals else [design]
-    )
+    designs = list(design.values() if isinstance(design, Mapping) else np.ravel(design))
     if not (min(subjects, trials) >= 1 and 0 < subjects * trials * len(designs) <= _MOST_OUTCOMES):
         raise ValueError(f"designs × trials × subjects must be from 1 to {_MOST_OUTCOMES:,}")
     kinds = {x.model.outcomes if isinstance(x, Design) else "binary" for x in designs}
@@ -97,18 +95,13 @@ def simulate_trials(
         if executor is None and trials > _FEW_TRIALS and (os.cpu_count() or 1) > 1:
             executor = stack.enter_context(ProcessPoolExecutor())
         results = _results(job, chunks, executor)
-        found = dict(
-            track(results, "Simulating", len(chunks), disable=not progressbar, transient=True)
-        )
-    variables = {
-        name: (("trial", "design", "subject")[: parts[0].ndim], np.concatenate(parts))
-        for name, parts in zip(
-            Run._fields, zip(*map(found.__getitem__, chunks), strict=True), strict=True
-        )
-    }
-    names = (
-        list(design) if isinstance(design, Mapping) else distinct_names([x.name for x in designs])
-    )
+        shown = track(results, "Simulating", len(chunks), disable=not progressbar, transient=True)
+        found = dict(shown)
+    fields = [np.concatenate(x) for x in zip(*(found[chunk] for chunk in chunks), strict=True)]
+    dims = "trial", "design", "subject"
+    variables = {name: (dims[: x.ndim], x) for name, x in zip(Run._fields, fields, strict=True)}
+    names = [x.name for x in designs]
+    names = list(design) if isinstance(design, Mapping) else distinct_names(names)
     coords = {
         "design": names,
         "trial": np.arange(trials),
@@ -128,14 +121,11 @@ def _references(designs: list[Any], truth: Truth, levels: Array) -> dict[str, fl
     if first is None or (goal := first.model.target_response) is None:
         return {}
     doses = levels if truth.draws else np.union1d(levels, np.linspace(levels[0], levels[-1], 500))
-    found: dict[str, Any]
-    misses, found = np.array([truth.mean(dose) - goal for dose in doses]), {"target_response": goal}
-    crossings = np.flatnonzero((misses[:-1] * misses[1:] <= 0) & (misses[:-1] != misses[1:]))
-    if len(crossings):
-        k = crossings[0]
-        found["true_target"] = doses[k] + (doses[k + 1] - doses[k]) * misses[k] / (
-            misses[k] - misses[k + 1]
-        )
+    found: dict[str, Any] = {"target_response": goal}
+    misses = np.array([truth.mean(dose) - goal for dose in doses])
+    for k in np.flatnonzero((misses[:-1] * misses[1:] <= 0) & (misses[:-1] != misses[1:]))[:1]:
+        share = misses[k] / (misses[k] - misses[k + 1])
+        found["true_target"] = doses[k] + share * (doses[k + 1] - doses[k])
     return found | ({} if first.interval is None else {"overdose_above": first.interval[1]})
 
 
@@ -152,22 +142,15 @@ def operating_characteristics(runs: xr.Dataset) -> pd.DataFrame:
     dose, response, selected, target = (runs[name].to_numpy() for name in Run._fields)
     levels, treated = runs["level"].to_numpy(), ~np.isnan(dose)
     middles = (levels[1:] + levels[:-1]) / 2  # a dose from a range counts at the nearest level
-    given, chosen = (
-        np.where(np.isnan(x), -1, np.searchsorted(middles, x)) for x in (dose, selected)
-    )
+    given = np.where(treated, np.searchsorted(middles, dose), -1)
+    chosen = np.where(np.isnan(selected), -1, np.searchsorted(middles, selected))
     each = {("selected", x): chosen == k for k, x in enumerate(levels)}
     each |= {("subjects", x): (given == k).sum(axis=1) for k, x in enumerate(levels)}
     each |= {("responses", x): np.sum(response, 1, where=given == k) for k, x in enumerate(levels)}
-    overall = {
-        "no_selection": chosen < 0,
-        "stopped_early": ~treated[:, -1],
-        "sample_size": treated.sum(axis=1),
-    }
-    overall["total_responses"] = np.nansum(response, axis=1)
-    if "overdose_above" in runs.attrs:
-        overall["overdosed"] = (
-            np.interp(dose, levels, runs["truth"]) > runs.attrs["overdose_above"]
-        ).sum(axis=1)
+    overall = {"no_selection": chosen < 0, "stopped_early": ~treated[:, -1]}
+    overall |= {"sample_size": treated.sum(axis=1), "total_responses": np.nansum(response, axis=1)}
+    if (limit := runs.attrs.get("overdose_above")) is not None:
+        overall["overdosed"] = (np.interp(dose, levels, runs["truth"]) > limit).sum(axis=1)
     errors = target[~np.isnan(target)] - runs.attrs.get("true_target", np.nan)
     if np.isfinite(errors).any():
         overall |= {"target_bias": errors, "target_rmse": errors**2}
@@ -175,8 +158,5 @@ def operating_characteristics(runs: xr.Dataset) -> pd.DataFrame:
     values = np.array([[x.mean(), x.std() / np.sqrt(max(len(x) - 1, 1))] for x in each.values()])
     if "target_rmse" in overall and (rmse := np.sqrt(values[-1, 0])):
         values[-1] = rmse, values[-1, 1] / (2 * rmse)
-    return pd.DataFrame(
-        values,
-        pd.MultiIndex.from_tuples(list(each), names=["measure", "dose"]),
-        ["estimate", "mcse"],
-    )
+    index = pd.MultiIndex.from_tuples(list(each), names=["measure", "dose"])
+    return pd.DataFrame(values, index, ["estimate", "mcse"])

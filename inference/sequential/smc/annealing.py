@@ -52,9 +52,8 @@ class DataAnnealing(SMC_KERNEL):
             raise ValueError("the model has no observations: give it some with pm.set_data")
         self._batches = np.array_split(np.arange(count), min(count, _STAGES))
         log_weights = np.zeros(len(theta)) if start else potential
-        self.cloud = Cloud(
-            density, theta, log_weights, rng, discrete=self._graphs.discrete, chunk=count
-        )
+        discrete = self._graphs.discrete
+        self.cloud = Cloud(density, theta, log_weights, rng, discrete=discrete, chunk=count)
 
     def update_beta_and_weights(self) -> None:
         batch = self._batches[self.iteration]

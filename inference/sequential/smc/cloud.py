@@ -10,8 +10,9 @@ import numpy as np
 
 from ....data import DataError
 from ....models.arrays import Array
+from ...metropolis import Particles
 from ...mixture import Mixture
-from .weights import accumulate, metropolis, mirrored, reweighted, systematic
+from .weights import accumulate, reweighted, systematic
 
 type Density = Callable[[Array, Sequence[Any]], tuple[Array, Array]]
 """(particles, observations) → the log prior, and the log-likelihood by observation and particle."""
@@ -64,7 +65,7 @@ class Cloud:
         self.counts: dict[Hashable, float] = {}
         self.history: list[Update] = []
         self.log_evidence = 0.0
-        self.replace(theta, log_weights, density(theta, [])[0])
+        self.replace(theta, log_weights, self.log_posterior(theta))
 
     def branch(self) -> Self:
         """A copy that goes its own way."""
@@ -76,9 +77,8 @@ class Cloud:
 
     def replace(self, theta: Array, log_weights: Array, log_density: Array) -> None:
         self.theta, self._columns = theta, {}
-        self._log_weights, self.weights, self.ess, self._log_total = reweighted(
-            np.zeros(len(theta)), 1.0, log_weights
-        )
+        found = reweighted(np.zeros(len(theta)), 1.0, log_weights)
+        self._log_weights, self.weights, self.ess, self._log_total = found
         if not self.ess > 0:
             raise ValueError("no draw from the model's prior has any density")
         # Outcomes add as much to the log density as to the log weights.
@@ -109,18 +109,21 @@ class Cloud:
             keys = [key, *islice(likely, _MOST_FETCHED)]
             if len(self._columns) >= _MOST_CACHED:
                 self._columns.clear()
-            self._columns.update(zip(keys, self.density(self.theta, keys)[1], strict=True))
+            _, pointwise = self.density(self.theta, keys)
+            self._columns.update(zip(keys, pointwise, strict=True))
         return self._columns[key]
 
     def absorb(self, batch: Mapping[Hashable, float]) -> None:
         """Multiply in the likelihood of counted observations, in steps if it is too sharp."""
-        size, left, lowest, moves = len(self.theta), 1.0, math.inf, []
+        size = len(self.theta)
+        left, lowest, acceptance = 1.0, math.inf, math.nan
+        moves = sweeps = 0
         while left > 0:
             column, share = self._log_likelihood(batch), left
             log_weights, weights, ess, log_total = reweighted(self._log_weights, share, column)
             if not ess > 0:
                 raise DataError("the model gives this outcome no probability")
-            if len(moves) == _MOST_STAGES:
+            if moves == _MOST_STAGES:
                 raise DataError("the particles cannot reach this outcome: check it, and the priors")
             if ess < _COLLAPSE * size and not self.fixed:
                 share = self._bearable(column, left)
@@ -131,20 +134,17 @@ class Cloud:
             for key, count in batch.items():
                 self.counts[key] = self.counts.get(key, 0.0) + share * count
             if not self.fixed and (ess < _RESAMPLE * size or left > 0):
-                moves.append(self.rejuvenate())
-        acceptance = moves[-1][0] if moves else math.nan
-        sweeps = sum(move[1] for move in moves) if moves else 0
-        self.history.append(Update(lowest, acceptance, len(moves), sweeps, self.log_evidence))
+                acceptance, run = self.rejuvenate()
+                moves, sweeps = moves + 1, sweeps + run
+        self.history.append(Update(lowest, acceptance, moves, sweeps, self.log_evidence))
 
     def _bearable(self, column: Array, most: float) -> float:
         """The power of the likelihood that takes the ESS to `_TEMPER_TO`, by bisecting its log."""
         low, high = most * 1e-30, most
         for _ in range(12):
             middle = math.sqrt(low * high)
-            if reweighted(self._log_weights, middle, column)[2] > _TEMPER_TO * len(column):
-                low = middle
-            else:
-                high = middle
+            _, _, ess, _ = reweighted(self._log_weights, middle, column)
+            low, high = (middle, high) if ess > _TEMPER_TO * len(column) else (low, middle)
         return low
 
     def moments(self) -> tuple[Array, Array]:
@@ -158,39 +158,31 @@ class Cloud:
 
         The proposal is a t fitted to the weighted particles. The first sweep sets how many follow.
         """
-        size, dimension = self.theta.shape
+        size = len(self.theta)
         centre, spread = self.moments()
         for i, (mean, whole) in enumerate(zip(centre, self.discrete, strict=True)):
             spread[i, i] += 1e-10 * spread[i, i] + 1e-20 * mean**2 + (0.1 if whole else 1e-200)
         proposal = Mixture(_ONCE, centre[None], 0.85 * spread[None])
         chosen = systematic(self.weights, size, self.rng.random())
-        theta = self.theta.take(chosen, 0)
-        height = (self._density_over_weight + self._log_weights).take(chosen)
-        offered = proposal.log_density(theta)
+        found = (self._density_over_weight + self._log_weights).take(chosen)
+        particles = Particles(proposal, discrete=self.discrete)
+        particles.state = particles.at(self.theta.take(chosen, 0), lambda _: found)
 
-        def sweep(new: Array, new_offered: Array, independent: bool) -> float:
-            proposed = new, self.log_posterior(new), new_offered
-            return metropolis(theta, height, offered, *proposed, independent, self.rng.random(size))
+        def independence() -> float:
+            accepted, _ = particles.independence(self.log_posterior, self.rng)
+            return accepted
 
-        def leap() -> float:
-            """Half the proposals mirror the others. Each still has the same distribution."""
-            new = mirrored(proposal.draw((size + 1) // 2, self.rng), centre)[:size]
-            return sweep(new, proposal.log_density(new), independent=True)
+        def random_walk() -> float:
+            accepted = particles.random_walk(self.log_posterior, self.rng)
+            particles.step_size *= math.exp(2 * (accepted - 0.3))
+            return accepted
 
-        def stroll() -> float:
-            nonlocal stride
-            kick = stride * self.rng.standard_normal(theta.shape) @ proposal.roots[0].T
-            new = theta + np.where(self.discrete, np.round(kick), kick)
-            rate = sweep(new, proposal.log_density(new), independent=False)
-            stride *= math.exp(2 * (rate - 0.3))
-            return rate
-
-        stride, first = 2.38 / math.sqrt(dimension), stroll if self.discrete.any() else leap
-        acceptance = first()
+        move = random_walk if self.discrete.any() else independence
+        acceptance = move()
         sweeps = sweeps_needed(acceptance)
         for _ in range(sweeps - 1):
-            first()
+            move()
             if acceptance < _POOR_FIT:
-                stroll()
-        self.replace(theta, np.zeros(size), height)
+                random_walk()
+        self.replace(particles.state.theta, np.zeros(size), particles.state.log_density)
         return acceptance, sweeps

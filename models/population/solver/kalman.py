@@ -37,6 +37,8 @@ class Terms(NamedTuple):
 # the predicted covariance P, the gain K, 1 / SD of the innovation, and the shift's scale.
 STEP, T11, T12, T22, Q11, Q12, Q22, P11, P12, P22, K1, K2, WEIGHT, SCALE, OPENS = range(15)
 GAIN_COLUMNS = 15
+N11, N12, N22, PRECISION, CROSS = range(5)  # columns of the smoother's curvature
+LEVEL, SLOPE = range(2)  # the two states
 FIRST: Any = np.int64(0)  # a plain 0 would make numba compile each callee twice
 
 
@@ -71,6 +73,12 @@ def propagate(t11: Any, t12: Any, t22: Any, p11: Any, p12: Any, p22: Any) -> tup
 
 
 @kernel_part
+def triangle(table: Array, k: int, first: int) -> tuple[float, float, float]:
+    """The entries 11, 12 and 22 of a matrix in row k of a table, from the column `first` on."""
+    return table[k, first], table[k, first + 1], table[k, first + 2]
+
+
+@kernel_part
 def transition_slopes(a1: float, a2: float, step: float, out: Array) -> None:
     """Fill out[pole] with the derivatives of `transition`, by a complex step, which is exact."""
     for pole in range(2):
@@ -93,13 +101,13 @@ def check_sizes(rows: int, terms: Terms) -> None:
 
 
 @kernel_part
-def subject_end(terms: Terms, start: int) -> int:
-    """Where, in `order`, the subject that begins at `start` ends."""
+def subject_size(terms: Terms, start: int) -> int:
+    """The number of rows of the subject that begins at `start` in `order`."""
     order, subject = terms.order, terms.subject
     end = start + 1
     while end < len(order) and subject[order[end]] == subject[order[start]]:
         end += 1
-    return end
+    return end - start
 
 
 @kernel_part
@@ -190,14 +198,14 @@ def whiten(terms: Terms, start: int, gains: Array, x: Array, work: Array) -> flo
             x[k, j] = terms.effects[terms.order[start + k], j]
         if gains[k, OPENS]:
             for j in range(width):
-                work[0, j] = work[1, j] = 0.0
-        t11, t12, t22 = gains[k, T11], gains[k, T12], gains[k, T22]
+                work[LEVEL, j] = work[SLOPE, j] = 0.0
+        t11, t12, t22 = triangle(gains, k, T11)
         k1, k2, weight, scale = gains[k, K1], gains[k, K2], gains[k, WEIGHT], gains[k, SCALE]
         for j in range(width):
-            level = t11 * work[0, j] + t12 * work[1, j]
+            level = t11 * work[LEVEL, j] + t12 * work[SLOPE, j]
             innovation = x[k, j] - scale * level
-            work[0, j] = level + k1 * innovation
-            work[1, j] = t22 * work[1, j] + k2 * innovation
+            work[LEVEL, j] = level + k1 * innovation
+            work[SLOPE, j] = t22 * work[SLOPE, j] + k2 * innovation
             x[k, j] = weight * innovation
     for e in range(effects):
         for j in range(width):
@@ -227,7 +235,7 @@ def smooth(gains: Array, x: Array) -> tuple[Array, Array, Array, Array]:
     """Smooth whitened columns (Durbin and Koopman's recursions, with U = Var(s x + v)).
 
     Returns, by row: U⁻¹ X; the adjoint r and the smoothed state, each (row, state, column); and
-    the adjoint's covariance with two by-products, (N11, N12, N22, diag U⁻¹, diag U⁻¹ Cov(y, x)).
+    the adjoint's covariance N, with PRECISION = diag U⁻¹ and CROSS = diag U⁻¹ Cov(y, x).
     """
     samples, width = len(gains), x.shape[1]
     solved, curvature = np.empty((samples, width)), np.empty((samples, 5))
@@ -236,30 +244,31 @@ def smooth(gains: Array, x: Array) -> tuple[Array, Array, Array, Array]:
     for k in range(samples - 1, -1, -1):
         k1, k2, weight, scale = gains[k, K1], gains[k, K2], gains[k, WEIGHT], gains[k, SCALE]
         for j in range(width):
-            solved[k, j] = weight * x[k, j] - k1 * adjoint[k, 0, j] - k2 * adjoint[k, 1, j]
-            adjoint[k, 0, j] += scale * solved[k, j]
+            solved[k, j] = weight * x[k, j] - k1 * adjoint[k, LEVEL, j] - k2 * adjoint[k, SLOPE, j]
+            adjoint[k, LEVEL, j] += scale * solved[k, j]
         w1, w2 = n11 * k1 + n12 * k2, n12 * k1 + n22 * k2
         diagonal = weight * weight + k1 * w1 + k2 * w2
         n11, n12 = n11 + scale * (scale * diagonal - 2 * w1), n12 - scale * w2
-        curvature[k, 0], curvature[k, 1], curvature[k, 2], curvature[k, 3] = n11, n12, n22, diagonal
-        curvature[k, 4] = gains[k, P11] * (scale * diagonal - w1) - gains[k, P12] * w2
+        curvature[k, N11], curvature[k, N12], curvature[k, N22] = n11, n12, n22
+        curvature[k, PRECISION] = diagonal
+        curvature[k, CROSS] = gains[k, P11] * (scale * diagonal - w1) - gains[k, P12] * w2
         if gains[k, OPENS]:
             n11 = n12 = n22 = 0.0
             continue
-        t11, t12, t22 = gains[k, T11], gains[k, T12], gains[k, T22]
+        t11, t12, t22 = triangle(gains, k, T11)
         n22, n12, n11 = propagate(t22, t12, t11, n22, n12, n11)  # Tᵀ N T
         for j in range(width):
-            adjoint[k - 1, 0, j] = t11 * adjoint[k, 0, j]
-            adjoint[k - 1, 1, j] = t12 * adjoint[k, 0, j] + t22 * adjoint[k, 1, j]
+            adjoint[k - 1, LEVEL, j] = t11 * adjoint[k, LEVEL, j]
+            adjoint[k - 1, SLOPE, j] = t12 * adjoint[k, LEVEL, j] + t22 * adjoint[k, SLOPE, j]
     for k in range(samples):
         first = P11 if gains[k, OPENS] else Q11
-        c11, c12, c22 = gains[k, first], gains[k, first + 1], gains[k, first + 2]
+        c11, c12, c22 = triangle(gains, k, first)
         for j in range(width):
-            state[k, 0, j] = c11 * adjoint[k, 0, j] + c12 * adjoint[k, 1, j]
-            state[k, 1, j] = c12 * adjoint[k, 0, j] + c22 * adjoint[k, 1, j]
+            state[k, LEVEL, j] = c11 * adjoint[k, LEVEL, j] + c12 * adjoint[k, SLOPE, j]
+            state[k, SLOPE, j] = c12 * adjoint[k, LEVEL, j] + c22 * adjoint[k, SLOPE, j]
         if not gains[k, OPENS]:
-            t11, t12, t22 = gains[k, T11], gains[k, T12], gains[k, T22]
+            t11, t12, t22 = triangle(gains, k, T11)
             for j in range(width):
-                state[k, 0, j] += t11 * state[k - 1, 0, j] + t12 * state[k - 1, 1, j]
-                state[k, 1, j] += t22 * state[k - 1, 1, j]
+                state[k, LEVEL, j] += t11 * state[k - 1, LEVEL, j] + t12 * state[k - 1, SLOPE, j]
+                state[k, SLOPE, j] += t22 * state[k - 1, SLOPE, j]
     return solved, adjoint, state, curvature

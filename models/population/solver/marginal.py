@@ -5,21 +5,14 @@ Hᵀ V⁻¹ y over them leaves one p × p Cholesky factorisation, so the cost is
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Array
 from ...compiled.jit import kernel, kernel_part
-from .kalman import (
-    FIRST,
-    GAIN_COLUMNS,
-    Terms,
-    check_sizes,
-    filter_gains,
-    subject_end,
-    twins,
-    whiten,
-)
+from . import kalman as kf
+from .kalman import FIRST, Terms
 
 _BATCH_ROWS = 128  # whitened rows gathered for one matrix product
 
@@ -50,18 +43,21 @@ def gram(terms: Terms, basis: Array, y: Array) -> tuple[Array, float]:
     Twins share one factorisation: their mean meets the basis, and their deviations from it add
     to yᵀ V⁻¹ y alone. Columns that are zero for a subject, such as other groups', cost nothing.
     """
-    order, (rows, p), q = terms.order, basis.shape, terms.effects.shape[1]
+    order, q = terms.order, terms.effects.shape[1]
+    rows, p = basis.shape
     longest = start = FIRST
     while start < rows:
-        end = subject_end(terms, start)
-        longest, start = max(longest, end - start), end
-    gains, total = np.full((longest, GAIN_COLUMNS), np.nan), np.zeros((p + 1, p + 1))
+        size = kf.subject_size(terms, start)
+        longest = max(longest, size)
+        start += size
+    gains, total = np.full((longest, kf.GAIN_COLUMNS), np.nan), np.zeros((p + 1, p + 1))
     store, work = np.empty((_BATCH_ROWS + longest + q) * (q + p + 1)), np.empty((2, q + p + 1))
     wanted, held = np.empty(p, np.bool_), np.empty(p, np.bool_)
     columns, batch = np.empty(p + 1, np.int64), store[:0].reshape((0, 0))
-    log_det, start, used, active = 0.0, FIRST, 0, 0
+    log_det = 0.0
+    start = used = active = FIRST
     while start < rows:
-        size = subject_end(terms, start) - start
+        size = kf.subject_size(terms, start)
         changed = start == 0
         if changed or active < p:
             _use_columns(terms, basis, start, size, wanted)
@@ -76,7 +72,7 @@ def gram(terms: Terms, basis: Array, y: Array) -> tuple[Array, float]:
                 held[j], columns[active], active = wanted[j], j, active + wanted[j]
             columns[active], width = p, q + active + 1
             batch = store[: len(store) // width * width].reshape((-1, width))
-        count, last = twins(terms, basis, p, start, size, rows), q + active
+        count, last = kf.twins(terms, basis, p, start, size, rows), q + active
         root, own, x = math.sqrt(count), gains[:size], batch[used : used + size + q]
         for k in range(size):
             row, summed = order[start + k], 0.0
@@ -85,19 +81,19 @@ def gram(terms: Terms, basis: Array, y: Array) -> tuple[Array, float]:
             for twin in range(count):
                 summed += y[order[start + twin * size + k]]
             x[k, last] = summed / root
-        log_det += count * filter_gains(terms, start, own)
+        log_det += count * kf.filter_gains(terms, start, own)
         if count > 1:
             spread = np.empty((size + q, q + count))
             for k in range(size):
                 for twin in range(count):
                     spread[k, q + twin] = y[order[start + twin * size + k]] - x[k, last] / root
-            whiten(terms, start, own, spread, np.empty((2, q + count)))
+            kf.whiten(terms, start, own, spread, np.empty((2, q + count)))
             squares = 0.0
             for k in range(size + q):
                 for twin in range(count):
                     squares += spread[k, q + twin] ** 2
             total[p, p] += squares
-        log_det += count * whiten(terms, start, own, x, work)
+        log_det += count * kf.whiten(terms, start, own, x, work)
         start, used = start + count * size, used + size + q
     if used:
         _add_product(total, batch[:used], columns[: active + 1])
@@ -135,7 +131,7 @@ def eliminate(matrix: Array, sd: Array) -> float:
 def log_likelihood(y: Array, *parts: Array) -> Array:
     """log N(y; 0, H S² Hᵀ + V), or -inf where that is not a density. `parts` are the `Terms`."""
     terms = Terms(*parts)
-    check_sizes(len(y), terms)
+    kf.check_sizes(len(y), terms)
     matrix, log_det = gram(terms, terms.basis, y)
     log_det += eliminate(matrix, terms.basis_sd)
     squares = matrix[-1, -1]
@@ -143,14 +139,30 @@ def log_likelihood(y: Array, *parts: Array) -> Array:
     return np.asarray(value if math.isfinite(value) and squares > -1e-6 else -np.inf)
 
 
-def shared_posterior(terms: Terms, y: Array) -> Array:
+class Shared(NamedTuple):
     """The posterior of z = c / basis_sd, as the p × (p + 1) matrix (R, mean) with Var z = R Rᵀ."""
-    return posterior_from_gram(gram(terms, terms.basis, y)[0], terms.basis_sd)
+
+    joined: Array
+
+    def draw(self, rng: np.random.Generator, *size: int) -> Array:
+        """z, along a last axis."""
+        normals = rng.standard_normal((*size, len(self.joined)))
+        return normals @ self.joined[:, :-1].T + self.joined[:, -1]
+
+    def curve(self, terms: Terms) -> tuple[Array, Array]:
+        """The mean of H c, and a root of its covariance."""
+        curve = (terms.basis * terms.basis_sd) @ self.joined
+        return curve[:, -1], curve[:, :-1]
+
+
+def shared_posterior(terms: Terms, y: Array) -> Shared:
+    matrix, _ = gram(terms, terms.basis, y)
+    return Shared(posterior_from_gram(matrix, terms.basis_sd))
 
 
 @kernel
 def posterior_from_gram(factor: Array, sd: Array) -> Array:
-    """`shared_posterior` from the Gram matrix of (H, y), which is overwritten."""
+    """The matrix of `Shared`, from the Gram matrix of (H, y), which is overwritten."""
     p = len(sd)
     eliminate(factor, sd)
     result = np.zeros((p, p + 1))  # solves Lᵀ result = (I, L⁻¹ S Hᵀ V⁻¹ y)

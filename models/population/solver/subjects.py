@@ -6,31 +6,8 @@ import numpy as np
 
 from ...arrays import Array
 from ...compiled.jit import kernel
-from .kalman import (
-    FIRST,
-    GAIN_COLUMNS,
-    K1,
-    K2,
-    OPENS,
-    P11,
-    P12,
-    P22,
-    SCALE,
-    STEP,
-    T11,
-    T12,
-    T22,
-    WEIGHT,
-    Terms,
-    check_sizes,
-    filter_gains,
-    propagate,
-    smooth,
-    subject_end,
-    transition_slopes,
-    twins,
-    whiten,
-)
+from . import kalman as kf
+from .kalman import FIRST, LEVEL, SLOPE, Terms
 from .marginal import gram, posterior_from_gram
 
 _BATCH_CELLS = 4096  # twins are taken together, as many as fit in the fastest caches
@@ -38,7 +15,7 @@ _BATCH_CELLS = 4096  # twins are taken together, as many as fit in the fastest c
 
 @kernel
 def residual_columns(terms: Terms, y: Array, posterior: Array) -> Array:
-    """y - H c under `shared_posterior`: a column for each direction of spread, then the mean."""
+    """y - H c under a `Shared` matrix: a column for each direction of spread, then the mean."""
     weights = np.empty_like(posterior)
     for i in range(len(posterior)):
         for j in range(posterior.shape[1]):
@@ -50,9 +27,7 @@ def residual_columns(terms: Terms, y: Array, posterior: Array) -> Array:
 
 
 @kernel
-def _whitened(
-    terms: Terms, start: int, gains: Array, columns: Array, common: int, count: int
-) -> Array:
+def _whitened(terms: Any, start: int, gains: Any, columns: Any, common: int, count: int) -> Array:
     """Z, the first `common` columns, and then each other column of each of `count` twins."""
     q, size, own = terms.effects.shape[1], len(gains), columns.shape[1] - common
     x = np.empty((size + q, q + common + own * count))
@@ -63,14 +38,14 @@ def _whitened(
             row = terms.order[start + twin * size + k]
             for j in range(own):
                 x[k, q + common + twin * own + j] = columns[row, common + j]
-    filter_gains(terms, start, gains)
-    whiten(terms, start, gains, x, np.empty((2, x.shape[1])))
+    kf.filter_gains(terms, start, gains)
+    kf.whiten(terms, start, gains, x, np.empty((2, x.shape[1])))
     return x
 
 
 @kernel
 def _gains_for(table: Array, size: int) -> Array:
-    return table if len(table) >= size else np.full((size, GAIN_COLUMNS), np.nan)
+    return table if len(table) >= size else np.full((size, kf.GAIN_COLUMNS), np.nan)
 
 
 @kernel
@@ -84,33 +59,36 @@ def condition(terms: Terms, columns: Array, common: int) -> tuple[Array, Array, 
     rows, q, own = len(columns), terms.effects.shape[1], columns.shape[1] - common
     solved, mean = np.empty((rows, own)), np.empty((rows, own))
     precision, variance = np.empty(rows), np.empty(rows)
-    start, table, compared = FIRST, np.empty((0, GAIN_COLUMNS)), len(terms.basis_sd) * (common > 0)
+    start, table, compared = (
+        FIRST,
+        np.empty((0, kf.GAIN_COLUMNS)),
+        len(terms.basis_sd) * (common > 0),
+    )
     while start < len(terms.order):
-        size = subject_end(terms, start) - start
-        count = twins(
-            terms, terms.basis, compared, start, size, _BATCH_CELLS // (size * own + 1) + 1
-        )
+        size = kf.subject_size(terms, start)
+        most = _BATCH_CELLS // (size * own + 1) + 1
+        count = kf.twins(terms, terms.basis, compared, start, size, most)
         table = _gains_for(table, size)
         gains = table[:size]
         x = _whitened(terms, start, gains, columns, common, count)
-        inverse, _, state, curvature = smooth(gains, x)
+        inverse, _, state, curvature = kf.smooth(gains, x)
         for k in range(size):
-            row, scale, curve = terms.order[start + k], gains[k, SCALE], state[k, 0]
+            row, scale, curve = terms.order[start + k], gains[k, kf.SCALE], state[k, LEVEL]
             for j in range(len(curve)):
                 curve[j] *= scale
             for e in range(q):
                 effect = terms.effects[row, e]
                 for j in range(len(curve)):
                     curve[j] -= effect * x[size + e, j]
-            p11, p12 = gains[k, P11], gains[k, P12]
-            known = propagate(p11, p12, 0.0, curvature[k, 0], curvature[k, 1], curvature[k, 2])[0]
-            diagonal, doubt = curvature[k, 3], scale * scale * max(p11 - known, 0.0)
+            p11, p12 = gains[k, kf.P11], gains[k, kf.P12]
+            known, _, _ = kf.propagate(p11, p12, 0.0, *kf.triangle(curvature, k, kf.N11))
+            diagonal, unknown = curvature[k, kf.PRECISION], scale * scale * max(p11 - known, 0.0)
             for j in range(q + common):
                 diagonal -= inverse[k, j] ** 2
-                doubt += (curve[j] - (columns[row, j - q] if j >= q else 0.0)) ** 2
+                unknown += (curve[j] - (columns[row, j - q] if j >= q else 0.0)) ** 2
             for twin in range(count):
                 row, first = terms.order[start + twin * size + k], q + common + twin * own
-                precision[row], variance[row] = diagonal, doubt
+                precision[row], variance[row] = diagonal, unknown
                 for j in range(own):
                     solved[row, j], mean[row, j] = inverse[k, first + j], curve[first + j]
         start += count * size
@@ -129,24 +107,28 @@ def draw_own_curves(terms: Terms, normals: Array) -> tuple[Array, Array]:
         order, subject, profile, time, basis, basis_sd, effects, scale, noise, poles, initial
     )
     curves, used = np.empty(rows), np.empty(rows, np.bool_)
-    start, table, spent = FIRST, np.empty((0, GAIN_COLUMNS)), rows
+    start, table, spent = FIRST, np.empty((0, kf.GAIN_COLUMNS)), rows
     while start < rows:
-        size = subject_end(terms, start) - start
+        size = kf.subject_size(terms, start)
         table = _gains_for(table, size)
         gains = table[:size]
-        filter_gains(exact, start, gains)
-        for _ in range(twins(exact, basis, FIRST, start, size, rows)):
+        kf.filter_gains(exact, start, gains)
+        for _ in range(kf.twins(exact, basis, FIRST, start, size, rows)):
             if spent + q > len(normals):
                 raise ValueError("there are too few normals")
             level = slope = 0.0
             for k in range(size):
                 row = order[start + k]
-                if gains[k, OPENS]:
+                if gains[k, kf.OPENS]:
                     level = slope = 0.0
-                used[row] = gains[k, WEIGHT] > 0
-                innovation = normals[row] / gains[k, WEIGHT] if used[row] else 0.0
-                level = gains[k, T11] * level + gains[k, T12] * slope + gains[k, K1] * innovation
-                slope = gains[k, T22] * slope + gains[k, K2] * innovation
+                used[row] = gains[k, kf.WEIGHT] > 0
+                innovation = normals[row] / gains[k, kf.WEIGHT] if used[row] else 0.0
+                level = (
+                    gains[k, kf.T11] * level
+                    + gains[k, kf.T12] * slope
+                    + gains[k, kf.K1] * innovation
+                )
+                slope = gains[k, kf.T22] * slope + gains[k, kf.K2] * innovation
                 curves[row] = scale[row] * level
                 for e in range(q):
                     curves[row] += effects[row, e] * normals[spent + e]
@@ -155,9 +137,7 @@ def draw_own_curves(terms: Terms, normals: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _add_process_gradient(
-    terms: Terms, gains: Array, smoothed: Any, d_poles: Array, d_initial: Array
-) -> None:
+def _add_process(terms: Terms, gains: Array, smoothed: Any, d_poles: Any, d_initial: Any) -> None:
     """Add one subject's derivatives in the poles and the initial covariance.
 
     With r the adjoint, N its covariance, and x, P the smoothed state and filtered covariance
@@ -166,32 +146,32 @@ def _add_process_gradient(
     _, adjoint, state, curvature = smoothed
     slopes, initial = np.empty((2, 6)), terms.initial
     for k in range(len(gains)):
-        t11, t12, t22 = gains[k, T11], gains[k, T12], gains[k, T22]
-        n11, n12, n22 = curvature[k, 0], curvature[k, 1], curvature[k, 2]
-        opens = gains[k, OPENS]
+        t11, t12, t22 = kf.triangle(gains, k, kf.T11)
+        n11, n12, n22 = kf.triangle(curvature, k, kf.N11)
+        opens = gains[k, kf.OPENS]
         if opens:
             p11, p12, p22 = initial[0, 0], 0.5 * (initial[0, 1] + initial[1, 0]), initial[1, 1]
         else:
-            seen1 = gains[k - 1, SCALE] * gains[k - 1, P11]
-            seen2 = gains[k - 1, SCALE] * gains[k - 1, P12]
-            p11 = gains[k - 1, P11] - seen1 * gains[k - 1, K1]
-            p12 = gains[k - 1, P12] - seen1 * gains[k - 1, K2]
-            p22 = gains[k - 1, P22] - seen2 * gains[k - 1, K2]
+            seen1 = gains[k - 1, kf.SCALE] * gains[k - 1, kf.P11]
+            seen2 = gains[k - 1, kf.SCALE] * gains[k - 1, kf.P12]
+            p11 = gains[k - 1, kf.P11] - seen1 * gains[k - 1, kf.K1]
+            p12 = gains[k - 1, kf.P12] - seen1 * gains[k - 1, kf.K2]
+            p22 = gains[k - 1, kf.P22] - seen2 * gains[k - 1, kf.K2]
         c11, c12, c21, c22 = t11 * p11 + t12 * p12, t11 * p12 + t12 * p22, t22 * p12, t22 * p22
         m11, m12, m22 = -n11, -n12, -n22
         d11, d12, d22 = -n11 * c11 - n12 * c21, -n11 * c12 - n12 * c22, -n12 * c12 - n22 * c22
         for j in range(adjoint.shape[2]):
-            r1, r2 = adjoint[k, 0, j], adjoint[k, 1, j]
-            x1 = c11 * r1 + c21 * r2 if opens else state[k - 1, 0, j]
-            x2 = c12 * r1 + c22 * r2 if opens else state[k - 1, 1, j]
+            r1, r2 = adjoint[k, LEVEL, j], adjoint[k, SLOPE, j]
+            x1 = c11 * r1 + c21 * r2 if opens else state[k - 1, LEVEL, j]
+            x2 = c12 * r1 + c22 * r2 if opens else state[k - 1, SLOPE, j]
             m11, m12, m22 = m11 + r1 * r1, m12 + r1 * r2, m22 + r2 * r2
             d11, d12, d22 = d11 + r1 * x1, d12 + r1 * x2, d22 + r2 * x2
-        transition_slopes(terms.poles[0], terms.poles[1], gains[k, STEP], slopes)
+        kf.transition_slopes(terms.poles[0], terms.poles[1], gains[k, kf.STEP], slopes)
         for entry, weight in enumerate((d11, d12, d22, 0.5 * m11, m12, 0.5 * m22)):
             d_poles[0] += weight * slopes[0, entry]
             d_poles[1] += weight * slopes[1, entry]
         if opens:
-            m22, m12, m11 = propagate(t22, t12, t11, m22, m12, m11)
+            m22, m12, m11 = kf.propagate(t22, t12, t11, m22, m12, m11)
             d_initial[0, 0] += 0.5 * m11
             d_initial[0, 1] += 0.5 * m12
             d_initial[1, 0] += 0.5 * m12
@@ -206,28 +186,29 @@ def gradient(y: Array, *parts: Array) -> tuple[Array, ...]:
     posterior of c and b. That average is a sum over the residual columns.
     """
     terms = Terms(*parts)
-    check_sizes(len(y), terms)
+    kf.check_sizes(len(y), terms)
     (rows, p), q = terms.basis.shape, terms.effects.shape[1]
-    posterior = posterior_from_gram(gram(terms, terms.basis, y)[0], terms.basis_sd)
+    matrix, _ = gram(terms, terms.basis, y)
+    posterior = posterior_from_gram(matrix, terms.basis_sd)
     columns = residual_columns(terms, y, posterior)
     d_y, d_scale, d_noise = np.empty(rows), np.empty(rows), np.empty(rows)
     d_effects, d_poles, d_initial = np.zeros((rows, q)), np.zeros(2), np.zeros((2, 2))
-    start, table = FIRST, np.empty((0, GAIN_COLUMNS))
+    start, table = FIRST, np.empty((0, kf.GAIN_COLUMNS))
     while start < rows:
-        size = subject_end(terms, start) - start
+        size = kf.subject_size(terms, start)
         table = _gains_for(table, size)
         gains = table[:size]
         x = _whitened(terms, start, gains, columns, FIRST, FIRST + 1)
-        smoothed = smooth(gains, x)
-        _add_process_gradient(terms, gains, smoothed, d_poles, d_initial)
+        smoothed = kf.smooth(gains, x)
+        _add_process(terms, gains, smoothed, d_poles, d_initial)
         solved, _, state, curvature = smoothed
         for k in range(size):
             row = terms.order[start + k]
             d_y[row] = -solved[k, q + p]
-            d_noise[row], d_scale[row] = -0.5 * curvature[k, 3], -curvature[k, 4]
+            d_noise[row], d_scale[row] = -0.5 * curvature[k, kf.PRECISION], -curvature[k, kf.CROSS]
             for j in range(q + p + 1):
                 d_noise[row] += 0.5 * solved[k, j] ** 2
-                d_scale[row] += solved[k, j] * state[k, 0, j]
+                d_scale[row] += solved[k, j] * state[k, LEVEL, j]
                 for e in range(q):
                     d_effects[row, e] -= solved[k, j] * x[size + e, j]
             for j in range(p + 1):

@@ -78,3 +78,20 @@ def test_a_fit_saved_in_format_1_gives_the_answers_that_it_gave_then():
     assert_allclose(typical["median"], [7.768273, 7.214770, 1.421125], rtol=1e-3)
     assert_allclose(typical["sd"], [0.754590, 0.412409, 0.214226], rtol=5e-3)
     assert own["median"].item() == pytest.approx(9.647874, rel=1e-3)
+
+
+def test_saving_keeps_a_link_and_permissions(indomethacin, tmp_path):
+    (target := tmp_path / "fit.nc").write_text("old")
+    target.chmod(0o640)
+    (link := tmp_path / "latest.nc").symlink_to(target)
+    indomethacin.save(link)
+    assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o640
+    assert PopulationFit.load(target).seed == 1
+
+
+def test_an_old_files_observations_are_put_in_the_studys_order():
+    path = Path(__file__).parent / "saved" / "format_1.nc"
+    result, stored = PopulationFit.load(path), az.from_netcdf(path).log_likelihood["y"]
+    assert not stored.indexes["observation"].is_monotonic_increasing
+    assert result.idata.log_likelihood["y"].equals(stored.sortby("observation"))
+    assert_allclose(result.idata.observed_data["y"], np.log(result.samples["concentration"]))

@@ -280,3 +280,19 @@ def test_a_design_cannot_be_changed():
         design.cohort_size = 3
     with pytest.raises(ValueError, match="read-only"):
         design.doses[0] = 1
+
+
+def test_repeated_interrupts_lose_no_outcome(monkeypatch):
+    trial = Trial(Design(DoseResponse.crm([0.1, 0.25, 0.4], 0.25)))
+    trial.observe([1, 2, 2], [0, 0, 1])
+    before = trial.outcomes, trial.utilities()
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(type(trial.posterior), "absorb", interrupt)
+        for attempt in lambda: trial.observe(2, 1), trial.recommend, lambda: trial.observe(1, 0):
+            with pytest.raises(KeyboardInterrupt):
+                attempt()
+    assert trial.outcomes.equals(before[0]) and trial.utilities().equals(before[1])

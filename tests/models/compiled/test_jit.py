@@ -41,3 +41,11 @@ def test_a_change_in_another_folder_is_compiled_anew_and_only_compiling_is_annou
         )
         assert float(done.stdout) == factor * size
         assert done.stderr.count("posology is compiling") == compiles
+
+
+def test_importing_needs_no_folder_that_can_be_written(tmp_path):
+    """A home under a file cannot be made, even by root, and numba is told to cache only there."""
+    (tmp_path / "file").touch()
+    env = {name: x for name, x in os.environ.items() if not name.startswith(("XDG", "PYTENSOR"))}
+    env |= {"HOME": f"{tmp_path}/file/home", "NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator"}
+    subprocess.run([sys.executable, "-c", "import posology.reports"], env=env, check=True)

@@ -1,14 +1,17 @@
 import numpy as np
+import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from posology.models.compiled.graphs import CompiledGraph
+from posology.models.compiled.simd import Mapped
 from posology.models.compiled.tensor import pt
 
 SIZES = np.r_[
     0, 5e-324, np.geomspace(1e-320, 1e308, 3000), np.linspace(0, 750, 9001), 1 - 1e-12, np.inf
 ]
+SIZES = np.r_[SIZES, np.linspace(1e308, np.finfo(float).max, 50)]
 POINTS = np.r_[SIZES, -SIZES, np.nan]
 EXACT = {
     "exp": np.exp,
@@ -24,6 +27,17 @@ def compiled():
     x = pt.vector()
     function = CompiledGraph([x], [getattr(pt, name)(x) for name in EXACT], vectorise=True).bind()
     return dict(zip(EXACT, function(POINTS), strict=True))
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_the_vector_function_is_the_one_compiled(name, monkeypatch):
+    functions, real = [], pm.compile
+    monkeypatch.setattr(
+        pm, "compile", lambda *a, **k: functions.append(real(*a, **k)) or functions[0]
+    )
+    x = pt.vector()
+    CompiledGraph([x], [getattr(pt, name)(x)], vectorise=True)
+    assert any(isinstance(node.op, Mapped) for node in functions[0].maker.fgraph.apply_nodes)
 
 
 @pytest.mark.parametrize("name", EXACT)

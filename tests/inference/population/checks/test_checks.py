@@ -114,3 +114,17 @@ def test_a_large_studys_quick_leave_one_out_agrees_with_the_whole():
     assert quick.n_samples < whole.n_samples and quick.pareto_k.count() < whole.pareto_k.count()
     assert quick.elpd == pytest.approx(whole.elpd, abs=0.03 * whole.se)
     assert quick.se == pytest.approx(whole.se, rel=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape")
+def test_fits_that_group_differently_are_compared_sample_by_sample():
+    table = paper_study(8).assign(sex=lambda t: np.where(t.subject % 2, "M", "F"))
+    table = table.sample(frac=1, random_state=0)
+    studies = {str(x): read_concentrations(table, group=x, lloq=12) for x in (False, "sex")}
+    fits = {name: fit(PopulationGP(x), draws=200, **QUIET) for name, x in studies.items()}
+    for result in fits.values():
+        for group in "posterior", "observed_data", "log_likelihood":
+            assert all(x.is_monotonic_increasing for x in result.idata[group].indexes.values())
+    a, b = (x.loo().elpd_i for x in fits.values())
+    found = az.compare({name: x.idata for name, x in fits.items()}, round_to="none")["dse"].max()
+    assert found == pytest.approx(np.sqrt(len(table) * float((a - b).var())), rel=0.05)

@@ -11,6 +11,7 @@ from posology.data import DataError, load, read_concentrations
 from posology.inference import fit
 from posology.inference.summaries import summarise_mixture
 from posology.models import PopulationGP
+from posology.models.population.scales import SCALES
 from tests import dense
 from tests.knots import errors_against_dense
 from tests.simulated import paper_study, paper_subset
@@ -33,14 +34,16 @@ def theophylline():
 def test_mixture_percentiles_solve_the_mixture_distribution(seed, prob, spread):
     rng = np.random.default_rng(seed)
     means, sds = spread * rng.normal(size=(3, 7)), rng.lognormal(size=(3, 7))
-    quantiles = summarise_mixture(means, sds**2, prob, False)[:3]
+    quantiles = summarise_mixture(means, sds**2, prob, SCALES["linear"])[:3]
     below = stats.norm.cdf(quantiles[:, :, None], means, sds).mean(axis=2)
     assert_allclose(below.T, [[0.5, (1 - prob) / 2, (1 + prob) / 2]] * 3, atol=1e-5)
 
 
 def test_moments_of_an_exponentiated_mixture():
     parts = stats.lognorm([0.2, 0.7], scale=np.exp([0.0, 1.0]))
-    *_, mean, sd = summarise_mixture(np.array([[0.0, 1.0]]), np.array([[0.04, 0.49]]), 0.95, True)
+    *_, mean, sd = summarise_mixture(
+        np.array([[0.0, 1.0]]), np.array([[0.04, 0.49]]), 0.95, SCALES["log"]
+    )
     assert_allclose(
         [mean[0], mean[0] ** 2 + sd[0] ** 2], [parts.mean().mean(), parts.moment(2).mean()]
     )

@@ -67,7 +67,7 @@ def test_conditional_moments_equal_the_dense_formula(design):
     assert_allclose(mean[:, 0], own @ inverse @ y, atol=1e-9)
     assert_allclose(variance, np.diag(own - own @ inverse @ own), atol=1e-9)
 
-    shared, posterior = terms.basis * terms.basis_sd, shared_posterior(terms, y)
+    shared, posterior = terms.basis * terms.basis_sd, shared_posterior(terms, y).joined
     cov = np.linalg.inv(np.eye(shared.shape[1]) + shared.T @ inverse @ shared)
     assert_allclose(posterior[:, -1], cov @ shared.T @ inverse @ y, atol=1e-9)
     assert_allclose(posterior[:, :-1] @ posterior[:, :-1].T, cov, atol=1e-9)
