@@ -3,14 +3,14 @@
 from argparse import Namespace
 
 from ..data import read_responses
-from .output import checked_folder, write
+from .output import Output
 
 
 def run(options: Namespace) -> None:
-    responses = read_responses(
-        options.outcomes, sheet=options.sheet, decimal=options.decimal, encoding=options.encoding
-    )
-    folder = checked_folder(options.output, responses.name, [options.protocol, options.outcomes])
+    given = {name: getattr(options, name) for name in ("sheet", "decimal", "encoding")}
+    responses = read_responses(options.outcomes, **given)
+    inputs = options.protocol, options.outcomes
+    output = Output(options.output, responses.name, inputs, "outcomes.csv")
 
     from ..inference import Trial, read_protocol  # late, so that a bad file is reported at once
 
@@ -25,4 +25,4 @@ def run(options: Namespace) -> None:
 
     from ..reports import report  # after the answer, which needs no Matplotlib
 
-    write(report(trial), folder)
+    output.write(report(trial))

@@ -39,39 +39,26 @@ def _parser() -> argparse.ArgumentParser:
         description="Recommend the next dose, with the reasons. Neither file is changed.",
     )
     next_dose.add_argument("protocol", type=Path, help="the protocol, a TOML file")
-    next_dose.add_argument(
-        "outcomes", type=Path, help="a table of dose, response and, optionally, cohort"
-    )
-    next_dose.add_argument(
-        "--pathways", type=int, metavar="COHORTS", help="also list the decisions ahead"
-    )
+    next_dose.add_argument("outcomes", type=Path, help="a table of dose, response and any cohort")
+    next_dose.add_argument("--pathways", type=int, metavar="COHORTS", help="list decisions ahead")
 
     simulate = commands.add_parser(
         "simulate",
         help="simulate protocols on the same patients",
         description="Simulate trials, and print their operating characteristics.",
     )
-    simulate.add_argument("protocol", type=Path, nargs="+", help="one or more TOML protocols")
-    simulate.add_argument(
-        "--truth", type=float, nargs="+", required=True, help="the true response at each dose"
-    )
-    simulate.add_argument(
-        "--compare",
-        nargs="+",
-        choices=("3+3", "boin"),
-        default=(),
-        help="rule-based designs to run too",
-    )
-    simulate.add_argument(
-        "--subjects", type=int, help="the most in a trial (default: the sample size, or 30)"
-    )
-    simulate.add_argument("--trials", type=int, default=1000, help="(default: 1000)")
-    simulate.add_argument("--workers", type=int, help="processes (default: the local cores)")
-    simulate.add_argument("--seed", type=int, default=1, help="the random seed (default: 1)")
+    add = simulate.add_argument
+    add("protocol", type=Path, nargs="+", help="one or more TOML protocols")
+    add("--truth", type=float, nargs="+", required=True, help="the true response at each dose")
+    add("--compare", nargs="+", choices=("3+3", "boin"), default=(), help="rule-based rivals")
+    add("--subjects", type=int, help="the most in a trial (default: the sample size, or 30)")
+    add("--trials", type=int, default=1000, help="(default: 1000)")
+    add("--workers", type=int, help="processes (default: the local cores)")
+    add("--seed", type=int, default=1, help="the random seed (default: 1)")
     for command in fit, next_dose:
         command.add_argument("--decimal", choices=(".", ","), help="the decimal mark, if ambiguous")
         command.add_argument("--sheet", help="the sheet of an Excel file")
-        command.add_argument("--encoding", help="of a text file that is not UTF-8")
+        command.add_argument("--encoding", help="if it is not UTF-8, UTF-16 or cp1252")
     for command in fit, next_dose, simulate:
         about = "the folder for the report and its tables (default: NAME-report, here)"
         command.add_argument("-o", "--output", type=Path, metavar="FOLDER", help=about)
@@ -86,4 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, RuntimeError) as error:
         print(f"posology: {' '.join(str(error).split())}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        print("posology: interrupted", file=sys.stderr)
+        return 130
     return 0

@@ -7,11 +7,5 @@ from .pk.study import Study
 from .responses.outcomes import Responses, read_responses
 
 __all__ = [
-    "BUNDLED",
-    "DataError",
-    "Responses",
-    "Study",
-    "load",
-    "read_concentrations",
-    "read_responses",
-]
+    "BUNDLED", "DataError", "Responses", "Study", "load", "read_concentrations", "read_responses",
+]  # fmt: skip

@@ -22,20 +22,8 @@ from .plots.sequential import (
 )
 
 __all__ = [
-    "Report",
-    "plot_curves",
-    "plot_dose_response",
-    "plot_exposure",
-    "plot_history",
-    "plot_individuals",
-    "plot_operating_characteristics",
-    "plot_overdose",
-    "plot_pathways",
-    "plot_predictive_check",
-    "plot_residuals",
-    "plot_smc",
-    "plot_target",
-    "plot_typical",
-    "plot_utilities",
-    "report",
-]
+    "Report", "plot_curves", "plot_dose_response", "plot_exposure", "plot_history",
+    "plot_individuals", "plot_operating_characteristics", "plot_overdose", "plot_pathways",
+    "plot_predictive_check", "plot_residuals", "plot_smc", "plot_target", "plot_typical",
+    "plot_utilities", "report",
+]  # fmt: skip

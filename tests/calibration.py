@@ -62,7 +62,7 @@ def _population_ranks(model, truth, curves, rng, thin, **options):
         [time], draws=DRAWS, subjects=[model.subjects[int(subject)]], kind="median", random_seed=rng
     )
     drawn = drawn if model.groups is None else drawn.sel(group=model.groups[int(group)])
-    drawn = np.log(drawn) if model.form.scale == "log" else drawn
+    drawn = np.log(drawn) if model.form.scale.positive else drawn
     for name, curve in zip(("typical", "individual"), curves, strict=True):
         found[name] = rank(curve[row], drawn[name].values, rng)
     return found

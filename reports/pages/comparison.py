@@ -11,36 +11,37 @@ import pandas as pd
 from ...inference import PopulationFit, Trial
 from ..plots.style import INK, intervals, panel, plain
 from .page import Report
-from .sections import add_notes, add_record, digest, leave_one_out
+from .sections import add_notes, add_record, checked_loo, digest
+
+
+def _data(fit: Any) -> pd.DataFrame:
+    if isinstance(fit, PopulationFit):
+        return fit.samples[["time", "concentration"]]
+    return fit.outcomes[["dose", "response"]]
 
 
 def comparison_report(fits: Mapping[str, Any]) -> Report:
-    data = [
-        x.model.study.samples[["time", "concentration"]].iloc[np.sort(x.model.rows["position"])]
-        if isinstance(x, PopulationFit)
-        else x.outcomes[["dose", "response"]]
-        for x in fits.values()
-    ]
-    if len(fits) < 2 or not all(np.array_equal(x, data[0]) for x in data):
+    first = next(iter(fits.values()), None)
+    if len(fits) < 2 or not all(np.array_equal(_data(x), _data(first)) for x in fits.values()):
         raise ValueError("a comparison needs two or more fits of the same data")
-    loos = {name: leave_one_out(x) for name, x in fits.items()}
-    if any(loo is None for loo, _ in loos.values()):
+    loos, problems = {}, []
+    for name, fit in fits.items():
+        loos[name], influential = checked_loo(fit)
+        problems += [f"{name}: {problem}" for problem in (*fit.problems, *influential)]
+    if any(loo is None for loo in loos.values()):
         raise ValueError("leave-one-out needs two or more outcomes, and at most 100 million values")
     with warnings.catch_warnings(action="ignore"):
-        table = az.compare({name: loo for name, (loo, _) in loos.items()}, round_to="none")
+        table = az.compare(loos, round_to="none")
     table = table[["elpd", "se", "elpd_diff", "dse", "p", "weight"]].rename_axis("model")
-    if not any(isinstance(x, PopulationFit) for x in fits.values()):
+    if not isinstance(first, PopulationFit):
         table["log_evidence"] = [fits[name].log_evidence for name in table.index]
-    gap, error = abs(table["elpd_diff"].iloc[1]), table["dse"].iloc[1]
+    best, second, *_ = table.index
+    gap, error = abs(table["elpd_diff"][second]), table["dse"][second]
     clear = "clearly" if gap > max(4, 2 * error) else "but not clearly"
-    lead = f"it leads “{table.index[1]}” by {gap:.1f} ± {error:.1f} in elpd"
-    answer = f"“{table.index[0]}” predicts best, {clear}: {lead}."
-    doubts = [f"{name}: {x}" for name, fit in fits.items() for x in (*fit.problems, *loos[name][1])]
+    lead = f"it leads “{second}” by {gap:.1f} ± {error:.1f} in elpd"
+    passed = "Every fit converged, and no observation is influential."
     page = Report(
-        "Comparison of models",
-        answer,
-        doubts,
-        "Every fit converged, and no observation is influential.",
+        "Comparison of models", f"“{best}” predicts best, {clear}: {lead}.", problems, passed
     )
     ax = panel(None, "elpd below the best, ± 2 standard errors", "", "Leave-one-out")
     places = np.arange(len(table))
@@ -52,18 +53,11 @@ def comparison_report(fits: Mapping[str, Any]) -> Report:
     page.figure(ax.figure, "An interval that reaches 0 does not separate that model from the best.")
     page.table("comparison", table, "Higher elpd predicts better. The weights are for stacking.")
     page.section("Diagnostics")
-    diagnosed = {name: x.diagnostics for name, x in fits.items() if not isinstance(x, Trial)}
-    if diagnosed:
-        page.table(
-            "diagnostics",
-            pd.concat(diagnosed, names=["model"]),
-            "R-hat and effective sample sizes.",
-        )
-    first = next(iter(fits.values()))
-    add_notes(page, first.model.notes if isinstance(first, PopulationFit) else first.notes)
-    seeds = {
-        name: f"{repr(x).splitlines()[0]}; seed {x.idata.attrs.get('random_seed')}"
-        for name, x in fits.items()
-    }
-    add_record(page, f"SHA-256 of the data: {digest(data[0])}", seeds)
+    if diagnosed := {name: x.diagnostics for name, x in fits.items() if not isinstance(x, Trial)}:
+        table = pd.concat(diagnosed, names=["model"])
+        page.table("diagnostics", table, "R-hat and effective sample sizes.")
+    add_notes(page, getattr(first, "notes", ()))
+    heads = {name: repr(x).splitlines()[0] for name, x in fits.items()}
+    seeds = {name: f"{heads[name]}; seed {x.settings['random_seed']}" for name, x in fits.items()}
+    add_record(page, f"SHA-256 of the data: {digest(_data(first))}", seeds)
     return page

@@ -6,29 +6,20 @@ import pandas as pd
 from ...inference import PopulationFit
 from ..plots import population
 from .page import Report
-from .sections import (
-    add_chains,
-    add_loo,
-    add_notes,
-    add_record,
-    digest,
-    interval,
-    leave_one_out,
-    priors,
-)
+from .sections import add_chains, add_loo, add_notes, add_record, checked_loo, digest, interval
 
 _MOST_OUTSIDE, _MOST_EXTRAPOLATED = 0.25, 0.2
 _MOST_DECORRELATED = 250  # samples a subject, for prediction errors from 1,000 replicates
 
 
 def population_report(result: PopulationFit, log: bool) -> Report:
-    model, study = result.model, result.model.study
+    study, samples = result.study, result.samples
     exposure, check = result.exposure(), result.predictive_check()
-    loo, influential = leave_one_out(result)
+    loo, influential = checked_loo(result)
     page = Report(
         f"Concentration curves: {study.name}",
         _answer(result, exposure),
-        [*result.problems, *influential, *_doubts(exposure, check)],
+        [*result.problems, *influential, *_problems(exposure, check)],
         "The chains agree, and the model replicates the study.",
     )
     caption = "The population's mean curve, with its 95% band."
@@ -37,7 +28,7 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     page.section("Exposure")
     caption = "Medians with 95% intervals, of the population's mean or of its median subject."
     page.table("exposure", exposure, caption)
-    if model.groups is not None:
+    if result.groups is not None:
         caption = "Each group's AUC, beside the classical estimate."
         page.figure(population.plot_exposure(result), caption)
         page.export("classical", result.classical)
@@ -46,7 +37,7 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     caption = "Individual curves. A hollow triangle is a value below that limit."
     page.figure(population.plot_individuals(result, log=log), caption)
     page.export("subject_exposure", lambda: result.exposure(by="subject"))
-    times = np.unique(np.quantile(model.rows["time"], np.linspace(0, 1, 25), method="nearest"))
+    times = np.unique(np.quantile(samples["time"], np.linspace(0, 1, 25), method="nearest"))
     page.export("typical", lambda: result.typical(times).to_dataframe())
 
     page.section("Diagnostics")
@@ -54,16 +45,14 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     add_loo(page, loo)
     caption = "Visual predictive check: each line should stay in its band."
     page.figure(population.draw_predictive_check(result, check, log=True, ax=None), caption)
-    if model.rows.groupby("subject").size().max() <= _MOST_DECORRELATED:
+    if samples.groupby("subject").size().max() <= _MOST_DECORRELATED:
         caption = "About 95% of the errors should lie between the dashed lines."
         page.figure(population.plot_residuals(result), caption)
 
-    add_notes(page, model.notes)
+    add_notes(page, result.notes)
     page.export("samples", lambda: study.samples.rename_axis("row"))
-    settings = {name: result.idata.attrs.get(name) for name in ("sampler", "random_seed")}
-    settings |= {name: result.idata["posterior"].sizes[name[:-1]] for name in ("chains", "draws")}
-    settings |= model.options | model.fixed | ({} if model.lost_priors else priors(model.pymc))
-    add_record(page, repr(model), settings | {"SHA-256 of the samples": digest(study.samples)})
+    settings = result.settings | {"SHA-256 of the samples": digest(study.samples)}
+    add_record(page, repr(result.model), settings)
     return page
 
 
@@ -72,7 +61,7 @@ def _rows(table: pd.DataFrame, quantity: str) -> pd.DataFrame:
 
 
 def _answer(result: PopulationFit, exposure: pd.DataFrame) -> str:
-    units, groups, auc = result.model.study.units, result.model.groups, _rows(exposure, "auc")
+    units, groups, auc = result.study.units, result.groups, _rows(exposure, "auc")
     time, height = (f" {units[x]}" if x in units else "" for x in ("time", "concentration"))
     area = f"{time}·{height.strip()}" if time and height else ""
     if groups is not None:
@@ -87,15 +76,13 @@ def _answer(result: PopulationFit, exposure: pd.DataFrame) -> str:
     )
 
 
-def _doubts(exposure: pd.DataFrame, check: pd.DataFrame) -> list[str]:
+def _problems(exposure: pd.DataFrame, check: pd.DataFrame) -> list[str]:
     rows, found = check[check.index.get_level_values("statistic") != "censored"], []
     outside = 1 - rows["observed"].between(rows["lower"], rows["upper"]).mean()
     if outside > _MOST_OUTSIDE:
         found.append(
-            f"{outside:.0%} of the observed percentiles lie outside their replicates' range."
+            f"{outside:.0%} of the observed percentiles lie outside the replicates' range."
         )
     if _rows(exposure, "extrapolated")["median"].max() > _MOST_EXTRAPOLATED:
-        found.append(
-            "Over 20% of AUC to infinity is extrapolated: rely on the AUC within the window."
-        )
+        found.append("Over 20% of AUC to infinity is extrapolated: rely on the AUC in the window.")
     return found

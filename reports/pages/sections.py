@@ -9,10 +9,10 @@ from typing import Any
 import arviz as az
 import numpy as np
 import pandas as pd
-from pymc.printing import str_for_dist
 
-from ...inference import PopulationFit, diagnostics
-from ...inference.versions import versions
+from ...inference import PopulationFit
+from ...inference.diagnostics import leave_one_out
+from ...inference.provenance import versions
 from .page import Report, number
 
 
@@ -25,25 +25,22 @@ def digest(table: pd.DataFrame) -> str:
     return sha256(table.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
 
 
-def priors(model: Any) -> dict[str, str]:
-    return {f"prior of {rv.name}": str_for_dist(rv).partition("~ ")[2] for rv in model.free_RVs}
-
-
-def leave_one_out(result: Any) -> tuple[Any, list[str]]:
-    """ArviZ's LOO, or None if the data are too few or too many for it, and any doubt about it."""
-    population = isinstance(result, PopulationFit)
-    idata, size = result.idata, len(result.model.rows if population else result.outcomes)
-    if size < 2 or "log_likelihood" not in idata.children:
+def checked_loo(result: Any) -> tuple[Any, list[str]]:
+    """ArviZ's LOO, or None if the data are too few or too many for it, and any problem with it."""
+    population, idata = isinstance(result, PopulationFit), result.idata
+    if "log_likelihood" not in idata or len(result.samples if population else result.outcomes) < 2:
         return None, []
     with warnings.catch_warnings(action="ignore"):  # the report says it in words
-        loo = result.loo() if population else diagnostics.leave_one_out(idata)
+        loo = result.loo() if population else leave_one_out(idata)
     count = int((loo.pareto_k > loo.good_k).sum())
-    doubt = f"{count} of {int(loo.pareto_k.count())} observations checked have a high Pareto k"
-    return loo, [f"{doubt}: each sways the fit by itself, so check them."] if count else []
+    problem = f"{count} of {int(loo.pareto_k.count())} observations checked have a high Pareto k"
+    return loo, [f"{problem}: each sways the fit by itself, so check them."] if count else []
 
 
-def _figure(plots: Any) -> Any:
-    return plots.viz["figure"].item()
+def _figure(plot: Any, data: Any, width: float, height: float, **options: Any) -> Any:
+    size = {"figsize": (width, height), "layout": "constrained"}
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from xarray
+        return plot(data, figure_kwargs=size, **options).viz["figure"].item()
 
 
 def add_loo(report: Report, loo: Any) -> None:
@@ -51,45 +48,26 @@ def add_loo(report: Report, loo: Any) -> None:
         report.bullets(["Leave-one-out is left out at this size."])
         return
     row = {"elpd": loo.elpd, "se": loo.se, "p_loo": loo.p, "largest_k": float(loo.pareto_k.max())}
-    report.table(
-        "loo",
-        pd.DataFrame([row], pd.Index(["observation"], name="left_out")),
-        "Leave-one-out cross-validation.",
-    )
-    figure = _figure(
-        az.plot_khat(loo, figure_kwargs={"figsize": (7, 2.8), "layout": "constrained"})
-    )
-    report.figure(
-        figure, f"Pareto k for each observation. Above {loo.good_k:.2f}, it is influential."
-    )
+    table = pd.DataFrame([row], pd.Index(["observation"], name="left_out"))
+    report.table("loo", table, "Leave-one-out cross-validation.")
+    caption = f"Pareto k for each observation. Above {loo.good_k:.2f}, it is influential."
+    report.figure(_figure(az.plot_khat, loo, 7, 2.8), caption)
 
 
 def add_chains(report: Report, result: Any) -> None:
-    draws, table = result.parameters, result.summary()
-    table["mcse_mean"] = [float(az.mcse(x)) for x in draws.values()]
-    report.table(
-        "parameters", table, "Parameters. R-hat should be at most 1.01, and each ESS at least 400."
-    )
+    draws = result.parameters
+    table = result.summary().assign(mcse_mean=[float(az.mcse(x)) for x in draws.values()])
+    caption = "Parameters. R-hat should be at most 1.01, and each ESS at least 400."
+    report.table("parameters", table, caption)
     chains, length = next(iter(draws.values())).shape
     if chains > 1:
         kept = {name: x[:, :: max(length // 250, 1)] for name, x in list(draws.items())[:12]}
         columns = min(len(kept), 4)
-        size = {
-            "figsize": (2.4 * columns + 0.5, 1.9 * np.ceil(len(kept) / columns) + 0.3),
-            "layout": "constrained",
-        }
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from xarray
-            plots = az.plot_rank(
-                az.from_dict({"posterior": kept}),
-                method="envelope",
-                stats={"ecdf_pit": {"n_simulations": 400}},
-                col_wrap=columns,
-                figure_kwargs=size,
-            )
-        report.figure(
-            _figure(plots),
-            "Ranks of thinned draws. Each chain's line should stay within the envelope.",
-        )
+        size = 2.4 * columns + 0.5, 1.9 * np.ceil(len(kept) / columns) + 0.3
+        style = {"method": "envelope", "stats": {"ecdf_pit": {"n_simulations": 400}}}
+        data = az.from_dict({"posterior": kept})
+        caption = "Ranks of thinned draws. Each chain's line should stay within the envelope."
+        report.figure(_figure(az.plot_rank, data, *size, col_wrap=columns, **style), caption)
 
 
 def add_notes(report: Report, notes: Sequence[str]) -> None:

@@ -2,102 +2,68 @@
 
 import xarray as xr
 
-from ...inference import DoseResponseFit, Trial, operating_characteristics
-from ..plots import sequential
+from ...inference import DoseResponseFit, Recommendation, Trial, operating_characteristics
+from ..plots import sequential as plots
 from .page import Report
-from .sections import (
-    add_chains,
-    add_loo,
-    add_notes,
-    add_record,
-    digest,
-    interval,
-    leave_one_out,
-    priors,
-)
+from .sections import add_chains, add_loo, add_notes, add_record, checked_loo, digest, interval
 
 _MOST_MCSE = 0.02
+_PASSED = "The outcomes inform the curve, and do not drift from it."
 
 
 def dose_response_report(result: Trial | DoseResponseFit) -> Report:
-    posterior, trial = result.posterior, result if isinstance(result, Trial) else None
     unit = f" {result.units['dose']}" if "dose" in result.units else ""
-    answer = (
-        f"The target dose is {interval(result.target(), unit)}." if posterior.has_target else ""
-    )
-    doubts, decision = result.problems, trial.recommend() if trial else None
-    rivals = trial is not None and len(trial.design.models) > 1
-    loo, influential = (None, []) if rivals else leave_one_out(result)
-    if decision and decision.close_call:
-        doubts = ["The decision is too close to call, so the safer one was taken.", *doubts]
-    answer = (
-        f"{decision.reason} {answer}"
-        if decision
-        else answer or f"The log evidence is {result.log_evidence:.2f}."
-    )
-    title = (
-        f"Trial after {len(result.outcomes)} subjects"
-        if isinstance(result, Trial)
-        else f"Dose response: {result.responses.name}"
-    )
-    page = Report(
-        title,
-        answer,
-        doubts + influential,
-        "The outcomes inform the curve, and do not drift from it.",
-    )
-    if trial and decision:
-        page.table("decision", decision.table, "The decision, dose by dose.")
-        if "p_over" in decision.table:
-            page.figure(
-                sequential.plot_overdose(trial), "Where each dose's toxicity probably lies."
-            )
-        page.figure(sequential.plot_utilities(trial), "The highest admissible utility wins.")
-        page.figure(sequential.plot_history(trial), "Doses and outcomes, in order.")
-        if trial.design.model.escalation and trial.design.cohort_size <= 6 and not decision.stop:
-            page.figure(
-                sequential.plot_pathways(trial), "The decisions after the next two cohorts."
-            )
+    answer = f"The target dose is {interval(result.target(), unit)}." if result.has_target else ""
+    rivals = isinstance(result, Trial) and len(result.design.models) > 1
+    loo, influential = (None, []) if rivals else checked_loo(result)
+    problems = result.problems + influential
+    if isinstance(result, Trial):
+        decision = result.recommend()
+        if decision.close_call:
+            problems.insert(0, "The decision is too close to call, so the safer one was taken.")
+        title = f"Trial after {len(result.outcomes)} subjects"
+        page = Report(title, f"{decision.reason} {answer}", problems, _PASSED)
+        _add_decision(page, result, decision)
+    else:
+        answer = answer or f"The log evidence is {result.log_evidence:.2f}."
+        page = Report(f"Dose response: {result.responses.name}", answer, problems, _PASSED)
     page.section("The curve")
-    if all(belief.model.has_mean for belief in posterior.beliefs):
-        page.figure(
-            sequential.plot_dose_response(result),
-            "The expected response, beside the observed means.",
-        )
+    if result.has_curve:
+        caption = "The expected response, beside the observed means."
+        page.figure(plots.plot_dose_response(result), caption)
         page.export("curve", result.curve().to_dataframe)
-    if posterior.has_target:
-        page.figure(sequential.plot_target(result), "The posterior of the target dose.")
-        page.table(
-            "target",
-            result.target().to_frame().T.rename_axis("quantity"),
-            "The target, clipped to the dose range.",
-        )
+    if result.has_target:
+        page.figure(plots.plot_target(result), "The posterior of the target dose.")
+        table = result.target().to_frame().T.rename_axis("quantity")
+        page.table("target", table, "The target, clipped to the dose range.")
     page.section("Diagnostics")
     if isinstance(result, DoseResponseFit):
         add_chains(page, result)
     elif rivals:
-        page.table(
-            "models",
-            result.model_probabilities.rename_axis("model").to_frame(),
-            "The rival models.",
-        )
-    if all(belief.fixed for belief in posterior.beliefs):
-        page.bullets(["The posterior is computed on fixed nodes, so it has no Monte Carlo error."])
+        table = result.model_probabilities.rename_axis("model").to_frame()
+        page.table("models", table, "The rival models.")
+    if not result.is_exact:
+        caption = "Particles are resampled and moved when the ESS falls under half."
+        page.figure(plots.plot_smc(result), caption)
     else:
-        page.figure(
-            sequential.plot_smc(result),
-            "Particles are resampled and moved when the ESS falls under half.",
-        )
+        page.bullets(["The posterior is computed on fixed nodes, so it has no Monte Carlo error."])
     add_loo(page, loo)
     add_notes(page, result.notes)
     outcomes = result.outcomes  # as they are now: a trial goes on
     page.export("outcomes", lambda: outcomes.rename_axis("row"))
-    settings = {"random_seed": posterior.seed, "particles": len(posterior.beliefs[0].theta)}
-    settings |= priors(posterior.beliefs[0].model.pymc) | {
-        "SHA-256 of the outcomes": digest(result.outcomes)
-    }
+    settings = result.settings | {"SHA-256 of the outcomes": digest(outcomes)}
     add_record(page, repr(result.design if isinstance(result, Trial) else result.model), settings)
     return page
+
+
+def _add_decision(page: Report, trial: Trial, decision: Recommendation) -> None:
+    page.table("decision", decision.table, "The decision, dose by dose.")
+    if "p_over" in decision.table:
+        page.figure(plots.plot_overdose(trial), "Where each dose's toxicity probably lies.")
+    page.figure(plots.plot_utilities(trial), "The highest admissible utility wins.")
+    page.figure(plots.plot_history(trial), "Doses and outcomes, in order.")
+    if trial.model.escalation and trial.design.cohort_size <= 6 and not decision.stop:
+        page.figure(plots.plot_pathways(trial), "The decisions after the next two cohorts.")
 
 
 def simulation_report(runs: xr.Dataset) -> Report:
@@ -105,43 +71,28 @@ def simulation_report(runs: xr.Dataset) -> Report:
     if "design" not in runs.dims:
         runs = runs.expand_dims(design=["The design"]).assign(truth=runs["truth"])
     table = operating_characteristics(runs)
-    names = runs["design"].values
-    selected = {name: table.xs(name).xs("selected") for name in names}
+    selected = {name: table.xs(name).xs("selected") for name in runs["design"].values}
     if "target_response" in runs.attrs:
         best = (truth - runs.attrs["target_response"]).abs().idxmin()
         shares = "; ".join(f"{name} in {x['estimate'][best]:.0%}" for name, x in selected.items())
         answer = f"The dose nearest the target is {best:g}. Trials select it: {shares}."
     else:
-        answer = " ".join(
-            f"{name} most often selects {x['estimate'].idxmax():g}." for name, x in selected.items()
-        )
+        modes = {name: x["estimate"].idxmax() for name, x in selected.items()}
+        answer = " ".join(f"{name} most often selects {x:g}." for name, x in modes.items())
     error = max(x["mcse"].max() for x in selected.values())
     summary = f"Selection shares have a Monte Carlo error of up to {error:.1%}"
-    doubts = [f"{summary}: simulate more trials."] if error > _MOST_MCSE else []
-    page = Report(
-        f"{runs.sizes['trial']:,} simulated trials",
-        answer,
-        doubts,
-        f"{summary}. The figures hold for this one true curve.",
-    )
-    page.figure(
-        sequential.plot_operating_characteristics(runs),
-        "Selection and allocation, ± 2 Monte Carlo errors.",
-    )
+    problems = [f"{summary}: simulate more trials."] if error > _MOST_MCSE else []
+    passed = f"{summary}. The figures hold for this one true curve."
+    page = Report(f"{runs.sizes['trial']:,} simulated trials", answer, problems, passed)
+    caption = "Selection and allocation, ± 2 Monte Carlo errors."
+    page.figure(plots.plot_operating_characteristics(runs), caption)
     page.section("Operating characteristics")
     overall = table[table.index.get_level_values("dose").isna()].droplevel("dose")
     cells = overall.apply(lambda row: f"{row['estimate']:.3g} ± {row['mcse']:.2g}", axis=1)
-    page.table(
-        "overall",
-        cells.unstack("design", sort=False),
-        "Means over trials, ± their Monte Carlo error.",
-    )
+    caption = "Means over trials, ± their Monte Carlo error."
+    page.table("overall", cells.unstack("design", sort=False), caption)
     page.export("characteristics", lambda: table)
     page.export("trials", lambda: runs[["selected", "target"]].to_dataframe())
-    settings = {"subjects": runs.sizes["subject"], "truth": truth.round(6).to_dict()}
-    add_record(
-        page,
-        runs.attrs.get("designs", ""),
-        settings | {k: v for k, v in runs.attrs.items() if k != "designs"},
-    )
+    settings = {"subjects": runs.sizes["subject"], "truth": truth.round(6).to_dict()} | runs.attrs
+    add_record(page, settings.pop("designs", ""), settings)
     return page

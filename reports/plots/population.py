@@ -13,29 +13,33 @@ from ...models.arrays import Array
 from .style import BAND, INK, PALE, band, dots, intervals, panel, panels, plain
 
 _MOST_PANELS = 12
+_SOLID, _HOLLOW = {"marker": "o"}, {"marker": "v", "fillstyle": "none"}
+_PERCENTILES = (
+    ("p5", PALE, "--", "5th and 95th percentiles"),
+    ("p95", PALE, "--", None),
+    ("p50", BAND, "-", "median"),
+)
 
 
 def _times(result: PopulationFit) -> Array:
     """Times that are dense early on, from the start of the curve to the last sample."""
-    sampled = result.model.rows["time"]
-    start = 0.0 if (result.model.starts == "zero").all() else sampled.min()
-    ends = result.model.rows.groupby("group")["time"].max()
-    return np.union1d(start + (sampled.max() - start) * np.linspace(0, 1, 60)[:-1] ** 2, ends)
+    samples, start = result.samples, result.first_time
+    ends = samples["time"].groupby(samples.get("group", np.zeros(len(samples)))).max()
+    return np.union1d(start + (ends.max() - start) * np.linspace(0, 1, 60)[:-1] ** 2, ends)
 
 
 def _time_panels(result: PopulationFit, ax: Any, count: int, sharey: bool) -> Any:
-    study = result.model.study
+    study = result.study
     return panels(ax, count, study.label("time"), study.label("concentration"), sharey=sharey)
 
 
 def _draw(ax: Axes, curve: xr.Dataset, samples: pd.DataFrame, label: str) -> None:
     band(ax, curve["time"], curve, label)
     for censored, rows in samples.groupby("censored"):
-        marker, name, fill = (
-            ("v", "below this limit", "none") if censored else ("o", "samples", "full")
+        marks = (
+            _HOLLOW | {"label": "below this limit"} if censored else _SOLID | {"label": "samples"}
         )
-        style: Any = dots(len(samples)) | {"marker": marker, "fillstyle": fill, "label": name}
-        ax.plot(rows["time"], rows["concentration"], **style)
+        ax.plot(rows["time"], rows["concentration"], **dots(len(samples)) | marks)
 
 
 def _frame(ax: Axes, values: Any, log: bool) -> None:
@@ -53,14 +57,12 @@ def _sampled_span(curve: xr.Dataset, samples: pd.DataFrame) -> xr.Dataset:
 
 
 def _in_group(samples: pd.DataFrame, curve: xr.Dataset) -> pd.DataFrame:
-    return (
-        samples[samples["group"] == curve["group"].item()] if "group" in curve.coords else samples
-    )
+    return samples[samples["group"] == curve["group"].item()] if "group" in curve else samples
 
 
 def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) -> Any:
     """The population's mean curve with its band, over the samples: a panel for each group."""
-    study, curves = result.model.study, result.typical(_times(result))
+    study, curves = result.study, result.typical(_times(result))
     grouped = "group" in curves.dims
     parts = [curves.sel(group=x) for x in curves["group"].values] if grouped else [curves]
     axes = _time_panels(result, ax, len(parts), log)
@@ -81,18 +83,17 @@ def plot_individuals(
     result: PopulationFit, *, subjects: Any = None, log: bool = False, ax: Any = None
 ) -> Any:
     """A panel for each subject's curve: by default 12, spread through the study."""
-    model, samples = result.model, result.model.study.samples
+    samples, everyone = result.study.samples, result.subjects
     if subjects is None:
-        count = max(_MOST_PANELS * len(model.subjects) // len(model.profiles), 1)
-        subjects = model.subjects[
-            np.linspace(0, len(model.subjects) - 1, count).round().astype(int)
-        ]
+        profiles = result.samples.filter(["subject", "group"]).drop_duplicates()
+        count = max(_MOST_PANELS * len(everyone) // len(profiles), 1)
+        subjects = everyone[np.linspace(0, len(everyone) - 1, count).round().astype(int)]
     curves = result.individual(_times(result), subjects=subjects)
     parts = [curves.sel(subject=subject) for subject in curves["subject"].values]
     if "group" in curves.dims:
         parts = [part.sel(group=group) for part in parts for group in curves["group"].values]
         parts = [part for part in parts if part["median"].notnull().all()]
-    shared = log or model.groups is None
+    shared = log or result.groups is None
     axes = _time_panels(result, ax, len(parts), shared)
     for each, curve in zip(axes, parts, strict=True):
         own = _in_group(samples[samples["subject"] == curve["subject"].item()], curve)
@@ -109,7 +110,7 @@ def plot_individuals(
 
 def plot_curves(result: PopulationFit, *, log: bool = False) -> Any:
     """The typical curve beside the individual ones."""
-    grouped = result.model.groups is not None
+    grouped = result.groups is not None
     figure = plt.figure(figsize=(18, 8) if grouped else (13, 6), layout="constrained")
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(2 + grouped, 3))[0]
     plot_typical(result, log=log, ax=left.subplots())
@@ -119,12 +120,9 @@ def plot_curves(result: PopulationFit, *, log: bool = False) -> Any:
 
 def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
     """Each group's mean AUC, with Bailer's beside it."""
-    table, units = result.classical(), result.model.study.units
-    unit = (
-        f" ({units['time']}·{units['concentration']})"
-        if {"time", "concentration"} <= set(units)
-        else ""
-    )
+    table, units = result.classical(), result.study.units
+    known = {"time", "concentration"} <= set(units)
+    unit = f" ({units['time']}·{units['concentration']})" if known else ""
     ax, places = panel(ax, f"AUC{unit}", "", "Mean AUC, with 95% intervals"), np.arange(len(table))
     ours = (table[x].to_numpy() for x in ("median", "lower", "upper"))
     theirs = (table[f"bailer_{x}"].to_numpy() for x in ("auc", "lower", "upper"))
@@ -145,41 +143,31 @@ def plot_predictive_check(result: PopulationFit, *, log: bool = True, ax: Any = 
 
 
 def draw_predictive_check(result: PopulationFit, table: pd.DataFrame, log: bool, ax: Any) -> Any:
-    grouped = result.model.groups is not None
+    grouped = result.groups is not None
     parts = list(table.reset_index().groupby("group", sort=False))
     axes = _time_panels(result, ax, len(parts), log)
     for each, (group, rows) in zip(axes, parts, strict=True):
-        for name, shade, line, label in (
-            ("p5", PALE, "--", "5th and 95th percentiles"),
-            ("p95", PALE, "--", None),
-            ("p50", BAND, "-", "median"),
-        ):
+        for name, shade, line, label in _PERCENTILES:
             x = rows[rows["statistic"] == name]
             each.fill_between(x["time"], x["lower"], x["upper"], color=shade, lw=0)
             each.plot(x["time"], x["observed"], line, color="black", marker=".", lw=1, label=label)
-        samples = result.model.study.samples
+        samples = result.study.samples
         _frame(each, samples["concentration"] if log else rows["observed"], log)
-        each.set_title(
-            plain(group) if grouped else "Observed (lines) and replicated (bands)",
-            fontsize="small" if grouped else None,
-        )
+        title = plain(group) if grouped else "Observed (lines) and replicated (bands)"
+        each.set_title(title, fontsize="small" if grouped else None)
     axes[0].legend(frameon=False, fontsize="x-small" if grouped else None)
     return axes[0].figure
 
 
 def plot_residuals(result: PopulationFit, *, ax: Any = None) -> Any:
     """Normalised prediction errors over time. About 95% should lie between the dashed lines."""
-    errors, study = result.prediction_errors(), result.model.study
+    errors, study = result.prediction_errors(), result.study
     ax = panel(ax, study.label("time"), "normalised prediction error", "Prediction errors")
     for level, line in (0, "-"), (-1.96, "--"), (1.96, "--"):
         ax.axhline(level, color=INK, ls=line, lw=0.8)
     for censored, rows in errors.groupby("censored"):
-        marks = (
-            {"marker": "v", "fillstyle": "none", "label": "censored (imputed)"}
-            if censored
-            else {"marker": "o"}
-        )
-        ax.plot(rows["time"], rows["npde"], **dots(len(errors)), **marks)
+        marks = _HOLLOW | {"label": "censored (imputed)"} if censored else _SOLID
+        ax.plot(rows["time"], rows["npde"], **dots(len(errors)) | marks)
     if errors["censored"].any():
         ax.legend(frameon=False)
     return ax.figure

@@ -7,7 +7,6 @@ import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
 from ...inference import DoseResponseFit, OverdoseControl, Trial, operating_characteristics
-from ...inference.sequential.design.design import dose_grid
 from .style import BAND, INK, PALE, band, dots, panel, panels, plain
 
 type Fitted = Trial | DoseResponseFit
@@ -18,7 +17,7 @@ _SHADES = (INK, "white", BAND, "white", "white", PALE)
 
 def _dose_panel(result: Fitted, ax: Any, ylabel: str, title: str) -> Any:
     ax = panel(ax, _label(result, "dose"), ylabel, title)
-    if result.posterior.beliefs[0].model.log_dose and result.posterior.dose_range[0] > 0:
+    if result.model.log_dose and result.dose_grid(2).min() > 0:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")
     return ax
@@ -30,20 +29,16 @@ def _label(result: Fitted, name: str) -> str:
 
 def plot_dose_response(result: Fitted, *, ax: Any = None) -> Any:
     """The expected response with its band, and the mean response at each dose given."""
-    model, posterior = result.posterior.beliefs[0].model, result.posterior
-    ylabel = (
-        "probability of a response" if model.outcomes == "binary" else _label(result, "response")
-    )
+    model = result.model
+    binary = model.outcomes == "binary"
+    ylabel = "probability of a response" if binary else _label(result, "response")
     ax = _dose_panel(result, ax, ylabel, "Dose-response curve")
-    curve = result.curve(
-        dose_grid(model, posterior.dose_range, 80) if model.levels is None else model.levels
-    )
+    curve = result.curve(result.dose_grid(80))
     band(ax, curve["dose"], curve, "median")
     if len(seen := result.outcomes.groupby("dose")["response"].agg(["mean", "size"])):
         areas = 8 + 70 * seen["size"] / max(seen["size"].max(), 5)
-        ax.scatter(
-            seen.index, seen["mean"], areas, "black", zorder=3, label="observed (area: subjects)"
-        )
+        label = "observed (area: subjects)"
+        ax.scatter(seen.index, seen["mean"], areas, "black", zorder=3, label=label)
     if model.target_response is not None:
         ax.axhline(model.target_response, color="0.3", ls="--", lw=0.8, label="target response")
     ax.legend(frameon=False)
@@ -52,17 +47,14 @@ def plot_dose_response(result: Fitted, *, ax: Any = None) -> Any:
 
 def plot_target(result: Fitted, *, ax: Any = None) -> Any:
     """The posterior of the target dose within the range, and how much of it lies outside."""
-    posterior, target = result.posterior, result.target()
-    title = (
-        f"Target dose (P = {target['p_below']:.2f} below the range, {target['p_above']:.2f} above)"
-    )
+    target = result.target()
+    title = "Target dose (P = {p_below:.2f} below the range, {p_above:.2f} above)".format(**target)
     ax = _dose_panel(result, ax, "posterior probability", title)
-    clipped, _, outside = posterior.targets
-    weights = posterior.weights * (1 - outside)
-    ends = np.quantile(clipped, [0.001, 0.999], weights=posterior.weights, method="inverted_cdf")
-    ends = ends if ends[0] < ends[1] else posterior.dose_range
-    edges = (np.geomspace if ax.get_xscale() == "log" else np.linspace)(ends[0], ends[1], 31)
-    ax.hist(clipped, edges, weights=weights, color=BAND)
+    clipped, _, outside, weights = result.target_draws().to_numpy().T
+    low, high = np.quantile(clipped, [0.001, 0.999], weights=weights, method="inverted_cdf")
+    low, high = (low, high) if low < high else np.quantile(result.dose_grid(80), [0, 1])
+    edges = (np.geomspace if ax.get_xscale() == "log" else np.linspace)(low, high, 31)
+    ax.hist(clipped, edges, weights=weights * (1 - outside), color=BAND)
     ax.axvline(target["median"], color=INK, label="median")
     ax.axvline(target["lower"], color=INK, ls="--", lw=0.8, label="95% interval")
     ax.axvline(target["upper"], color=INK, ls="--", lw=0.8)
@@ -73,20 +65,13 @@ def plot_target(result: Fitted, *, ax: Any = None) -> Any:
 def plot_utilities(trial: Trial, *, ax: Any = None) -> Any:
     """The utility of each dose, with those that a rule excludes left hollow."""
     decision = trial.recommend()
-    ax = _dose_panel(
-        trial, ax, f"utility ({trial.design.utility_name})", "Utility of the next dose"
-    )
+    ylabel = f"utility ({trial.design.utility_name})"
+    ax = _dose_panel(trial, ax, ylabel, "Utility of the next dose")
     table = decision.table
     ax.plot(table["utility"], color=INK, marker="o", ms=4)
     if "excluded_by" in table and (excluded := table["excluded_by"] != "").any():
-        ax.plot(
-            table["utility"][excluded],
-            "o",
-            color=INK,
-            mfc="white",
-            ms=5,
-            label="excluded by a rule",
-        )
+        hollow = {"color": INK, "mfc": "white", "ms": 5, "label": "excluded by a rule"}
+        ax.plot(table["utility"][excluded], "o", **hollow)
     if decision.dose is not None:
         ax.axvline(decision.dose, color="0.3", ls="--", lw=0.8, label=f"next: {decision.dose:g}")
     if ax.get_legend_handles_labels()[0]:
@@ -105,9 +90,8 @@ def plot_history(trial: Trial, *, ax: Any = None) -> Any:
             ax.plot(doses, marker, color="black", mfc="black" if response else "white", label=label)
         ax.legend(frameon=False)
     else:
-        marks = ax.scatter(
-            table.index, table["dose"], c=table["response"], cmap="Greys", edgecolors="black"
-        )
+        shades: Any = {"c": table["response"], "cmap": "Greys", "edgecolors": "black"}
+        marks = ax.scatter(table.index, table["dose"], **shades)
         ax.figure.colorbar(marks, ax=ax, label=plain(_label(trial, "response")))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax.figure
@@ -118,18 +102,11 @@ def plot_overdose(trial: Trial, *, ax: Any = None) -> Any:
     table, interval = trial.recommend().table, trial.design.interval
     if interval is None or "p_over" not in table:
         raise ValueError("this plot needs a design with rules and a target interval")
-    ax = panel(
-        ax,
-        _label(trial, "dose"),
-        "probability",
-        "Toxicity beside the interval {:.3g} to {:.3g}".format(*interval),
-    )
+    title = "Toxicity beside the interval {:.3g} to {:.3g}".format(*interval)
+    ax = panel(ax, _label(trial, "dose"), "probability", title)
     labels, base = [f"{dose:g}" for dose in table.index], np.zeros(len(table))
-    for name, shade, label in (
-        ("p_over", INK, "over"),
-        ("p_target", BAND, "on target"),
-        ("p_under", "white", "under"),
-    ):
+    bars = ("p_over", INK, "over"), ("p_target", BAND, "on target"), ("p_under", "white", "under")
+    for name, shade, label in bars:
         ax.bar(labels, table[name], bottom=base, color=shade, edgecolor="0.3", lw=0.5, label=label)
         base = base + table[name].to_numpy()
     for rule in trial.design.rules:
@@ -153,15 +130,8 @@ def plot_pathways(trial: Trial, cohorts: int = 2, *, ax: Any = None) -> Any:
         stop = bool(np.isnan(dose))
         box = {"boxstyle": "round", "fc": INK if stop else PALE, "lw": 0}
         text = prefix + ("stop" if stop else f"{dose:g}")
-        ax.annotate(
-            text,
-            here,
-            ha="center",
-            va="center",
-            bbox=box,
-            color="white" if stop else "black",
-            size=9,
-        )
+        ink = "white" if stop else "black"
+        ax.annotate(text, here, ha="center", va="center", bbox=box, color=ink, size=9)
         if parent:
             ax.plot(*zip(parent, here, strict=True), color="0.6", lw=0.8)
         for count, part in rows.groupby(f"toxicities_{step + 1}") if step < cohorts else ():
@@ -176,14 +146,11 @@ def plot_pathways(trial: Trial, cohorts: int = 2, *, ax: Any = None) -> Any:
 def plot_smc(result: Fitted, *, ax: Any = None) -> Any:
     """The lowest ESS at each update, and the acceptance wherever the particles moved."""
     ax = panel(ax, "update", "share of the particles", "Sequential Monte Carlo")
-    for number, belief in enumerate(result.posterior.beliefs):
-        ess, acceptance = np.array(belief.history).reshape(-1, 5).T[:2]
-        updates, hidden = np.arange(1, len(ess) + 1), "_" * bool(number)
-        ax.plot(updates, ess / len(belief.theta), ".-", color=INK, lw=1, ms=3, label=f"{hidden}ESS")
+    for number, run in enumerate(result.smc_history):
+        updates, hidden = run.index + 1, "_" * bool(number)
+        ax.plot(updates, run["ess"], ".-", color=INK, lw=1, ms=3, label=f"{hidden}ESS")
         ax.plot(
-            updates,
-            acceptance,
-            **dots(0) | {"marker": "^", "ms": 6, "label": f"{hidden}acceptance"},
+            updates, run["acceptance"], "^", **dots(0) | {"ms": 6, "label": f"{hidden}acceptance"}
         )
     ax.set_ylim(0, 1.05)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -197,27 +164,17 @@ def plot_operating_characteristics(runs: xr.Dataset, *, ax: Any = None) -> Any:
     table, names = operating_characteristics(runs), runs["design"].values
     axes = panels(ax, 2, "dose (true response)", "", sharey=False, columns=1)
     places = np.arange(runs.sizes["level"])
-    for each, measure, ylabel in zip(
-        axes, ("selected", "subjects"), ("share selecting", "mean subjects"), strict=True
-    ):
+    measures = {"selected": "share selecting", "subjects": "mean subjects"}
+    width = 0.8 / len(names)
+    for each, (measure, ylabel) in zip(axes, measures.items(), strict=True):
         for k, name in enumerate(names):
-            rows, width = table.xs(name).xs(measure), 0.8 / len(names)
+            rows = table.xs(name).xs(measure)
             style = {"color": _SHADES[k % 6], "hatch": _HATCHES[k % 6], "edgecolor": INK, "lw": 0.6}
-            offset = (k - (len(names) - 1) / 2) * width
-            each.bar(
-                places + offset,
-                rows["estimate"],
-                width,
-                yerr=2 * rows["mcse"],
-                ecolor="0.5",
-                label=f" {plain(name)}",
-                **style,
-            )
+            style |= {"yerr": 2 * rows["mcse"], "ecolor": "0.5", "label": f" {plain(name)}"}
+            each.bar(places + (k - (len(names) - 1) / 2) * width, rows["estimate"], width, **style)
         each.set_ylabel(ylabel)
-    labels = [
-        f"{dose:.4g}\n({p:.2g})"
-        for dose, p in zip(runs["level"].values, runs["truth"].values, strict=True)
-    ]
+    truth = zip(runs["level"].values, runs["truth"].values, strict=True)
+    labels = [f"{dose:.4g}\n({p:.2g})" for dose, p in truth]
     step = len(labels) // 13 + 1
     axes[1].set_xticks(places[::step], labels[::step])
     if len(names) > 1:
