@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+_COMMANDS = (
+    ("fit", "Fit concentration curves, print the estimates and write a report."),
+    ("next", "Recommend a trial's next dose, with the reasons. Neither file is changed."),
+    ("simulate", "Simulate protocols on the same patients, for their operating characteristics."),
+)
+
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="posology", description="What a dose does over time, and which dose comes next."
-    )
+    about = "What a dose does over time, and which dose comes next."
+    parser = argparse.ArgumentParser(prog="posology", description=about)
     commands = parser.add_subparsers(dest="command", required=True)
-    fit = commands.add_parser(
-        "fit",
-        help="fit population and individual concentration curves",
-        description="Fit concentration curves, print the estimates and write a report.",
-    )
+    fit, next_dose, simulate = (commands.add_parser(x, help=y, description=y) for x, y in _COMMANDS)
     fit.add_argument("source", help="a table of samples, or theophylline or indomethacin")
     for role in ("subject", "time", "concentration", "dose"):
         fit.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column, if not found")
@@ -33,20 +34,10 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--draws", type=int, default=1000, help="draws a chain (default: 1000)")
     fit.add_argument("--seed", type=int, default=1, help="the random seed (default: 1)")
 
-    next_dose = commands.add_parser(
-        "next",
-        help="recommend the next dose of a trial",
-        description="Recommend the next dose, with the reasons. Neither file is changed.",
-    )
     next_dose.add_argument("protocol", type=Path, help="the protocol, a TOML file")
     next_dose.add_argument("outcomes", type=Path, help="a table of dose, response and any cohort")
     next_dose.add_argument("--pathways", type=int, metavar="COHORTS", help="list decisions ahead")
 
-    simulate = commands.add_parser(
-        "simulate",
-        help="simulate protocols on the same patients",
-        description="Simulate trials, and print their operating characteristics.",
-    )
     add = simulate.add_argument
     add("protocol", type=Path, nargs="+", help="one or more TOML protocols")
     add("--truth", type=float, nargs="+", required=True, help="the true response at each dose")

@@ -7,13 +7,9 @@ from .errors import DataError
 from .pk.concentrations import read_concentrations
 from .responses.outcomes import read_responses
 
-BUNDLED = {
-    "theophylline": read_concentrations,
-    "indomethacin": read_concentrations,
-    "finney": read_responses,
-    "nitrofen": read_responses,
-}
 _ROUTES = {"theophylline": "extravascular", "indomethacin": "bolus"}
+BUNDLED: dict[str, Any] = dict.fromkeys(_ROUTES, read_concentrations)
+BUNDLED |= dict.fromkeys(("finney", "nitrofen"), read_responses)
 
 
 def load(name: str, **options: Any) -> Any:

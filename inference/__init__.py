@@ -14,19 +14,9 @@ from .sequential.design.design import Design
 from .sequential.design.lookahead import Lookahead
 from .sequential.design.protocol import read_protocol
 from .sequential.design.rules import (
-    EnoughAtDose,
-    LargestIncrement,
-    MaxSubjects,
-    NoEscalationAboveRate,
-    NoEscalationAfterToxicity,
-    NoSkipping,
-    OverdoseControl,
-    PreciseTarget,
-    Rule,
-    StartAt,
-    State,
-    StopForToxicity,
-)
+    EnoughAtDose, LargestIncrement, MaxSubjects, NoEscalationAboveRate, NoEscalationAfterToxicity,
+    NoSkipping, OverdoseControl, PreciseTarget, Rule, StartAt, State, StopForToxicity,
+)  # fmt: skip
 from .sequential.simulation.runs import operating_characteristics, simulate_trials
 from .sequential.smc.annealing import DataAnnealing
 from .sequential.trial import Trial

@@ -1,6 +1,5 @@
 """Whether a set of chains can be trusted, in numbers and in words."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -57,21 +56,16 @@ def diagnose(draws: Mapping[str, Array]) -> pd.DataFrame:
 
 def convergence_problems(table: pd.DataFrame, advice: str) -> list[str]:
     """What is wrong in a table from `diagnose`, a sentence each."""
-    names = table.index
     r_hat = np.nan_to_num(table["r_hat"].to_numpy(), nan=np.inf, posinf=np.inf)
     ess = np.nan_to_num(np.minimum(table["ess_bulk"].to_numpy(), table["ess_tail"].to_numpy()))
     found = []
     if r_hat.max() > MOST_R_HAT:
-        found.append(
-            f"The chains disagree about {names[r_hat.argmax()]}: R-hat is {r_hat.max():.3f}, "
-            f"and should be at most {MOST_R_HAT}. {advice}"
-        )
+        worst = f"{table.index[r_hat.argmax()]}: R-hat is {r_hat.max():.3f}"
+        found.append(f"The chains disagree about {worst}, and should be at most {MOST_R_HAT}.")
     if ess.min() < LEAST_ESS:
-        found.append(
-            f"The effective sample size (ESS) of {names[ess.argmin()]} is {ess.min():.0f}, "
-            f"and should be at least {LEAST_ESS}. {advice}"
-        )
-    return found
+        worst = f"(ESS) of {table.index[ess.argmin()]} is {ess.min():.0f}"
+        found.append(f"The effective sample size {worst}, and should be at least {LEAST_ESS}.")
+    return [f"{problem} {advice}" for problem in found]
 
 
 def leave_one_out(idata: xr.DataTree) -> Any:
@@ -84,23 +78,12 @@ def leave_one_out(idata: xr.DataTree) -> Any:
     return arviz_stats.loo_subsample(idata, _LOO_SUBSAMPLE, pointwise=True, reff=1.0)
 
 
-class Diagnosed(ABC):
+class Diagnosed:
     """What every kind of fit says about its parameters."""
 
-    @cached_property
-    @abstractmethod
-    def parameters(self) -> dict[str, Array]:
-        """The draws of each scalar parameter, as (chain, draw)."""
-
-    @property
-    @abstractmethod
-    def convergence_problems(self) -> list[str]:
-        """Where the chains disagree or are too short, in words."""
-
-    @cached_property
-    @abstractmethod
-    def model_problems(self) -> list[str]:
-        """Where the data or the priors make the answer unsafe, in words."""
+    parameters: Any  # the draws of each scalar parameter, as (chain, draw)
+    convergence_problems: Any  # sentences on chains that disagree or are too short
+    model_problems: Any  # sentences on data or priors that make the answer unsafe
 
     @property
     def problems(self) -> list[str]:

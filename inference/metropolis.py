@@ -1,9 +1,7 @@
 """The independence and random-walk Metropolis moves, for one chain or for a cloud of particles."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,14 +25,16 @@ class State(NamedTuple):
     log_weight: Any
 
 
-@dataclass(eq=False)
-class Metropolis(ABC):
+class Metropolis:
     """A subclass gives the random numbers, each move's with a standard exponential `slack`."""
 
-    proposal: Mixture
+    _candidate: Any  # rng → a draw from the proposal, its log density there, a slack
+    _increment: Any  # rng → a random walk's step, a slack
+    _keep: Any  # (new state, where it is accepted) → the share accepted
     state: Any = None
 
-    def __post_init__(self) -> None:
+    def __init__(self, proposal: Mixture) -> None:
+        self.proposal = proposal
         self.step_size = 2.38 / math.sqrt(self.proposal.centres.shape[1])
 
     def independence(self, log_density: LogDensity, rng: Generator, tries: int = 1) -> Any:
@@ -61,27 +61,15 @@ class Metropolis(ABC):
 
     def at(self, theta: Array, log_density: LogDensity) -> State:
         found = log_density(theta)
-        log_proposal = self.proposal.log_density(np.atleast_2d(theta))
-        return State(
-            theta, found, found - (log_proposal if theta.ndim > 1 else log_proposal.item())
-        )
-
-    @abstractmethod
-    def _candidate(self, rng: Generator) -> tuple[Any, Any, Any]:
-        """A draw from the proposal, its log density there, and a slack."""
-
-    @abstractmethod
-    def _increment(self, rng: Generator) -> tuple[Any, Any]: ...
-
-    @abstractmethod
-    def _keep(self, new: State, accepted: Any) -> float: ...
+        log_proposal = self.proposal.log_density(np.atleast_2d(theta)).reshape(theta.shape[:-1])
+        return State(theta, found, found - log_proposal)
 
 
 class Chain(Metropolis):
     """One θ. It holds only numbers, so PyMC can copy, compare and pickle it."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def __init__(self, proposal: Mixture) -> None:
+        super().__init__(proposal)
         self._candidates, self._increments = [], []
 
     def _candidate(self, rng: Generator) -> tuple[Any, Any, Any]:
@@ -110,15 +98,17 @@ def _stacked(rng: Generator, *columns: Any) -> list[Any]:
     return list(zip(*columns, rng.exponential(size=_BLOCK).tolist(), strict=True))[::-1]
 
 
-@dataclass(eq=False)
 class Particles(Metropolis):
     """A θ in each row, changed in place. The columns marked `discrete` take whole steps."""
 
-    discrete: Any = False
+    def __init__(self, proposal: Mixture, discrete: Array) -> None:
+        super().__init__(proposal)
+        self.discrete = discrete
 
     def _candidate(self, rng: Generator) -> tuple[Any, Any, Any]:
         """Half the draws mirror the others. Each still has the same distribution."""
-        size, (centre,) = len(self.state.theta), self.proposal.centres
+        size = len(self.state.theta)
+        (centre,) = self.proposal.centres
         theta = _mirrored(self.proposal.draw((size + 1) // 2, rng), centre)[:size]
         return theta, self.proposal.log_density(theta), -np.log(rng.random(size))
 
@@ -137,7 +127,8 @@ def _mirrored(points: Array, centre: Array) -> Array:
     both = np.empty((2 * len(points), len(centre)))
     for j in range(len(centre)):
         for i in range(len(points)):
-            both[i, j], both[len(points) + i, j] = points[i, j], 2 * centre[j] - points[i, j]
+            both[i, j] = points[i, j]
+            both[len(points) + i, j] = 2 * centre[j] - points[i, j]
     return both
 
 

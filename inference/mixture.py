@@ -14,17 +14,15 @@ class Mixture:
 
     def __init__(self, weights: Array, centres: Array, scales: Array) -> None:
         self.weights, self.centres, self.scales = weights, centres, scales
-        self.roots, self._log_weights = np.linalg.cholesky(scales), np.log(weights)
+        self.main_centre = centres[weights.argmax()]
+        self.roots = np.linalg.cholesky(scales)
+        self._log_weights = np.log(weights)
 
     @property
     def pooled_scale(self) -> Array:
         """The mean scale matrix, without any rare and far-flung component."""
         main = self.weights > 0.015
         return np.average(self.scales[main], axis=0, weights=self.weights[main])
-
-    @property
-    def main_centre(self) -> Array:
-        return self.centres[self.weights.argmax()]
 
     def __deepcopy__(self, memo: object) -> "Mixture":
         return self  # it never changes
@@ -65,7 +63,8 @@ def _by_component(log_weights: Array, centres: Array, roots: Array, thetas: Arra
     for k in range(len(centres)):
         at_centre = log_weights[k]
         for i in range(dimension):  # solves L e = θ - centre
-            centre, inverse = centres[k, i], 1 / roots[k, i, i]
+            centre = centres[k, i]
+            inverse = 1 / roots[k, i, i]
             at_centre += np.log(inverse)
             for n in range(count):
                 standard[i, n] = (thetas[n, i] - centre) * inverse

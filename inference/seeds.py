@@ -1,13 +1,14 @@
 """Every result records the seed that gave it, and takes its random numbers from named streams."""
 
 import operator
-from enum import IntEnum
 
 import numpy as np
 
-Stream = IntEnum(
-    "Stream", "PARTICLES LOTS RESAMPLING NEWCOMER NEW_EXPOSURE REPLICATES TYPICAL OWN", start=0
-)
+type Seed = int | None
+
+
+class Stream:
+    PARTICLES, LOTS, RESAMPLING, NEWCOMER, NEW_EXPOSURE, REPLICATES, TYPICAL, OWN = range(8)
 
 
 def generator(seed: int, stream: int, *more: int) -> np.random.Generator:

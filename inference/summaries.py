@@ -50,10 +50,14 @@ def summarise_weighted(values: Array, weights: Array, prob: float) -> Array:
 @kernel_part
 def _mixture_quantile(means: Array, sds: Array, level: float, z: float, start: float) -> float:
     """Halley's method, kept between the least and the greatest of the components' quantiles."""
-    low, high, narrowest, width = np.inf, -np.inf, np.inf, 0.0
+    low = np.inf
+    high = -np.inf
+    narrowest = np.inf
+    width = 0.0
     for d in range(len(means)):
         low, high = min(low, means[d] + z * sds[d]), max(high, means[d] + z * sds[d])
-        narrowest, width = min(narrowest, sds[d]), width + sds[d] / len(means)
+        narrowest = min(narrowest, sds[d])
+        width = width + sds[d] / len(means)
     x = min(max(start, low), high)
     for _ in range(200):
         below = slope = bend = 0.0
@@ -68,7 +72,8 @@ def _mixture_quantile(means: Array, sds: Array, level: float, z: float, start: f
         low, high = (x, high) if miss < 0 else (low, x)
         step, enough = miss / (slope - 0.5 * miss * bend / slope), 0.02 * narrowest  # error ∝ step³
         if not (low <= x - step <= high and abs(miss) <= 2 * abs(step) * slope):
-            step, enough = x - 0.5 * (low + high), 0.0
+            step = x - 0.5 * (low + high)
+            enough = 0.0
         x -= step
         if abs(step) <= max(enough, 1e-4 * width) or high - low <= 1e-14 * abs(x):
             break

@@ -3,23 +3,13 @@
 from .pages.builders import report
 from .pages.page import Report
 from .plots.population import (
-    plot_curves,
-    plot_exposure,
-    plot_individuals,
-    plot_predictive_check,
-    plot_residuals,
+    plot_curves, plot_exposure, plot_individuals, plot_predictive_check, plot_residuals,
     plot_typical,
-)
+)  # fmt: skip
 from .plots.sequential import (
-    plot_dose_response,
-    plot_history,
-    plot_operating_characteristics,
-    plot_overdose,
-    plot_pathways,
-    plot_smc,
-    plot_target,
-    plot_utilities,
-)
+    plot_dose_response, plot_history, plot_operating_characteristics, plot_overdose, plot_pathways,
+    plot_smc, plot_target, plot_utilities,
+)  # fmt: skip
 
 __all__ = [
     "Report", "plot_curves", "plot_dose_response", "plot_exposure", "plot_history",

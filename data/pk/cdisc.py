@@ -27,7 +27,8 @@ def is_pc(table: Table) -> bool:
 def join_domains(pc: Table, folder: Path | None, read: Callable[[Path], Table]) -> Table:
     """The PC table, with one result column and whatever its folder says about the subjects."""
     pc = _capitalised(pc)
-    cells, subject = pc.cells.copy(), pc.text("USUBJID")
+    cells = pc.cells.copy()
+    subject = pc.text("USUBJID")
     if "POOLID" in cells:
         subject = np.where(subject == "", pc.text("POOLID"), subject)
         cells["USUBJID"] = subject
@@ -50,10 +51,8 @@ def join_domains(pc: Table, folder: Path | None, read: Callable[[Path], Table]) 
                 cells[header] = other.cells[header].to_numpy()[rows]
             pc.notes.append(f"Took {', '.join(taken) or 'nothing'} from {path.name}.")
     if "EXDOSE" not in cells:
-        pc.notes.append(
-            "The doses are unknown without the EX domain, so dose levels may be pooled: "
-            "pass the study's folder, or add a dose column."
-        )
+        problem = "The doses are unknown without the EX domain, so dose levels may be pooled"
+        pc.notes.append(f"{problem}: pass the study's folder, or add a dose column.")
     return pc.with_cells(cells)
 
 

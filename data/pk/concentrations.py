@@ -67,7 +67,7 @@ def read_concentrations(
     """
     given = _given_columns(time, lloq, subject=subject, concentration=concentration, dose=dose)
     names = all_names(CONCENTRATION_COLUMNS) | {spelling(str(x)) for x in given.values() if x}
-    read = partial(read_table, names=names, decimal=decimal, encoding=encoding)
+    read = partial(read_table, names=names, sheet=None, decimal=decimal, encoding=encoding)
     table = _open(source, sheet, read)
     time_headers = _find_columns(table, given, dose_time)
     records = _records(table, analyte, where or {})
@@ -175,11 +175,10 @@ def _subjects(table: Table) -> Cells:
         table.notes.append("No column names the subjects, so each row is its own; see subject=.")
         index = table.cells.index
         return index.to_numpy() if index.is_unique else np.arange(1, len(table) + 1)
-    if table.is_numeric(header):
-        table.refuse(table.cells[header].isna().to_numpy(), header, "no value")
-        return table.cells[header].to_numpy()
     text = table.text(header)
     table.refuse(text == "", header, "no value")
+    if table.is_numeric(header):
+        return table.cells[header].to_numpy()
     if not table.typed:
         return to_labels(text)
     own = table.cells[header].to_numpy(dtype=object)

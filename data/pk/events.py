@@ -90,9 +90,12 @@ def after_dose(
     if interval:
         which = _place_troughs(table, doses, which, places, time, value, interval)
     own = doses.iloc[which]
-    elapsed, row, number = time.copy(), np.full(len(table), -1), np.ones(len(table))
+    elapsed = time.copy()
+    row = np.full(len(table), -1)
+    number = np.ones(len(table))
     elapsed[places] = (time[places] - own["time"].to_numpy()).round(8)
-    row[places], number[places] = own["row"], own["number"] + 1
+    row[places] = own["row"]
+    number[places] = own["number"] + 1
     factors = dict(factors)
     if interval:
         size = hours_in(table.unit("time")) or int(round(interval) % 6 == 0 < round(interval))
@@ -131,11 +134,13 @@ def _doses(table: Table, course: Cells, time: Floats, is_dose: Mask) -> pd.DataF
 
 def _regular_interval(table: Table, doses: pd.DataFrame) -> float:
     """The time between doses, or 0 for single doses."""
-    row, later = doses["row"].to_numpy(), doses["number"].to_numpy() > 0
+    row = doses["row"].to_numpy()
+    later = doses["number"].to_numpy() > 0
     if not later.any():
         return 0
     role = "amount" if "amount" in table.columns else "dose"
-    amount, gaps = table.optional(role, NO_DOSE)[row], doses["time"].diff().to_numpy()
+    amount = table.optional(role, NO_DOSE)[row]
+    gaps = doses["time"].diff().to_numpy()
     interval = float(np.median(gaps[later]))
     for bad, about, problem in (
         (gaps == 0, "time", "a subject has two doses at one time: add a period column"),
@@ -154,17 +159,16 @@ def _place_troughs(
     number, dose_row = doses["number"].to_numpy(), doses["row"].to_numpy()
     last, own = (np.roll(number, -1) == 0)[which], number[which]
     elapsed = time[places] - doses["time"].to_numpy()[which]
-    early, late = elapsed <= _NEAR * gap, ~last & (elapsed >= (1 - _NEAR) * gap)
+    early = elapsed <= _NEAR * gap
+    late = ~last & (elapsed >= (1 - _NEAR) * gap)
     profiled = own[~early & ~late]
     before, here, after = (np.isin(own + step, profiled) for step in (-1, 0, 1))
     course = doses["course"].to_numpy()[which]
     falling = ~(pd.Series(value[places]).groupby(course).diff().to_numpy() > 0)
     at_dose = (elapsed == 0) & (falling & ~here | (places < dose_row[which]))
     back = early & before & (at_dose | (falling & ~here))
-    table.note(
-        np.isin(np.arange(len(table)), places[back & (elapsed > 0)]),
-        "Took ROWS, just after a dose and with no rise, as the end of the previous dose's profile.",
-    )
+    note = "Took ROWS, just after a dose and with no rise, as the end of the last dose's profile."
+    table.note(np.isin(np.arange(len(table)), places[back & (elapsed > 0)]), note)
     return which - back + (late & ~here & after)
 
 

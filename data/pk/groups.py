@@ -61,19 +61,15 @@ def separate_subjects(table: Table, subject: Cells, time: Floats, factors: Facto
         in_turn = spans["size"].max() > 1 and not (starts <= ends)[combine(*keys)[shared]].any()
         individual = name == "dose" and len(set(factors[name])) > _MOST_DOSES
         if in_turn or individual or len(set(subject[shared])) == 1 < len(set(subject)) - 1:
-            problem = (
-                f"the {name} changes within a subject: correct it, give each animal its own id, "
-                "or add a day or a period column"
-            )
+            advice = "correct it, give each animal its own id, or add a day or a period column"
+            problem = f"the {name} changes within a subject: {advice}"
             header = table.columns.get(name) or table.columns["amount"]
             table.refuse(_on_rows(table, shared), header, problem)
         reused[name] = factors[name]
     if not reused:
         return subject
-    table.notes.append(
-        f"The ids restart with each {' and '.join(reused)}, so these were taken as different "
-        "subjects. If they are the same, add a period column."
-    )
+    note = f"The ids restart with each {' and '.join(reused)}, so these were taken as different"
+    table.notes.append(f"{note} subjects. If they are the same, add a period column.")
     return each(subject, str) + " (" + label_rows(reused) + ")"
 
 
@@ -199,7 +195,8 @@ def assemble(
                 del sampled["period"]
         asked = default_factors(table, subject[used], sampled, has_events)
     asked = [name for name in asked if name in factors]
-    levels, labels = make_groups(table, subject[used], sampled, asked), np.zeros(len(used))
+    levels = make_groups(table, subject[used], sampled, asked)
+    labels = np.zeros(len(used))
     if levels is not None:
         labels = rows["group"] = label_rows({name: factors[name] for name in asked})
     again = np.zeros(len(table), dtype=bool)

@@ -38,7 +38,8 @@ def read_values(table: Table) -> tuple[Floats, Mask]:
     header = table.columns["concentration"]
     if re.match(r"log|ln\b", table.unit("concentration"), re.IGNORECASE):
         raise DataError(f"column {header!r} holds logarithms: give the concentrations themselves")
-    below, text = np.zeros(len(table), dtype=bool), None
+    below = np.zeros(len(table), dtype=bool)
+    text = None
     if not table.is_plain(header):
         cells = table.text(header)
         high = each(cells, lambda x: x[:1] == ">" or x.upper() in ("ALQ", "AQL", "ULOQ"), bool)
@@ -46,7 +47,8 @@ def read_values(table: Table) -> tuple[Floats, Mask]:
         unsure = each(cells, lambda x: x.upper() in ("ND", "N.D.", "N/D"), bool)
         table.refuse(unsure, header, "write BLQ for 'not detected', or nothing for 'not done'")
         parts = each(cells, _split_cell).reshape(-1, 2)
-        below, text = parts[:, 0].astype(bool), parts[:, 1]
+        below = parts[:, 0].astype(bool)
+        text = parts[:, 1]
     value = table.numbers(header, text)
     table.refuse(below & (value <= 0), header, "a limit must be positive")
     if flags := table.columns.get("censored"):
@@ -89,9 +91,6 @@ def censor(table: Table, value: Floats, low: Mask, limit: Floats) -> Floats:
         least, most = limit[known].min(), limit[known].max()
         limits = f"{least:g}" if least == most else f"{least:g} to {most:g}"
         table.note(known, f"Censored ROWS below the limit of quantification, {limits}.")
-    table.note(
-        low & ~known,
-        f"Censored ROWS, zero or below the limit, at the smallest positive value, "
-        f"{measured.min():g}. Pass lloq= to give the limit.",
-    )
+    note = "Censored ROWS, zero or below the limit, at the smallest positive value"
+    table.note(low & ~known, f"{note}, {measured.min():g}. Pass lloq= to give the limit.")
     return np.where(low, np.where(known, limit, measured.min()), value)

@@ -51,10 +51,8 @@ def read_route(
     if (lengths > 0).any():
         if lengths.min() > 0.95 * lengths.max():
             return "infusion", float(np.median(lengths))
-        table.notes.append(
-            f"Infusions last from {lengths.min():g} to {lengths.max():g}: pick one length by "
-            "where=, or pass infusion_time=."
-        )
+        advice = "pick one length by where=, or pass infusion_time="
+        table.notes.append(f"Infusions last from {lengths.min():g} to {lengths.max():g}: {advice}.")
         return "infusion" if lengths.min() > 0 else None, None
     if kind == "intravenous":
         advice = "pass route='bolus', or route='infusion' with infusion_time="

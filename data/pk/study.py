@@ -32,7 +32,8 @@ class Study:
         return f"{column} ({self.units[column]})" if column in self.units else column
 
     def __repr__(self) -> str:
-        subjects, censored = self.samples["subject"].nunique(), self.samples["censored"].sum()
+        subjects = self.samples["subject"].nunique()
+        censored = self.samples["censored"].sum()
         head = f"{self.name}: {len(self.samples)} samples from {subjects} subjects"
         head += f", {censored} censored" if censored else ""
         return "\n".join([head, *(f"  - {note}" for note in self.notes)])

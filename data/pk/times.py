@@ -6,17 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..tables import clock
 from ..tables.cells import Cells, Floats, Mask, count_within, each
-from ..tables.clock import (
-    date_to_hours,
-    day_comes_first,
-    durations,
-    hours_in,
-    is_clock,
-    moments,
-    split_moment,
-    to_hours,
-)
+from ..tables.clock import durations, hours_in, is_clock, moments, split_moment, to_hours
 from ..tables.headers import named, split_header
 from ..tables.table import Table
 
@@ -64,11 +56,9 @@ def in_time_unit(table: Table, header: str) -> Floats:
 def check_agreement(table: Table, time: Floats, other: str, values: Floats) -> None:
     header = table.columns["time"]
     if (bad := table.kept & (np.abs(time - values) > 0.01 + 0.02 * np.abs(time))).any():
-        problem = (
-            f"contradicts column {other!r}, which says {table.text(other)[bad.argmax()]!r}: "
-            f"correct it, or choose with time={header!r} or time={other!r}"
-        )
-        table.refuse(bad, header, problem)
+        problem = f"contradicts column {other!r}, which says {table.text(other)[bad.argmax()]!r}"
+        advice = f"correct it, or choose with time={header!r} or time={other!r}"
+        table.refuse(bad, header, f"{problem}: {advice}")
 
 
 def check_times(table: Table, time: Floats, has_doses: bool, chosen: bool) -> None:
@@ -103,7 +93,8 @@ def read_days(table: Table) -> Floats:
 
 def add_days(table: Table, time: Floats) -> Floats:
     """Join the day column to the hours within each day."""
-    header, day = table.columns["day"], read_days(table)
+    header = table.columns["day"]
+    day = read_days(table)
     del table.columns["day"]
     table.refuse(np.isnan(day) & ~np.isnan(time), header, "no value")
     size = hours_in(table.units.setdefault(table.columns["time"], "h")) or 1
@@ -116,7 +107,8 @@ def add_days(table: Table, time: Floats) -> Floats:
 
 def check_days(table: Table, time: Floats, dose_row: Cells) -> None:
     """Refuse times that start again each day, where dose rows need a running time."""
-    day, header = read_days(table), table.columns["time"]
+    day = read_days(table)
+    header = table.columns["time"]
     hours = (time - time[dose_row]) * (hours_in(table.unit("time")) or 1)
     behind = (dose_row >= 0) & (24 * (day - day[dose_row]) - hours > 24 - _SLACK)
     pair = (table.columns["day"], header)
@@ -128,20 +120,21 @@ def _clock_times(
     table: Table, course: Cells, has_doses: bool, dose_time: str | None, dayfirst: bool | None
 ) -> Clock:
     """Hours after the dose and each dose's day; or running hours, if rows give the doses."""
-    columns, header = table.columns, table.columns["time"]
+    columns = table.columns
+    header = table.columns["time"]
     table.units[header] = "h"
     if dayfirst is None:
         dated = [columns[x] for x in ("time", "date", "dose_time", "dose_date") if x in columns]
-        dayfirst = day_comes_first({dose_time or ""}.union(*(table.text(x) for x in dated)))
-    date, clock = moments(table, header, dayfirst)
-    if np.isnan(clock).all():
-        clock = date * 0
-    table.refuse(np.isnan(clock) & ~np.isnan(date), header, "has a date but no clock time")
+        dayfirst = clock.day_comes_first({dose_time or ""}.union(*(table.text(x) for x in dated)))
+    date, hour = moments(table, header, dayfirst)
+    if np.isnan(hour).all():
+        hour = date * 0
+    table.refuse(np.isnan(hour) & ~np.isnan(date), header, "has a date but no clock time")
     if np.isnan(date).all() and "date" in columns:
         date = moments(table, columns["date"], dayfirst)[0]
     elif np.isnan(date).all() and "day" in columns:
         date = 24 * read_days(table)
-        rich = count_within(clock, course, date) > 3
+        rich = count_within(hour, course, date) > 3
         problem = "may be a new dose's profile: add dose rows, or give the time after each dose"
         later = date > _least(table, date, course) + 24
         table.refuse(rich & later & (not has_doses), columns.pop("day"), problem)
@@ -149,11 +142,11 @@ def _clock_times(
     if undated:
         date = np.zeros(len(table))
     if undated and split_moment(dose_time or "") != ("", 0):
-        steps = pd.Series(np.where(table.kept, clock, np.nan)).dropna()
+        steps = pd.Series(np.where(table.kept, hour, np.nan)).dropna()
         steps = steps.groupby(course[steps.index]).diff().reindex(range(len(table))).to_numpy()
         table.refuse(steps < 0, header, "the clock goes back: add a date or a day column")
-    table.refuse(np.isnan(date) & ~np.isnan(clock), header, "has a clock time but no date")
-    time = date + clock
+    table.refuse(np.isnan(date) & ~np.isnan(hour), header, "has a clock time but no date")
+    time = date + hour
     if has_doses:
         return Clock(time)
     if dose_time == "first":
@@ -165,7 +158,7 @@ def _clock_times(
         table.refuse(unknown, columns["dose_time"], "no clock time")
     elif dose_time is not None:
         text, hours = split_moment(dose_time)
-        day = date_to_hours(text, dayfirst)
+        day = clock.date_to_hours(text, dayfirst)
         if np.isnan(hours) or (text and np.isnan(day)):
             raise DataError(f"dose_time={dose_time!r} is no column, clock time or date-time")
         dose_date, dose_clock = np.full(len(table), day), np.full(len(table), hours)
@@ -199,13 +192,16 @@ def _least(table: Table, values: Floats, course: Cells) -> Floats:
 
 def profile_days(table: Table, time: Floats, as_groups: bool) -> Clock:
     """The time after the dose, and that dose's day, where no row records the doses."""
-    header, day, kept = table.columns["day"], read_days(table), table.kept
+    header = table.columns["day"]
+    day = read_days(table)
+    kept = table.kept
     if np.isnan(day[kept]).all():
         return Clock(time)
     table.refuse(np.isnan(day), header, "no value")
     hours = time * (hours_in(table.unit("time")) or 1)
     elapsed = np.maximum((hours + _SLACK) // 24, 0)
-    dosing_days, later = day[kept & (elapsed == 0)], kept & (day > day[kept].min())
+    dosing_days = day[kept & (elapsed == 0)]
+    later = kept & (day > day[kept].min())
     distinct = count_within(hours, day, kept)
     lone = later.any() and distinct[later].max() < min(3, distinct[kept & ~later].max())
     if lone and hours[kept].max() < 24 and not as_groups:

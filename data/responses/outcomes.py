@@ -27,11 +27,9 @@ _COLUMNS = {
     "numberexposed samplesize groupsize | total",
     "cohort": "cohort",
 }
-_WORDS: dict[str, float] = (
-    YES_NO
-    | dict.fromkeys(("dead", "died", "dlt", "toxic", "affected", "positive", "correct"), 1.0)
-    | dict.fromkeys(("alive", "survived", "no dlt", "unaffected", "negative", "incorrect"), 0.0)
-)
+_WORDS = YES_NO | dict.fromkeys(("dead", "died", "dlt", "toxic", "affected", "positive"), 1.0)
+_WORDS |= dict.fromkeys(("alive", "survived", "no dlt", "unaffected", "negative"), 0.0)
+_WORDS |= {"correct": 1.0, "incorrect": 0.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +91,8 @@ def _group_sizes(table: Table, affected: Floats, guessed: bool) -> Floats:
         a_sum = spelling(header) == "total" and split_header(response).name not in _AFFECTED.split()
         a_counter = len(size) > 2 and (size == np.arange(1, len(size) + 1)).all()
         if a_sum or (a_counter and not (affected > 1).any()):
-            raise DataError(
-                f"column {header!r} may not be the number of subjects: pass n={header!r} if it is, "
-                f"or n=False if each row is one subject"
-            )
+            advice = f"pass n={header!r} if it is, or n=False if each row is one subject"
+            raise DataError(f"column {header!r} may not be the number of subjects: {advice}")
     table.refuse(~(size >= 0) | (size % 1 != 0), header, "must be a whole number of subjects")
     if "%" in table.unit("response"):
         raise DataError(f"column {response!r} holds percentages: give the number affected")

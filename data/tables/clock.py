@@ -31,10 +31,12 @@ def to_hours(text: str) -> float:
     """Hours in "PT1H30M", "Day 1 .25h 0m", "30 min post-dose" or "predose"; else NaN."""
     text = text[:100].lower()
     if (iso := _ISO.fullmatch(text)) and any(parts := iso.groups()[1:]):
-        sign, pairs = iso[1], zip(parts, ("wk", "d", "h", "m", "s"), strict=True)
+        sign = iso[1]
+        pairs = zip(parts, ("wk", "d", "h", "m", "s"), strict=True)
     else:
         text, before = _BEFORE.subn("", _FILLER.sub("", text))
-        pairs, rest = _PART.findall(text), _PART.sub("", text).strip(" ()")
+        pairs = _PART.findall(text)
+        rest = _PART.sub("", text).strip(" ()")
         sign = before or text.startswith("-")
         if rest != ("-" if text.startswith("-") else "") or not (pairs or before):
             return np.nan

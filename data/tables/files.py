@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from os import PathLike
@@ -22,6 +22,8 @@ from .headers import UNIT, spelling, split_header
 from .table import Table
 
 type Source = str | PathLike[str] | pd.DataFrame
+type Names = Collection[str]
+type Sheet = str | int | None
 type Row = tuple[int, Sequence[Any]]  # a line's number and its cells
 
 MOST_ROWS = 1_000_000
@@ -34,11 +36,7 @@ _SAS_TIME = re.compile(r"TIME|HHMM|HOUR|MMSS|TOD|\w+8601TM", re.IGNORECASE)
 
 
 def read_table(
-    source: Source,
-    names: Collection[str],
-    sheet: str | int | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
+    source: Source, names: Names, sheet: Sheet, decimal: str | None, encoding: str | None
 ) -> Table:
     """The header is the line with the most of `names`. A file's rows are indexed by line."""
     if decimal not in (None, ".", ","):
@@ -53,18 +51,18 @@ def read_table(
         table.kept = ~cells.isna().to_numpy(dtype=bool).all(axis=1)
         return table
     path = Path(source).expanduser()
+    make = partial(Table, name=path.stem, decimal=decimal)
     try:
         _check_size(0, path.stat().st_size)
         if path.suffix.lower() in (".xpt", ".sas7bdat"):
-            return Table(_sas(path, encoding), path.stem, decimal, typed=True)
+            return make(_sas(path, encoding), typed=True)
         if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
-            return _tabulate(_sheet(path, names, sheet), names, path.stem, decimal, object)
+            return _tabulate(_sheet(path, names, sheet), names, make, "")
         text = _text(path, encoding)
         _check_size(text.count("\n") - _TITLE_LINES)
         lines = io.StringIO(text, newline=None).readlines()
         separator = max(",\t;| ", key=lambda x: max(_scores(_first_rows(lines, x), names)))
-        rows = list(_split(lines, separator))
-        return _tabulate(rows, names, path.stem, decimal, "string", separator == " ")
+        return _tabulate(list(_split(lines, separator)), names, make, separator)
     except DataError:
         raise
     except Exception as error:  # each format's library has its own errors for a damaged file
@@ -103,7 +101,7 @@ def _sas(path: Path, encoding: str | None) -> pd.DataFrame:
     return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
 
 
-def _sheet(path: Path, names: Collection[str], sheet: str | int | None) -> list[Row]:
+def _sheet(path: Path, names: Names, sheet: Sheet) -> list[Row]:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             _check_size(0, sum(part.file_size for part in archive.infolist()))
@@ -150,7 +148,7 @@ def _first_rows(lines: list[str], separator: str) -> list[Row]:
     return [row for row in rows if len(row[1]) == usual]
 
 
-def _scores(rows: Sequence[Row], names: Collection[str]) -> list[int]:
+def _scores(rows: Sequence[Row], names: Names) -> list[int]:
     """How like a header each of the first rows is: its known names, or -1 if it has one cell."""
     scores = []
     for _, cells in rows[:_TITLE_LINES]:
@@ -173,19 +171,14 @@ def _distinct(headers: Iterable[Any]) -> list[str]:
     return list(seen)
 
 
-def _tabulate(
-    rows: list[Row],
-    names: Collection[str],
-    name: str,
-    decimal: str | None,
-    dtype: Any,
-    spaced: bool = False,
-) -> Table:
+def _tabulate(rows: list[Row], names: Names, make: Callable[..., Table], separator: str) -> Table:
+    """`separator` is empty for a spreadsheet, whose cells keep their types."""
     rows = [row for row in rows if any(str(x).strip() for x in row[1])]
     if not rows:
         raise DataError("the file is empty")
     start = int(np.argmax(_scores(rows, names)))
-    headers, body = _distinct(rows[start][1]), rows[start + 1 :]
+    headers = _distinct(rows[start][1])
+    body = rows[start + 1 :]
     skipped = [line for line, _ in rows[:start]]
     comments = {line for line, cells in body if _COMMENT.match(str(cells[0]))}
     if comments and sum(bool(re.match(r"#\d", str(x[0]))) for _, x in body) < len(body):
@@ -200,14 +193,16 @@ def _tabulate(
     width = len(headers)
     for place, (line, cells) in enumerate(body):
         if len(cells) != width:
-            if spaced or any(map(str.strip, cells[width:])):
+            if separator == " " or any(map(str.strip, cells[width:])):
                 raise DataError(
                     f"row {line} has {len(cells)} cells under {width} headers: write '.' for an "
                     "empty cell, and quote a cell that holds the separator or a decimal comma"
                 )
             body[place] = line, [*cells, *[""] * width][:width]
     index = pd.Index([line for line, _ in body], dtype=int)
-    table = Table(pd.DataFrame([x for _, x in body], index, headers, dtype), name, decimal)
+    table = make(
+        pd.DataFrame([x for _, x in body], index, headers, "string" if separator else object)
+    )
     for header, unit in zip(headers, units, strict=False):
         if UNIT.fullmatch(unit):
             table.adopt_unit(header, np.full(len(table), unit, dtype=object), header)

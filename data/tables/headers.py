@@ -11,17 +11,10 @@ from ..errors import DataError
 # A role's usual names, as `split_header` spells them. Names after a "|" are a second choice.
 type Vocabulary = Mapping[str, str]
 
-HOURS = {
-    name: hours
-    for names, hours in [
-        ("s sec secs second seconds", 1 / 3600),
-        ("m min mins minute minutes", 1 / 60),
-        ("h hr hrs hour hours", 1.0),
-        ("d day days", 24.0),
-        ("wk week weeks", 168.0),
-    ]
-    for name in names.split()
-}
+HOURS: dict[str, float] = dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1 / 3600)
+HOURS |= dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 1 / 60)
+HOURS |= dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 1.0)
+HOURS |= dict.fromkeys(("d", "day", "days"), 24.0) | dict.fromkeys(("wk", "week", "weeks"), 168.0)
 _AMOUNT = r"(?:[kmuμnp]?g|mcg|[muμnp]?mol|[muμnp]m|[mk]?i?u|pp[mb]|gy|db|%)"
 _PER = r"(?:[/_. ]|[_ ]per[_ ])(?:[mdμu]?l|k?g|m2|day|d|hr?|min)"
 UNIT = re.compile(rf"{_AMOUNT}(?:{_PER})*|{'|'.join(HOURS)}", re.IGNORECASE)
@@ -69,12 +62,12 @@ def named(headers: Collection[str], name: str, option: str) -> str:
 
 def candidates(headers: Iterable[str], vocabulary: Vocabulary) -> dict[str, list[str]]:
     """For each role that has any, the headers that fit it best."""
-    known, by_name = all_names(vocabulary), dict[str, list[str]]()
+    known = all_names(vocabulary)
+    by_name = dict[str, list[str]]()
     for header in headers:
         whole = spelling(header)
-        by_name.setdefault(whole if whole in known else split_header(header).name, []).append(
-            header
-        )
+        name = whole if whole in known else split_header(header).name
+        by_name.setdefault(name, []).append(header)
     found = {}
     for role, names in vocabulary.items():
         for choice in names.split("|"):

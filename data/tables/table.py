@@ -8,18 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, name_rows
-from .cells import (
-    EITHER_MARK,
-    Cells,
-    Floats,
-    Mask,
-    clean,
-    each,
-    proves,
-    split_quantity,
-    to_labels,
-    to_number,
-)
+from . import cells
+from .cells import EITHER_MARK, Cells, Floats, Mask, clean, each, proves, split_quantity, to_number
 from .headers import HOURS, Vocabulary, candidates, named, split_header
 
 YES_NO: dict[str, float] = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
@@ -56,11 +46,8 @@ class Table:
 
     def find(self, vocabulary: Vocabulary, given: Mapping[str, Any]) -> dict[str, list[str]]:
         """Fill `columns`, and return all the fitting headers. A role given as False has none."""
-        chosen = {
-            role: [named(self.headers, name, role)]
-            for role, name in given.items()
-            if name is not None and name is not False
-        }
+        wanted = {role: x for role, x in given.items() if x is not None and x is not False}
+        chosen = {role: [named(self.headers, name, role)] for role, name in wanted.items()}
         free = [x for x in self.headers if [x] not in chosen.values()]
         found = {k: x for k, x in candidates(free, vocabulary).items() if given.get(k) is not False}
         found |= chosen
@@ -117,7 +104,7 @@ class Table:
     def labels(self, header: str) -> Cells:
         """Names of levels. Spellings that differ only in case are one level."""
         first: dict[str, str] = {}
-        return to_labels(each(self.text(header), lambda x: first.setdefault(x.casefold(), x)))
+        return cells.to_labels(each(self.text(header), lambda x: first.setdefault(x.casefold(), x)))
 
     def optional(self, role: str, words: Mapping[str, float] | None = None) -> Floats:
         """A role's numbers, which are all NaN if it has no column."""

@@ -1,6 +1,5 @@
 """A fitted population model, and the questions it answers."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from typing import Any, Literal, Self
@@ -24,7 +23,7 @@ from .curves.gaussian import Curves
 from .curves.grids import Grid, Kind, checked_times, prediction_rows, subject_grid, typical_grid
 from .curves.newcomer import NewSubject
 from .exposure import comparisons, tables
-from .exposure.window import Window
+from .exposure.window import Time, Window
 
 
 class PopulationFit(Diagnosed):
@@ -145,8 +144,8 @@ class PopulationFit(Diagnosed):
 
     def exposure(
         self,
-        start: float | None = None,
-        end: float | None = None,
+        start: Time = None,
+        end: Time = None,
         *,
         by: Literal["population", "group", "subject"] | None = None,
         dose: float | None = None,
@@ -166,8 +165,8 @@ class PopulationFit(Diagnosed):
         self,
         test: Any,
         reference: Any,
-        start: float | None = None,
-        end: float | None = None,
+        start: Time = None,
+        end: Time = None,
         *,
         kind: Kind = "mean",
         prob: float = 0.95,
@@ -180,19 +179,12 @@ class PopulationFit(Diagnosed):
         return comparisons.ratio(self.curves, (test, reference), (start, end), kind, prob)
 
     def dose_exponent(
-        self,
-        start: float | None = None,
-        end: float | None = None,
-        *,
-        kind: Kind = "mean",
-        prob: float = 0.95,
+        self, start: Time = None, end: Time = None, *, kind: Kind = "mean", prob: float = 0.95
     ) -> pd.DataFrame:
         """β in exposure ∝ dose^β, for AUC and Cmax. 1 is dose proportionality."""
         return comparisons.dose_exponent(self.curves, (start, end), kind, prob)
 
-    def classical(
-        self, by: Literal["group", "subject"] = "group", prob: float = 0.95
-    ) -> pd.DataFrame:
+    def classical(self, by: str = "group", prob: float = 0.95) -> pd.DataFrame:
         """Our AUC beside Bailer's for each group, or beside the trapezoid for each subject."""
         return tables.beside_classical(self.curves, by, prob)
 
@@ -268,13 +260,7 @@ class PopulationFit(Diagnosed):
         storage.save(self.model, self.idata, path)
 
     @classmethod
-    def load(
-        cls,
-        path: str | PathLike[str],
-        *,
-        priors: Mapping[str, Any] | None = None,
-        time_axis: Any = None,
-    ) -> Self:
+    def load(cls, path: str | PathLike[str], *, priors: Any = None, time_axis: Any = None) -> Self:
         """Open a saved fit. A file holds no code, so give again a `time_axis` that was a function,
         and, only to refit or for `prior_sensitivity`, any `priors` that were not numbers."""
         return cls(*storage.load(path, priors, time_axis))

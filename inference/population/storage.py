@@ -62,17 +62,12 @@ def save(model: PopulationGP, idata: xr.DataTree, path: str | PathLike[str]) -> 
     if "depth" in groups["posterior"]:  # format 1 has them in the solver's order
         censored = model.sorted_rows.query("censored")["position"].to_numpy()
         groups["posterior"] = groups["posterior"].sel(censored_observation=censored)
-    description = {
-        "classic": isinstance(model.form, ClassicForm),
-        "options": model.options,
-        "fixed": model.fixed,
-        "replaced": sorted({*model.replaced, *model.lost_priors}),
-        "study": study,
-    }
+    description = {"classic": isinstance(model.form, ClassicForm), "options": model.options}
+    description |= {"fixed": model.fixed, "replaced": sorted({*model.replaced, *model.lost_priors})}
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"versions": json.dumps(versions())} | idata.attrs
     tree.attrs["posology_format"] = FORMAT_VERSION
-    tree.attrs["model"] = json.dumps(description, default=_plain)
+    tree.attrs["model"] = json.dumps(description | {"study": study}, default=_plain)
     with replaced(path) as partial:
         tree.to_netcdf(partial, engine="h5netcdf")
 

@@ -73,7 +73,8 @@ def fit_assay(
 ) -> DoseResponseFit:
     """Fit anything that `read_responses` takes or gives: `chains` runs of `draws` particles."""
     responses = responses if isinstance(responses, Responses) else read_responses(responses)
-    table, seed = responses.outcomes, chosen_seed(random_seed)
+    table = responses.outcomes
+    seed = chosen_seed(random_seed)
     check_particles(draws)
     if table.empty or chains < 1:
         raise DataError("a fit needs at least one outcome and one chain")

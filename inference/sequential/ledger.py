@@ -59,7 +59,8 @@ def as_entries(dose: Any, response: Any, cohort: Any) -> list[tuple[float, float
     try:
         if isinstance(dose, _NUMBER) and isinstance(response, _NUMBER) and cohort is None:
             return [(float(dose), float(response), None)]
-        doses, responses = np.asarray(dose, float), np.atleast_1d(np.asarray(response, float))
+        doses = np.asarray(dose, float)
+        responses = np.atleast_1d(np.asarray(response, float))
     except (TypeError, ValueError) as error:
         raise DataError(f"doses and responses must be numbers: {error}") from None
     if responses.ndim > 1 or not {doses.shape, np.shape(cohort)} <= {(), responses.shape}:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from ...data import DataError, Responses, read_responses
 from ...models.arrays import Array
-from ..seeds import chosen_seed
+from ..seeds import Seed, chosen_seed
 from .design.decision import Recommendation, decide, safest, scored, unrestricted
 from .design.design import Design, check_particles
 from .design.lookahead import Candidates, Lookahead
@@ -28,9 +28,7 @@ _PANEL = 6  # independent runs
 _PANEL_GROWTH, _MOST_GROWTH = 4, 16  # of their particles, while they differ
 
 
-class _Progress(NamedTuple):
-    """What follows from the outcomes."""
-
+class _Progress(NamedTuple):  # what follows from the outcomes
     ledger: Ledger
     posterior: Posterior
 
@@ -42,7 +40,7 @@ class Trial(DoseResponseResult):
     """
 
     def __init__(
-        self, design: Design, particles: int | None = None, random_seed: int | None = None
+        self, design: Design, particles: int | None = None, random_seed: Seed = None
     ) -> None:
         self.design, self.model = design, design.model
         self.units, self.notes = {}, ()
@@ -90,7 +88,8 @@ class Trial(DoseResponseResult):
         table = read.outcomes
         entries = as_entries(table["dose"], table["response"], table.get("cohort"))
         self._add_all(entries, table.index)
-        self.units, self.notes = self.units | read.units, (*self.notes, *read.notes)
+        self.units = self.units | read.units
+        self.notes = (*self.notes, *read.notes)
 
     def _add_all(self, entries: Sequence[Any], rows: Any = None) -> None:
         progress, self._progress = self._now, None  # until all are in, so nothing needs undoing
@@ -117,10 +116,12 @@ class Trial(DoseResponseResult):
         return Lookahead(self.posterior, self._candidates, self.design)
 
     def _utilities(self, look: Lookahead) -> tuple[Lookahead, Array]:
-        design, values = self.design, scored(self.design.utility, look)
+        design = self.design
+        values = scored(self.design.utility, look)
         for _ in range(2 if design.continuous else 0):
             # A finer grid beside the best dose. It is scored with the rest, on the same scale.
-            doses, best = look.doses, int(values.argmax())
+            doses = look.doses
+            best = int(values.argmax())
             finer = np.linspace(doses[max(best - 1, 0)], doses[min(best + 1, len(doses) - 1)], 12)
             doses = np.union1d(design.doses, [*finer, doses[best]])
             look = Lookahead(self.posterior, Candidates(self.posterior, doses), design)
@@ -142,9 +143,8 @@ class Trial(DoseResponseResult):
             return unrestricted(design, look.doses, values)
         totals = np.array(ledger.subjects), np.array(ledger.responses)
         last = ledger.last_dose, ledger.last_responses
-        return decide(
-            design, State(look, look.doses, len(self._entries), *totals, *last), values, final
-        )
+        state = State(look, look.doses, len(self._entries), *totals, *last)
+        return decide(design, state, values, final)
 
     def _decide(self, final: bool) -> Recommendation:
         """Under rules, no decision rests on the seed: nodes are exact, or a panel must agree."""

@@ -72,9 +72,8 @@ def kernel_in_order[Function: Callable[..., Any]](function: Function) -> Functio
 
 @cache
 def _announce() -> None:
-    logging.getLogger("posology").warning(
-        "posology is compiling, for up to a minute. Later runs will reuse the result."
-    )
+    message = "posology is compiling, for up to a minute. Later runs will reuse the result."
+    logging.getLogger("posology").warning(message)
 
 
 @dataclass(eq=False)
@@ -99,6 +98,7 @@ class KernelOp(Op):
 
     __props__ = ()
     compute: ClassVar[Any]
+    shapes: ClassVar[Any]  # of the outputs, as a function of the inputs' shapes
     takes: ClassVar[Sequence[tuple[str, int]]]
     gives: ClassVar[Sequence[tuple[str, int]]]
 
@@ -110,6 +110,9 @@ class KernelOp(Op):
         tensors = [x.astype(dtype) for x, (dtype, _) in zip(tensors, self.takes, strict=True)]
         outputs = [pt.tensor(dtype=dtype, shape=(None,) * ndim) for dtype, ndim in self.gives]
         return Apply(self, tensors, outputs)
+
+    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
+        return self.shapes(*input_shapes)
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
         results = self.compute(*(np.require(x, requirements=["C", "W"]) for x in inputs))

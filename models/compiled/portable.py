@@ -1,6 +1,6 @@
 """Let the standard pickle carry PyMC models, which hold functions that it cannot name."""
 
-from typing import Any, Self
+from typing import Any
 
 import cloudpickle
 
@@ -11,7 +11,3 @@ class Portable:
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(cloudpickle.loads(state))
-
-    def __copy__(self) -> Self:
-        vars(twin := object.__new__(type(self))).update(vars(self))
-        return twin

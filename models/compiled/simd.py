@@ -58,9 +58,7 @@ def log(x: float) -> float:
     """n log 2 + 2 artanh((m - 1) / (m + 1)), where x = 2ⁿ m and m is within √2 of 1."""
     tiny = x < 1e-300
     bits = np.float64(x * 2.0**64 if tiny else x).view(np.int64)
-    exponent = (
-        ((bits - _ROOT_HALF_BITS) >> 52) + 1024
-    ) & 4095  # shifted first, or it could overflow
+    exponent = (((bits - _ROOT_HALF_BITS) >> 52) + 1024) & 4095  # adding first could overflow
     m = np.int64(bits - ((exponent - 1024) << 52)).view(np.float64)
     n = np.int64(exponent | (0x433 << 52)).view(np.float64) - (2.0**52 + (1088 if tiny else 1024))
     s = (m - 1) / (m + 1)
@@ -116,13 +114,11 @@ class Mapped(KernelOp):
     """(the number of a function, x) → that function of each element."""
 
     compute = staticmethod(_mapped)
+    shapes = staticmethod(lambda function, x: [x])
     gives = (("float64", 1),)
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, [pt.constant(inputs[0], dtype="int64"), inputs[1]], [inputs[1].type()])
-
-    def infer_shape(self, node: Apply, input_shapes: Any) -> list[Any]:
-        return [input_shapes[1]]
 
 
 @kernel
@@ -139,9 +135,7 @@ class Columns(KernelOp):
 
     compute = staticmethod(_columns)
     takes = gives = (("float64", 2),)
-
-    def infer_shape(self, node: Apply, input_shapes: Any) -> list[Any]:
-        return [input_shapes[0][::-1]]
+    shapes = staticmethod(lambda x: [x[::-1]])
 
 
 @node_rewriter([Elemwise])

@@ -55,6 +55,7 @@ class Curve:
     predictor: Predictor
     direction: Direction
     priors: Mapping[str, Prior]
+    background: bool = False
 
     def __post_init__(self) -> None:
         choice("predictor", self.predictor, _SHAPES)
@@ -74,6 +75,10 @@ class Curve:
         """Whether η is infinite within the range: at a dose of 0, on the log scale."""
         return self.predictor == "log" and self.dose_range[0] == 0
 
+    @property
+    def has_background(self) -> bool:
+        return self.background or self.has_control
+
     def build(self, size: float, spread: float, extras: Mapping[str, Prior]) -> tuple[Any, ...]:
         """Declare the parameters. Returns them, η, and the function that declares the target.
 
@@ -85,9 +90,8 @@ class Curve:
         unit = high - low if self.predictor == "linear" else high
         low = high / 100 if self.has_control else low
         dose, size = pm.Data("dose", np.zeros(0)), pm.Data("typical_slope", size)
-        low, high, unit = map(
-            pm.Data, ("lowest", "highest", "dose_unit"), map(float, (low, high, unit))
-        )
+        low, high = pm.Data("lowest", float(low)), pm.Data("highest", float(high))
+        unit = pm.Data("dose_unit", float(unit))
         defaults: dict[str, Prior] = {
             "slope": partial(pm.LogNormal, mu=pt.log(size), sigma=spread),
             "intercept": lambda name: pm.Normal(name, 0, _intercept_sd(size), transform=_InSDs()),
@@ -130,11 +134,11 @@ def observed(dtype: type) -> dict[str, Any]:
     return {"observed": pm.Data("observed_response", np.zeros(0, dtype)), "shape": shape}
 
 
-def binary(curve: Curve, link: str, background: bool, target: float | None) -> pm.Model:
+def binary(curve: Curve, link: str, target: float | None) -> pm.Model:
     """p = F(η). With a background c, p = c + (1 - c) F(η) if rising and (1 - c) F(η) if falling."""
     choice("link", link, LINKS)
     probability, inverse, size = LINKS[link]
-    extras = {"background": partial(pm.Beta, alpha=1.0, beta=9.0)} if background else {}
+    extras = {"background": partial(pm.Beta, alpha=1.0, beta=9.0)} if curve.has_background else {}
     with pm.Model(model=None) as model:
         value, eta, declare_target = curve.build(4.0 * size, 1.4, extras)
         lost = value.get("background", 0.0)
@@ -146,14 +150,14 @@ def binary(curve: Curve, link: str, background: bool, target: float | None) -> p
     return model
 
 
-def count(curve: Curve, family: str, background: bool, target: float | None) -> pm.Model:
+def count(curve: Curve, family: str, target: float | None) -> pm.Model:
     """μ = m exp(η), where m is the target count, or else 10.
 
     With a background c, μ / m = c + exp(η) if rising, and 1 / (c + exp(-η)) if falling.
     """
     choice("family", family, ("poisson", "negative_binomial"))
     extras: dict[str, Prior] = {}
-    if background:
+    if background := curve.has_background:
         extras["background"] = partial(pm.LogNormal, mu=np.log(0.3), sigma=1.5)
     if family == "negative_binomial":
         extras["dispersion"] = partial(pm.LogNormal, mu=np.log(5.0), sigma=1.5)

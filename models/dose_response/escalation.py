@@ -40,14 +40,9 @@ def _logit(p: Any) -> Any:
 
 
 def crm(
-    skeleton: Array,
-    doses: Array,
-    target: float,
-    form: str,
-    intercept: float,
-    mean: float,
-    sd: float,
+    skeleton: Array, doses: Array, target: float, form: str, intercept: float, prior: Array
 ) -> tuple[pm.Model, Lattice]:
+    mean, sd = prior
     choice("form", form, ("power", "logistic"))
     if skeleton.ndim != 1 or len(skeleton) < 2 or not (np.diff(np.r_[0, skeleton, 1]) > 0).all():
         raise ValueError("skeleton must be rising probabilities, strictly between 0 and 1")
@@ -60,18 +55,16 @@ def crm(
         dose = pm.Data("dose", np.zeros(0))
         levels = pm.Data("levels", doses)
         x = pm.Data("labels", labels)
-        slope = pt.exp(
-            pm.Normal(
-                "log_slope", pm.Data("prior_mean", float(mean)), pm.Data("prior_sd", float(sd))
-            )
-        )
+        slope = pt.exp(pm.Normal("log_slope", pm.Data("prior_mean", mean), pm.Data("prior_sd", sd)))
         eta = slope * (pt.eq(dose[:, None], levels) * x).sum(axis=1)
         goal = pm.Data("target_response", float(target))
         if form == "power":
-            p, wanted = pt.exp(eta), pt.log(goal) / slope
+            p = pt.exp(eta)
+            wanted = pt.log(goal) / slope
         else:
             fixed = pm.Data("intercept", float(intercept))
-            p, wanted = pt.sigmoid(fixed + eta), (_logit(goal) - fixed) / slope
+            p = pt.sigmoid(fixed + eta)
+            wanted = (_logit(goal) - fixed) / slope
         pm.Bernoulli("response", p, **observed(int))
         # Between levels, the target is interpolated on the labels' scale.
         climbed = pt.clip((wanted - x[:-1]) / (x[1:] - x[:-1]), 0, 1)
@@ -94,10 +87,10 @@ def blrm(reference_dose: float, mean: Array, cov: Array, target: float) -> tuple
         root = pm.Data("prior_root", np.linalg.cholesky(lattice.cov))
         log_slope = pm.Normal("log_slope", centre[0], root[0, 0])
         pull = root[1, 0] / root[0, 0] * (log_slope - centre[0])
-        intercept, slope = pm.Normal("intercept", centre[1] + pull, root[1, 1]), pt.exp(log_slope)
-        pm.Bernoulli(
-            "response", logit_p=intercept + slope * pt.log(dose / reference), **observed(int)
-        )
+        intercept = pm.Normal("intercept", centre[1] + pull, root[1, 1])
+        slope = pt.exp(log_slope)
+        eta = intercept + slope * pt.log(dose / reference)
+        pm.Bernoulli("response", logit_p=eta, **observed(int))
         goal = _logit(pm.Data("target_response", float(target)))
         pm.Deterministic("target", reference * pt.exp(pt.minimum((goal - intercept) / slope, 20)))
     return model, lattice

@@ -53,7 +53,9 @@ class DoseResponse(Portable):
         target_response: float | None = None,
     ) -> None:
         self.pymc, self.dose_range, self.name = model, dose_range, name
-        self.target_response, self.lowest_dose, self.log_dose = target_response, -np.inf, False
+        self.target_response = target_response
+        self.lowest_dose = -np.inf
+        self.log_dose = False
         self._dose: Any = model.named_vars.get("dose")
         if not isinstance(self._dose, TensorSharedVariable) or self._dose.ndim != 1:
             raise ValueError('the model needs a vector pm.Data("dose")')
@@ -90,10 +92,8 @@ class DoseResponse(Portable):
         """
         if target is not None:
             _check_probability(target)
-        curve = Curve(dose_range, predictor, direction, priors or {})
-        background = background or curve.has_control
-        model = assays.binary(curve, link, background, target)
-        return cls._assay(model, curve, link, background, target)
+        curve = Curve(dose_range, predictor, direction, priors or {}, background)
+        return cls._assay(assays.binary(curve, link, target), curve, link, target)
 
     @classmethod
     def count(
@@ -110,10 +110,8 @@ class DoseResponse(Portable):
         """A count, with a log link. The target is the dose at which its mean is `target`."""
         if target is not None and not 0 < target < np.inf:
             raise ValueError(f"target must be a mean count above 0, not {target}")
-        curve = Curve(dose_range, predictor, direction, priors or {})
-        background = background or curve.has_control
-        model = assays.count(curve, family, background, target)
-        return cls._assay(model, curve, family, background, target)
+        curve = Curve(dose_range, predictor, direction, priors or {}, background)
+        return cls._assay(assays.count(curve, family, target), curve, family, target)
 
     @classmethod
     def continuous(
@@ -136,8 +134,7 @@ class DoseResponse(Portable):
                 raise ValueError("give response_range=(low, high): the priors need a scale")
             response_range = (target - 3 * abs(target), target + 3 * abs(target))
         curve = Curve(dose_range, predictor, direction, priors or {})
-        model = assays.continuous(curve, response_range, target)
-        return cls._assay(model, curve, "normal", False, target)
+        return cls._assay(assays.continuous(curve, response_range, target), curve, "normal", target)
 
     @classmethod
     def crm(
@@ -162,13 +159,13 @@ class DoseResponse(Portable):
         _check_probability(target)
         skeleton = np.array(skeleton, float)
         levels = np.array(np.arange(1, skeleton.size + 1) if doses is None else doses, float)
-        model, lattice = escalation.crm(
-            skeleton, levels, target, form, intercept, prior_mean, prior_sd
-        )
-        self = cls(
-            model, dose_range=(levels[0], levels[-1]), name=f"CRM {form}", target_response=target
-        )
-        self.escalation, self.lattice, self.levels = "crm", lattice, levels
+        prior = np.array([prior_mean, prior_sd], float)
+        model, lattice = escalation.crm(skeleton, levels, target, form, intercept, prior)
+        dose_range = levels[0], levels[-1]
+        self = cls(model, dose_range=dose_range, name=f"CRM {form}", target_response=target)
+        self.escalation = "crm"
+        self.lattice = lattice
+        self.levels = levels
         return self
 
     @classmethod
@@ -182,19 +179,19 @@ class DoseResponse(Portable):
         mean, cov = np.array(mean, float), np.array(cov, float)
         model, lattice = escalation.blrm(reference_dose, mean, cov, target)
         self = cls(model, name="BLRM", target_response=target)
-        self.escalation, self.lattice = "blrm", lattice
-        self.log_dose, self.lowest_dose = True, np.finfo(float).tiny
+        self.escalation = "blrm"
+        self.lattice = lattice
+        self.log_dose = True
+        self.lowest_dose = np.finfo(float).tiny
         return self
 
     @classmethod
-    def _assay(
-        cls, model: pm.Model, curve: Curve, family: str, background: bool, target: float | None
-    ) -> Self:
+    def _assay(cls, model: pm.Model, curve: Curve, family: str, target: float | None) -> Self:
         name = f"{family} {curve.predictor}"
         self = cls(model, dose_range=curve.dose_range, name=name, target_response=target)
         self.log_dose = curve.predictor == "log"
         if curve.predictor != "linear":
-            self.lowest_dose = np.finfo(float).tiny if self.log_dose and not background else 0.0
+            self.lowest_dose = np.finfo(float).tiny * (self.log_dose and not curve.has_background)
         return self
 
     @cached_property

@@ -36,17 +36,12 @@ def _batched(graphs: Any, batches: dict[Any, Any]) -> list[Any]:
 class ParticleGraphs:
     """A particle is a row: the model's transformed values, laid end to end."""
 
-    shapes: dict[str, Any]
-
     def __init__(self, model: pm.Model) -> None:
         if not model.free_RVs or not model.observed_RVs:
             raise ValueError("the model needs at least one parameter and one observed variable")
         self.model = model
-        if any(value.ndim for value in model.value_vars):
-            point = model.initial_point(random_seed=0)
-            self.shapes = {name: value.shape for name, value in point.items()}
-        else:
-            self.shapes = {value.name: () for value in model.value_vars}
+        point = model.initial_point(0) if any(value.ndim for value in model.value_vars) else {}
+        self.shapes = {x.name: np.shape(point.get(x.name, 0)) for x in model.value_vars}
         whole = [value.dtype.startswith(("int", "bool")) for value in model.value_vars]
         self.discrete = np.repeat(whole, [int(np.prod(shape)) for shape in self.shapes.values()])
 
@@ -56,12 +51,15 @@ class ParticleGraphs:
         With `data`, the first output has a row for each datum. They are computed one datum at a
         time, so the inner loop is the long one, and a bad datum spoils no other.
         """
-        theta, values, start = pt.matrix("particles"), {}, 0
+        theta = pt.matrix("particles")
+        values = {}
+        start = 0
         columns: Any = Columns()(theta)
         for value, shape in zip(self.model.value_vars, self.shapes.values(), strict=True):
             end = start + int(np.prod(shape))
             part = columns[start:end].T.reshape((-1, *shape)) if shape else columns[start]
-            values[value], start = part.astype(value.dtype), end
+            values[value] = part.astype(value.dtype)
+            start = end
         singles: Any = {pt.scalar(): pt.vector() for _ in data}
         swaps = {x: new[None].astype(x.dtype) for x, new in zip(data, list(singles), strict=True)}
         graphs: Any = clone_replace(list(outputs), swaps, rebuild_strict=False)
@@ -78,7 +76,8 @@ class ParticleGraphs:
         """Gives each observation's log-likelihood, the log prior and the potentials."""
         model = self.model
         terms: Any = model.logp(model.basic_RVs + model.potentials, sum=False)
-        free, seen = len(model.free_RVs), len(model.free_RVs) + len(model.observed_RVs)
+        free = len(model.free_RVs)
+        seen = len(model.free_RVs) + len(model.observed_RVs)
         prior = sum((term.sum() for term in terms[:free]), pt.zeros(()))
         potential = sum((term.sum() for term in terms[seen:]), pt.zeros(()))
         pointwise = [term if term.ndim == 1 else term.ravel() for term in terms[free:seen]]
@@ -87,7 +86,8 @@ class ParticleGraphs:
     @cached_property
     def _prior_draws(self) -> Callable[..., Any]:
         """Whole columns of draws from NumPy's generators, so nothing needs compiling."""
-        count, drawn = pt.lscalar(), {}
+        count = pt.lscalar()
+        drawn = {}
         for rv in self.model.free_RVs:
             batch: Any = vectorize_graph(rv, drawn) if drawn else rv
             same = batch.ndim == rv.ndim

@@ -47,7 +47,8 @@ class WienerBasis:
             residual[residual < 1e-14 * span] = 0.0  # rounding error
             if (share * weight) @ residual <= tolerance:
                 break
-            pivot, k = int(np.argmax(weight * residual)), len(chosen)
+            pivot = int(np.argmax(weight * residual))
+            k = len(chosen)
             column = wiener(times, times[pivot]) - columns[:k, pivot] @ columns[:k]
             columns[k] = column / np.sqrt(residual[pivot])
             residual -= columns[k] ** 2

@@ -14,41 +14,31 @@ from ...data.errors import name_rows
 from ..arrays import Array
 from ..priors import Prior
 from .basis import WienerBasis
-from .form import Form, TimeAxis, axis_function
-from .scales import SCALES, ScaleName
+from .form import Form, axis_function
+from .scales import SCALES
 
 
 class ClassicForm(Form):
     """y = typical(u) + shift(u) + noise, with known noise and poles. See `PopulationGP.classic`."""
 
-    def __init__(
-        self,
-        rows: pd.DataFrame,
-        *,
-        cv: float | None,
-        sd: Array | None,
-        precision_prior: tuple[float, float] | None,
-        poles: tuple[float, float],
-        time_axis: TimeAxis,
-        scale: ScaleName,
-        initial_typical: Any,
-        initial_shift: Any,
-    ) -> None:
-        self.scale, self.cv, self.poles = SCALES[scale], cv, np.array(poles, float)
-        self.axis = axis_function(time_axis, 1.0)
-        self.initial_typical = _initial_covariance("initial_typical", initial_typical)
-        self.initial_shift = _initial_covariance("initial_shift", initial_shift)
-        values, vectors = np.linalg.eigh(self.initial_typical)
+    def __init__(self, rows: pd.DataFrame, sd: Array | None, options: Mapping[str, Any]) -> None:
+        self.scale = SCALES[options["scale"]]
+        self.cv = options["cv"]
+        self.poles = np.array(options["poles"], float)
+        self.axis = axis_function(options["time_axis"], 1.0)
+        values, vectors = np.linalg.eigh(_initial_covariance("initial_typical", options))
+        self.initial_shift = _initial_covariance("initial_shift", options)
         self.start = (vectors * np.sqrt(np.abs(values)))[:, values > 1e-14 * values.max()]
         y = rows["value"].to_numpy()
-        self.sd = sd if sd is not None else (cv or 0.0) * self.scale.relative(y)
+        self.sd = sd if sd is not None else self.cv * self.scale.relative(y)
         if (bad := ~(np.isfinite(self.sd) & (self.sd > 0))).any():
             raise DataError(f"{name_rows(rows.index[bad])}: the noise SD must be above 0")
-        u, height = self.axis(rows["time"].to_numpy()), np.abs(y).max() or 1.0
+        u = self.axis(rows["time"].to_numpy())
+        height = np.abs(y).max() or 1.0
         # However precise a sample is, its subject's shift blurs what it says of the typical curve.
         self.wiener = WienerBasis.through(u, 1 / ((self.sd / height) ** 2 + 0.01**2))
         size = height**2 / (u.max() or 1.0) ** 3
-        self.shape, self.rate = precision_prior or (0.1, 0.01 * size)
+        self.shape, self.rate = options["precision_prior"] or (0.1, 0.01 * size)
         if not min(self.shape, self.rate) >= 0:
             raise ValueError("precision_prior is (shape, rate), and neither may be negative")
         if self.shape == 0 or self.rate == 0:
@@ -74,26 +64,18 @@ class ClassicForm(Form):
         u = self.axis(rows["time"].to_numpy())
         line = np.column_stack([np.ones(len(u)), u]) @ self.start
         sample = rows["sample"].to_numpy()
-        return {
-            "axis": u,
-            "basis": np.column_stack([line, self.wiener(u)]),
-            "noise": np.where(sample >= 0, self.sd[sample] ** 2, np.nan),
-            "poles": self.poles,
-            "initial": self.initial_shift,
-        }
+        noise = np.where(sample >= 0, self.sd[sample] ** 2, np.nan)
+        by_row = {"axis": u, "basis": np.column_stack([line, self.wiener(u)]), "noise": noise}
+        return by_row | {"poles": self.poles, "initial": self.initial_shift}
 
     def terms(self, data: Mapping[str, Any], value: Mapping[str, Any], xp: Any) -> dict[str, Any]:
         rows, columns = data["basis"].shape
-        return {
+        return {name: data[name] for name in ("basis", "noise", "poles", "initial")} | {
             "mean": xp.zeros((rows,)),
             "time": data["axis"],
-            "basis": data["basis"],
             "basis_sd": xp.full((columns,), xp.sqrt(value["lambda2_typical"])),
             "effects": xp.zeros((rows, 0)),
             "scale": xp.full((rows,), xp.sqrt(value["lambda2_shift"])),
-            "noise": data["noise"],
-            "poles": data["poles"],
-            "initial": data["initial"],
         }
 
     def roughness(self, data: Mapping[str, Array], value: Mapping[str, Any]) -> Array:
@@ -109,8 +91,8 @@ class ClassicForm(Form):
         return np.full(curve.shape, self.sd[0] ** 2)
 
 
-def _initial_covariance(name: str, value: Any) -> Array:
-    matrix = np.zeros((2, 2)) if value is None else np.array(value, float)
+def _initial_covariance(name: str, options: Mapping[str, Any]) -> Array:
+    matrix = np.zeros((2, 2)) if options[name] is None else np.array(options[name], float)
     valid = matrix.shape == (2, 2) and np.isfinite(matrix).all() and np.allclose(matrix, matrix.T)
     if not valid or np.linalg.eigvalsh(matrix)[0] < -1e-12 * np.abs(matrix).max():
         raise ValueError(f"{name} must be a 2 × 2 covariance matrix")

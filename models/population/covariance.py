@@ -1,6 +1,7 @@
 """The state-space covariances, as `pm.gp.cov` kernels and as NumPy functions."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,11 @@ def _covariance(step: Callable[[Any], Any], initial: Any, earlier: Any, gap: Any
 
 def covariance(s: Any, t: Any, poles: Any = (0.0, 0.0), initial: Any = None) -> Array:
     """γ(s, t) of `TwoPole` with unit variance, elementwise with broadcasting."""
-    earlier, gap = np.minimum(s, t, dtype=float), np.abs(np.subtract(s, t, dtype=float))
+    earlier = np.minimum(s, t, dtype=float)
+    gap = np.abs(np.subtract(s, t, dtype=float))
     initial = np.zeros((2, 2)) if initial is None else np.asarray(initial, float)
-    poles = np.array(poles, float)
-    flat = _covariance(lambda h: transitions(poles, h), initial, earlier.ravel(), gap.ravel())
-    return flat.reshape(gap.shape)
+    step = partial(transitions, np.array(poles, float))
+    return _covariance(step, initial, earlier.ravel(), gap.ravel()).reshape(gap.shape)
 
 
 def vector(scalars: list[Any], xp: Any) -> Any:
@@ -67,11 +68,11 @@ class TwoPole(pm.gp.cov.Covariance):
         self.poles, self.initial = process_tensors(poles, initial)
 
     def _between(self, s: Any, t: Any) -> Any:
-        gap, started = abs(s - t), (s >= 0) & (t >= 0)  # the process starts at time 0
+        gap = abs(s - t)  # the process starts at time 0
+        started = (s >= 0) & (t >= 0)
         earlier: Any = pt.switch(started, pt.minimum(s, t), np.nan)
-        flat = _covariance(
-            lambda h: Transitions()(self.poles, h), self.initial, earlier.ravel(), gap.ravel()
-        )
+        step = partial(Transitions(), self.poles)
+        flat = _covariance(step, self.initial, earlier.ravel(), gap.ravel())
         return self.variance * flat.reshape(gap.shape)
 
     def full(self, X: Any, Xs: Any = None) -> Any:
@@ -86,18 +87,9 @@ class TwoPole(pm.gp.cov.Covariance):
 class IntegratedWiener(TwoPole):
     """`TwoPole` with both poles at 0. With X₀ = 0, the default, and s ≤ t: λ² s² (3 t - s) / 6."""
 
-    def __init__(
-        self,
-        input_dim: int = 1,
-        *,
-        variance: Any = 1.0,
-        initial: Any = None,
-        active_dims: Sequence[int] | None = None,
-    ) -> None:
+    def __init__(self, input_dim: int = 1, *, initial: Any = None, **options: Any) -> None:
         initial = np.zeros((2, 2)) if initial is None else initial
-        super().__init__(
-            input_dim, poles=(0.0, 0.0), variance=variance, initial=initial, active_dims=active_dims
-        )
+        super().__init__(input_dim, poles=(0.0, 0.0), initial=initial, **options)
 
 
 def process_tensors(poles: Any, initial: Any) -> tuple[Any, Any]:

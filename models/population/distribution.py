@@ -24,7 +24,9 @@ class DepthRV(SymbolicRandomVariable):
 
     @classmethod
     def rv_op(cls, start: Any, *, size: Any = None, rng: Any = None) -> Any:
-        rng, size, start = normalize_rng_param(rng), normalize_size_param(size), pt.as_tensor(start)
+        rng = normalize_rng_param(rng)
+        size = normalize_size_param(size)
+        start = pt.as_tensor(start)
         draw: Any = pt.random.exponential(start, size=size, rng=rng, return_next_rng=True)
         return cls(inputs=[rng, size, start], outputs=list(draw))(rng, size, start)
 
@@ -59,7 +61,8 @@ class PopulationNormalRV(SymbolicRandomVariable):
 
     @classmethod
     def rv_op(cls, *params: Any, size: Any = None, rng: Any = None) -> Any:
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        rng = normalize_rng_param(rng)
+        size = normalize_size_param(size)
         if not rv_size_is_none(size) and size.type.shape != (0,):
             raise NotImplementedError("PopulationNormal is one study: it takes no batch shape")
         inner = [param.type() for param in params]
@@ -113,25 +116,24 @@ class PopulationNormal(Continuous):
     ) -> Any:
         if (censored is None) != (depth is None):
             raise ValueError("give censored and depth together")
-        time, basis, subject = _floats(time), _floats(basis), _labels(subject)
+        time = _floats(time)
+        basis = _floats(basis)
+        subject = _labels(subject)
         profile = subject if profile is None else _labels(profile)
         if order is None:
             order = pt.argsort(time, stable=True)
             for key in (profile, subject):
                 order = order[pt.argsort(key[order], stable=True)]
         rows = time.shape[0]
-        terms = Terms(
-            pt.as_tensor(order),
-            subject,
-            profile,
-            time,
-            basis,
-            _repeated(basis_sd, basis.shape[1]),
-            pt.zeros((rows, 0)) if effects is None else _floats(effects),
+        effects = pt.zeros((rows, 0)) if effects is None else _floats(effects)
+        shared = basis, _repeated(basis_sd, basis.shape[1])
+        own = (
+            effects,
             _repeated(scale, rows),
             _repeated(noise, rows),
             *process_tensors(poles, initial),
         )
+        terms = Terms(pt.as_tensor(order), subject, profile, time, *shared, *own)
         censored = pt.as_tensor(np.zeros(0, int) if censored is None else censored)
         depth = _floats(np.zeros(0) if depth is None else depth)
         return super().dist([_repeated(mean, rows), censored, depth, *terms], **kwargs)

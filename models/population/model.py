@@ -51,8 +51,8 @@ class PopulationGP(Portable):
             raise ValueError(f"poles must be two negative numbers, not {poles}")
         self.options = {"poles": poles, "time_axis": time_axis, "scale": scale}
         self._take(study, scale)
-        dosing: Any = {"rises": self.starts == "zero", "infusion_time": study.infusion_time}
-        self.form = StandardForm(self.sorted_rows, **dosing, **self.options)
+        rises = self.starts == "zero"
+        self.form = StandardForm(self.sorted_rows, rises, study.infusion_time, self.options)
         self._build(priors or {})
 
     @classmethod
@@ -87,36 +87,29 @@ class PopulationGP(Portable):
         if sd is not None and np.shape(sd) not in ((), (len(study.samples),)):
             raise DataError(f"sd needs one value for each of the {len(study.samples)} samples")
         self = cls.__new__(cls)
-        self.options = {
-            "cv": 0.1 if cv is None and sd is None else cv,
-            "sd": sd,
-            "precision_prior": precision_prior,
-            "poles": poles,
-            "time_axis": time_axis,
-            "scale": scale,
-            "initial_typical": initial_typical,
-            "initial_shift": initial_shift,
-        }
+        self.options = {"cv": 0.1 if cv is None and sd is None else cv, "sd": sd, "poles": poles}
+        self.options |= {"precision_prior": precision_prior, "time_axis": time_axis, "scale": scale}
+        self.options |= {"initial_typical": initial_typical, "initial_shift": initial_shift}
         self._take(study, scale)
         if sd is not None:
             sd = np.full(len(study.samples), sd, float)[self.sorted_rows["position"]]
-        self.form = ClassicForm(self.sorted_rows, **dict[str, Any](self.options, sd=sd))
+        self.form = ClassicForm(self.sorted_rows, sd, self.options)
         self._build(priors or {})
         return self
 
     def _take(self, study: Study, scale: ScaleName) -> None:
         if not isinstance(study, Study):
             raise TypeError("a model takes a Study: pass the table to read_concentrations first")
-        self.study, self.notes, self.groups = study, study.notes, group_labels(study)
+        self.study = study
+        self.notes = study.notes
+        self.groups = group_labels(study)
         rows, self.subjects = coded_rows(study, scale)
         self.profiles = rows.groupby(["subject", "group"], as_index=False)[["dose"]].median()
         self.starts = starts(study, rows)
         early = (rows["time"] == 0).to_numpy() & (self.starts == "zero")[rows["group"]]
         if early.any():
-            self.notes += (
-                "Most profiles start at zero, so the model leaves out "
-                f"{name_rows(rows.index[early])} measured at time 0.",
-            )
+            left_out = f"{name_rows(rows.index[early])} measured at time 0"
+            self.notes += (f"Most profiles start at zero, so the model leaves out {left_out}.",)
         if "open" in self.starts:
             self.notes += (
                 "The data do not show what happens before the first sample, so exposure starts "
@@ -130,7 +123,8 @@ class PopulationGP(Portable):
         return self.rows.sort_values("sample")
 
     def _build(self, priors: Mapping[str, Prior]) -> None:
-        rows, censored = self.rows, np.flatnonzero(self.rows["censored"])
+        rows = self.rows
+        censored = np.flatnonzero(self.rows["censored"])
         with pm.Model(coords={"observation": rows["position"].to_numpy()}, model=None) as self.pymc:
             self.parameters = declare(self.form.priors(), priors)
             self.fixed = {name: x for name, x in priors.items() if isinstance(x, Real)}
@@ -167,10 +161,8 @@ class PopulationGP(Portable):
 
     def __repr__(self) -> str:
         kind = "classic" if isinstance(self.form, ClassicForm) else "default"
-        return (
-            f"PopulationGP ({kind}, {self.form.scale.name} scale) of {self.study.name}: "
-            f"{len(self.rows)} samples, {len(self.subjects)} subjects"
-        )
+        size = f"{len(self.rows)} samples, {len(self.subjects)} subjects"
+        return f"PopulationGP ({kind}, {self.form.scale.name} scale) of {self.study.name}: {size}"
 
 
 def _data(name: str, column: Any) -> Any:

@@ -1,12 +1,10 @@
 """The population kernels as PyTensor Ops."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import grad_not_implemented, grad_undefined
-from pytensor.graph.basic import Apply
 
 from ..arrays import Array
 from ..compiled.jit import KernelOp, kernel
@@ -50,6 +48,7 @@ class TransitionSlopes(KernelOp):
 
     compute = staticmethod(_transitions_slopes)
     takes, gives = (_VECTOR, _VECTOR), (("float64", 3),)
+    shapes = staticmethod(lambda poles, steps: [(*steps, 2, 6)])
 
 
 class Transitions(KernelOp):
@@ -57,9 +56,7 @@ class Transitions(KernelOp):
 
     compute = staticmethod(transitions)
     takes, gives = (_VECTOR, _VECTOR), (_MATRIX,)
-
-    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
-        return [(6, input_shapes[1][0])]
+    shapes = staticmethod(lambda poles, steps: [(6, *steps)])
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         (poles, steps), (weights,) = inputs, cotangents
@@ -76,9 +73,7 @@ class PopulationGradient(KernelOp):
 
     compute = staticmethod(gradient)
     takes, gives = (_VECTOR, *_TERMS), (_VECTOR, *_DIFFERENTIABLE)
-
-    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
-        return [input_shapes[0], *input_shapes[-len(_DIFFERENTIABLE) :]]
+    shapes = staticmethod(lambda y, *terms: [y, *terms[-len(_DIFFERENTIABLE) :]])
 
 
 class PopulationLogLikelihood(KernelOp):
@@ -86,9 +81,7 @@ class PopulationLogLikelihood(KernelOp):
 
     compute = staticmethod(log_likelihood)
     takes, gives = (_VECTOR, *_TERMS), (("float64", 0),)
-
-    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
-        return [()]
+    shapes = staticmethod(lambda *inputs: [()])
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         slopes: Any = PopulationGradient()(*inputs)
@@ -103,6 +96,4 @@ class OwnCurves(KernelOp):
 
     compute = staticmethod(_own_curves)
     takes, gives = (_VECTOR, *_TERMS), (_VECTOR,)
-
-    def infer_shape(self, node: Apply, input_shapes: Sequence[Any]) -> list[Any]:
-        return [input_shapes[1]]
+    shapes = staticmethod(lambda normals, order, *others: [order])

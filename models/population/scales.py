@@ -15,24 +15,23 @@ class Scale:
     name: ScaleName = "linear"
     positive = False  # whether every concentration is above 0
 
-    def value(self, concentration: Any) -> Any:
-        return concentration
+    def value(self, x: Any, /) -> Any:
+        return x
 
-    def concentration(self, value: Any) -> Any:
-        return value
+    concentration = value
 
-    def slope(self, value: Array) -> Array:
+    def slope(self, value: Array, /) -> Array:
         """d concentration / d value."""
         return np.ones(np.shape(value))
 
-    def relative(self, value: Array) -> Array:
+    def relative(self, value: Array, /) -> Array:
         """The change in a value that, to first order, changes its concentration by 100%."""
         return np.abs(value)
 
-    def to_log(self, value: Array) -> Array:
+    def to_log(self, value: Any, /) -> Any:
         return np.log(np.maximum(value, 1e-300))
 
-    def from_log(self, log: Array) -> Array:
+    def from_log(self, log: Any, /) -> Any:
         return np.exp(log)
 
     def mean_over_median(self, variance: Array) -> Array:
@@ -51,15 +50,9 @@ class Scale:
 class LogScale(Scale):
     name, positive = "log", True
 
-    def value(self, concentration: Any) -> Any:
-        return super().to_log(concentration)
-
-    def concentration(self, value: Any) -> Any:
-        return np.exp(value)
-
-    slope = concentration
-    relative = Scale.slope
-    to_log = from_log = Scale.value
+    # The values are logarithms already, so the linear scale's conversions change places.
+    value, concentration, slope = Scale.to_log, Scale.from_log, Scale.from_log
+    to_log, from_log, relative = Scale.value, Scale.value, Scale.slope
 
     def mean_over_median(self, variance: Array) -> Array:
         return variance / 2
@@ -69,7 +62,8 @@ class LogScale(Scale):
         return lifted, lifted**2 * np.expm1(variance)
 
     def segment_means(self, values: Array, concentrations: Array) -> Array:
-        rise, level = np.diff(values), super().segment_means(values, concentrations)
+        rise = np.diff(values)
+        level = super().segment_means(values, concentrations)
         return np.divide(np.diff(concentrations), rise, out=level, where=np.abs(rise) > 1e-6)
 
 

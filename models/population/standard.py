@@ -12,8 +12,8 @@ from ..arrays import Array
 from ..priors import Prior
 from .basis import WienerBasis
 from .covariance import stationary_covariance, vector
-from .form import Form, TimeAxis, axis_function, first_time
-from .scales import SCALES, ScaleName
+from .form import Form, axis_function, first_time
+from .scales import SCALES
 
 _WIDE_SDS = (5.0, 5.0, 10.0, 0.5, 10.0)  # of the level, the slope, k, β and an infusion's kink
 _GROUP_KNOTS, _GROUP_ROUGHNESS, _GROUP_RATE = 4, 6.0, 5.0  # sizes beside a group's slope
@@ -51,25 +51,23 @@ class StandardForm(Form):
     """
 
     def __init__(
-        self,
-        rows: pd.DataFrame,
-        *,
-        rises: Array,
-        infusion_time: float | None,
-        scale: ScaleName,
-        time_axis: TimeAxis,
-        poles: tuple[float, float] | None,
+        self, rows: pd.DataFrame, rises: Array, infusion_time: float | None, options: dict[str, Any]
     ) -> None:
+        scale, poles, time_axis = options["scale"], options["poles"], options["time_axis"]
         time = rows["time"].to_numpy()
-        self.scale, self.poles, self.onset = SCALES[scale], poles, rises & SCALES[scale].positive
+        self.scale = SCALES[scale]
+        self.poles = poles
+        self.onset = rises & SCALES[scale].positive
         self.idle = () if self.onset.any() else ("onset",)
-        self.groups, self.infusion_time = len(rises) if len(rises) > 1 else 0, infusion_time
+        self.groups = len(rises) if len(rises) > 1 else 0
+        self.infusion_time = infusion_time
         self.last = time.max() or 1.0
         self.first = first_time(time)
         unscaled = axis_function(time_axis, self.first / 2)
         start, end = unscaled(np.array([time.min(), self.last]))
         span = max(end - start, end / 2)
-        self.axis, self.end = lambda t: unscaled(t) / span, end / span
+        self.axis = lambda t: unscaled(t) / span
+        self.end = end / span
         self.dose = float(rows.groupby("subject")["dose"].median().median())
         per_dose = (rows["concentration"] * self.dose / rows["dose"]).to_numpy()
         self.height = np.log(per_dose).mean() if scale == "log" else np.sqrt((per_dose**2).mean())
@@ -98,11 +96,14 @@ class StandardForm(Form):
         return priors
 
     def columns(self, rows: pd.DataFrame) -> dict[str, Array]:
-        time, dose = rows["time"].to_numpy(), rows["dose"].to_numpy() / self.dose
-        u, ones, log = self.axis(time), np.ones(len(time)), self.scale.positive
+        time = rows["time"].to_numpy()
+        dose = rows["dose"].to_numpy() / self.dose
+        u = self.axis(time)
+        ones = np.ones(len(time))
         x = 2 * (u - self.end) + 1
-        unit = ones if log else self.height * dose
-        group, spline = rows["group"].to_numpy(), self.wiener(u)
+        unit = ones if self.scale.positive else self.height * dose
+        group = rows["group"].to_numpy()
+        spline = self.wiener(u)
         rise = -self.first / np.maximum(time, 1e-6 * self.first) * self.onset[group]
         kink = np.minimum(u - self.axis(np.array([self.infusion_time or 0.0])), 0)
         common = [ones, x, -time / self.last, np.log(dose), kink][: 4 + bool(self.infusion_time)]
@@ -113,8 +114,8 @@ class StandardForm(Form):
         basis = np.column_stack([*blocks, *common, spline])
         of_a_group = [_GROUP_LEVEL] + [_GROUP_SHAPE] * (own.shape[1] - 1)
         kinds = of_a_group * self.groups + [_COMMON] * len(common) + [_SPLINE] * spline.shape[1]
-        kinds, wide = np.array(kinds), np.ones(len(kinds))
-        wide[kinds == _COMMON] = _WIDE_SDS[: len(common)]
+        wide = np.ones(len(kinds))
+        wide[np.equal(kinds, _COMMON)] = _WIDE_SDS[: len(common)]
         # What varies with time alone is worked out once for each distinct time.
         positions, at = np.unique(np.clip(x, -1.0, 1.0), return_inverse=True)
         return {
@@ -122,11 +123,11 @@ class StandardForm(Form):
             "positions": positions,
             "position_index": at,
             "unit": unit,
-            "offset": self.height + np.log(dose) if log else unit,
+            "offset": self.height + np.log(dose) if self.scale.positive else unit,
             "rise": rise,
             "basis": unit[:, None] * basis,
             "column_sd": wide,
-            "column_kind": kinds,
+            "column_kind": np.array(kinds),
             "effects": np.column_stack([unit, unit * time / self.last]),
         } | ({} if self.poles is None else {"poles": np.array(self.poles, float)})
 

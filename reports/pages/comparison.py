@@ -36,13 +36,13 @@ def comparison_report(fits: Mapping[str, Any]) -> Report:
     if not isinstance(first, PopulationFit):
         table["log_evidence"] = [fits[name].log_evidence for name in table.index]
     best, second, *_ = table.index
-    gap, error = abs(table["elpd_diff"][second]), table["dse"][second]
+    gap = abs(table["elpd_diff"][second])
+    error = table["dse"][second]
     clear = "clearly" if gap > max(4, 2 * error) else "but not clearly"
     lead = f"it leads “{second}” by {gap:.1f} ± {error:.1f} in elpd"
     passed = "Every fit converged, and no observation is influential."
-    page = Report(
-        "Comparison of models", f"“{best}” predicts best, {clear}: {lead}.", problems, passed
-    )
+    answer = f"“{best}” predicts best, {clear}: {lead}."
+    page = Report("Comparison of models", answer, problems, passed)
     ax = panel(None, "elpd below the best, ± 2 standard errors", "", "Leave-one-out")
     places = np.arange(len(table))
     behind, reach = -table["elpd_diff"].abs().to_numpy(), 2 * table["dse"].to_numpy()

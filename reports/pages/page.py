@@ -1,8 +1,8 @@
 """A self-contained HTML page, and its tables as CSV. The template escapes all text."""
 
-import base64
 import io
 import re
+from base64 import b64encode
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from os import PathLike
@@ -18,9 +18,7 @@ from ...data.replacing import replaced
 
 _MOST_ROWS = 80
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
-)
+_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__ or "", ""), autoescape=True)
 
 
 def number(x: float) -> str:
@@ -65,9 +63,7 @@ class Report:
     def figure(self, figure: Any, caption: str) -> None:
         figure.savefig(stream := io.BytesIO(), format="png", dpi=110)
         plt.close(figure)
-        self._parts.append(
-            {"caption": caption, "png": base64.b64encode(stream.getvalue()).decode()}
-        )
+        self._parts.append({"caption": caption, "png": b64encode(stream.getvalue()).decode()})
 
     @property
     def html(self) -> str:

@@ -14,14 +14,13 @@ _MOST_DECORRELATED = 250  # samples a subject, for prediction errors from 1,000 
 
 def population_report(result: PopulationFit, log: bool) -> Report:
     study, samples = result.study, result.samples
-    exposure, check = result.exposure(), result.predictive_check()
+    exposure = result.exposure()
+    check = result.predictive_check()
     loo, influential = checked_loo(result)
-    page = Report(
-        f"Concentration curves: {study.name}",
-        _answer(result, exposure),
-        [*result.problems, *influential, *_problems(exposure, check)],
-        "The chains agree, and the model replicates the study.",
-    )
+    problems = [*result.problems, *influential, *_problems(exposure, check)]
+    passed = "The chains agree, and the model replicates the study."
+    title = f"Concentration curves: {study.name}"
+    page = Report(title, _answer(result, exposure), problems, passed)
     caption = "The population's mean curve, with its 95% band."
     page.figure(population.plot_typical(result, log=log), caption)
 
@@ -61,28 +60,27 @@ def _rows(table: pd.DataFrame, quantity: str) -> pd.DataFrame:
 
 
 def _answer(result: PopulationFit, exposure: pd.DataFrame) -> str:
-    units, groups, auc = result.study.units, result.groups, _rows(exposure, "auc")
+    units = result.study.units
+    auc = _rows(exposure, "auc")
     time, height = (f" {units[x]}" if x in units else "" for x in ("time", "concentration"))
     area = f"{time}·{height.strip()}" if time and height else ""
-    if groups is not None:
+    if result.groups is not None:
         ends = np.argsort(auc["median"].to_numpy())[[0, -1]]
-        low, high = (f"{interval(auc.iloc[k], area)} in “{groups[k]}”" for k in ends)
+        low, high = (f"{interval(auc.iloc[k], area)} in “{result.groups[k]}”" for k in ends)
         return f"Mean AUC runs from {low} to {high}."
     row = auc.iloc[0]
     dose = f" at a dose of {row['dose']:.4g} {units.get('dose', '')}" if "dose" in row else ""
-    return (
-        f"Mean AUC from {row['start']:g} to {row['end']:g}{time}{dose.rstrip()} is "
-        f"{interval(row, area)}. Cmax is {interval(exposure.loc['cmax'], height)}."
-    )
+    span = f"from {row['start']:g} to {row['end']:g}{time}{dose.rstrip()}"
+    peak = interval(exposure.loc["cmax"], height)
+    return f"Mean AUC {span} is {interval(row, area)}. Cmax is {peak}."
 
 
 def _problems(exposure: pd.DataFrame, check: pd.DataFrame) -> list[str]:
-    rows, found = check[check.index.get_level_values("statistic") != "censored"], []
+    rows = check[check.index.get_level_values("statistic") != "censored"]
+    found = []
     outside = 1 - rows["observed"].between(rows["lower"], rows["upper"]).mean()
     if outside > _MOST_OUTSIDE:
-        found.append(
-            f"{outside:.0%} of the observed percentiles lie outside the replicates' range."
-        )
+        found.append(f"{outside:.0%} of the percentiles lie outside their replicates' range.")
     if _rows(exposure, "extrapolated")["median"].max() > _MOST_EXTRAPOLATED:
         found.append("Over 20% of AUC to infinity is extrapolated: rely on the AUC in the window.")
     return found

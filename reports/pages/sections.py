@@ -27,7 +27,8 @@ def digest(table: pd.DataFrame) -> str:
 
 def checked_loo(result: Any) -> tuple[Any, list[str]]:
     """ArviZ's LOO, or None if the data are too few or too many for it, and any problem with it."""
-    population, idata = isinstance(result, PopulationFit), result.idata
+    population = isinstance(result, PopulationFit)
+    idata = result.idata
     if "log_likelihood" not in idata or len(result.samples if population else result.outcomes) < 2:
         return None, []
     with warnings.catch_warnings(action="ignore"):  # the report says it in words

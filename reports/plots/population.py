@@ -36,9 +36,8 @@ def _time_panels(result: PopulationFit, ax: Any, count: int, sharey: bool) -> An
 def _draw(ax: Axes, curve: xr.Dataset, samples: pd.DataFrame, label: str) -> None:
     band(ax, curve["time"], curve, label)
     for censored, rows in samples.groupby("censored"):
-        marks = (
-            _HOLLOW | {"label": "below this limit"} if censored else _SOLID | {"label": "samples"}
-        )
+        label = "below this limit" if censored else "samples"
+        marks: Any = (_HOLLOW if censored else _SOLID) | {"label": label}
         ax.plot(rows["time"], rows["concentration"], **dots(len(samples)) | marks)
 
 
@@ -62,19 +61,19 @@ def _in_group(samples: pd.DataFrame, curve: xr.Dataset) -> pd.DataFrame:
 
 def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) -> Any:
     """The population's mean curve with its band, over the samples: a panel for each group."""
-    study, curves = result.study, result.typical(_times(result))
+    curves = result.typical(_times(result))
     grouped = "group" in curves.dims
     parts = [curves.sel(group=x) for x in curves["group"].values] if grouped else [curves]
     axes = _time_panels(result, ax, len(parts), log)
     for each, curve in zip(axes, parts, strict=True):
-        samples = _in_group(study.samples, curve)
+        samples = _in_group(result.study.samples, curve)
         _draw(each, _sampled_span(curve, samples), samples, "population mean")
-        _frame(each, (study.samples if log else samples)["concentration"], log)
+        _frame(each, (result.study.samples if log else samples)["concentration"], log)
         if grouped:
             each.set_title(plain(curve["group"].item()), fontsize="small")
     if not grouped:
         dose = f" at a dose of {curves.attrs['dose']:.4g}" if "dose" in curves.attrs else ""
-        axes[0].set_title(plain(f"Typical curve{dose} {study.units.get('dose', '')}"))
+        axes[0].set_title(plain(f"Typical curve{dose} {result.study.units.get('dose', '')}"))
     axes[0].legend(frameon=False, fontsize="x-small" if grouped else None)
     return axes[0].figure
 
@@ -120,10 +119,11 @@ def plot_curves(result: PopulationFit, *, log: bool = False) -> Any:
 
 def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
     """Each group's mean AUC, with Bailer's beside it."""
-    table, units = result.classical(), result.study.units
-    known = {"time", "concentration"} <= set(units)
-    unit = f" ({units['time']}·{units['concentration']})" if known else ""
-    ax, places = panel(ax, f"AUC{unit}", "", "Mean AUC, with 95% intervals"), np.arange(len(table))
+    table = result.classical()
+    known = {"time", "concentration"} <= set(result.study.units)
+    unit = f" ({result.study.units['time']}·{result.study.units['concentration']})" if known else ""
+    ax = panel(ax, f"AUC{unit}", "", "Mean AUC, with 95% intervals")
+    places = np.arange(len(table))
     ours = (table[x].to_numpy() for x in ("median", "lower", "upper"))
     theirs = (table[f"bailer_{x}"].to_numpy() for x in ("auc", "lower", "upper"))
     intervals(ax, places - 0.15, *ours, marker="o", color=INK, label="this model")
@@ -161,8 +161,8 @@ def draw_predictive_check(result: PopulationFit, table: pd.DataFrame, log: bool,
 
 def plot_residuals(result: PopulationFit, *, ax: Any = None) -> Any:
     """Normalised prediction errors over time. About 95% should lie between the dashed lines."""
-    errors, study = result.prediction_errors(), result.study
-    ax = panel(ax, study.label("time"), "normalised prediction error", "Prediction errors")
+    errors = result.prediction_errors()
+    ax = panel(ax, result.study.label("time"), "normalised prediction error", "Prediction errors")
     for level, line in (0, "-"), (-1.96, "--"), (1.96, "--"):
         ax.axhline(level, color=INK, ls=line, lw=0.8)
     for censored, rows in errors.groupby("censored"):

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib import pyplot as plt
 from matplotlib.ticker import MaxNLocator
 
 from ...inference import DoseResponseFit, OverdoseControl, Trial, operating_characteristics
-from .style import BAND, INK, PALE, band, dots, panel, panels, plain
+from .style import BAND, INK, PALE, band, panel, panels, plain
 
 type Fitted = Trial | DoseResponseFit
 
@@ -81,7 +82,8 @@ def plot_utilities(trial: Trial, *, ax: Any = None) -> Any:
 
 def plot_history(trial: Trial, *, ax: Any = None) -> Any:
     """The dose that each subject had, and what happened."""
-    ax, table = panel(ax, "subject", _label(trial, "dose"), "The trial so far"), trial.outcomes
+    ax = panel(ax, "subject", _label(trial, "dose"), "The trial so far")
+    table = trial.outcomes
     table.index += 1
     ax.step(table.index, table["dose"], where="mid", color=BAND, zorder=0)
     if trial.design.model.outcomes == "binary":
@@ -104,7 +106,8 @@ def plot_overdose(trial: Trial, *, ax: Any = None) -> Any:
         raise ValueError("this plot needs a design with rules and a target interval")
     title = "Toxicity beside the interval {:.3g} to {:.3g}".format(*interval)
     ax = panel(ax, _label(trial, "dose"), "probability", title)
-    labels, base = [f"{dose:g}" for dose in table.index], np.zeros(len(table))
+    labels = [f"{dose:g}" for dose in table.index]
+    base = np.zeros(len(table))
     bars = ("p_over", INK, "over"), ("p_target", BAND, "on target"), ("p_under", "white", "under")
     for name, shade, label in bars:
         ax.bar(labels, table[name], bottom=base, color=shade, edgecolor="0.3", lw=0.5, label=label)
@@ -121,12 +124,13 @@ def plot_pathways(trial: Trial, cohorts: int = 2, *, ax: Any = None) -> Any:
     table = trial.pathways(cohorts)
     if len(table) > 100:
         raise ValueError("over 100 pathways cannot be read as a picture: use trial.pathways()")
-    ax, fresh = panel(ax, "", "", "Dose pathways: toxicities → next dose"), ax is None
-    if fresh:
-        ax.get_figure(root=True).set_size_inches(2 * cohorts + 2, max(3, 0.26 * len(table) + 0.8))  # pyright: ignore[reportOptionalMemberAccess]
+    size = 2 * cohorts + 2, max(3, 0.26 * len(table) + 0.8)
+    ax = plt.figure(figsize=size, layout="constrained").subplots() if ax is None else ax
+    ax = panel(ax, "", "", "Dose pathways: toxicities → next dose")
 
     def draw(rows: Any, step: int, prefix: str, parent: Any) -> None:
-        dose, here = rows[f"dose_{step + 1}"].iloc[0], (step, np.mean(rows.index))
+        dose = rows[f"dose_{step + 1}"].iloc[0]
+        here = (step, np.mean(rows.index))
         stop = bool(np.isnan(dose))
         box = {"boxstyle": "round", "fc": INK if stop else PALE, "lw": 0}
         text = prefix + ("stop" if stop else f"{dose:g}")
@@ -149,9 +153,7 @@ def plot_smc(result: Fitted, *, ax: Any = None) -> Any:
     for number, run in enumerate(result.smc_history):
         updates, hidden = run.index + 1, "_" * bool(number)
         ax.plot(updates, run["ess"], ".-", color=INK, lw=1, ms=3, label=f"{hidden}ESS")
-        ax.plot(
-            updates, run["acceptance"], "^", **dots(0) | {"ms": 6, "label": f"{hidden}acceptance"}
-        )
+        ax.plot(updates, run["acceptance"], "k^", ms=6, alpha=0.8, label=f"{hidden}acceptance")
     ax.set_ylim(0, 1.05)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.legend(frameon=False)
@@ -161,7 +163,8 @@ def plot_smc(result: Fitted, *, ax: Any = None) -> Any:
 def plot_operating_characteristics(runs: xr.Dataset, *, ax: Any = None) -> Any:
     """Selection and allocation by dose, ± 2 Monte Carlo errors, for each design."""
     runs = runs if "design" in runs.dims else runs.expand_dims(design=["design"])
-    table, names = operating_characteristics(runs), runs["design"].values
+    table = operating_characteristics(runs)
+    names = runs["design"].values
     axes = panels(ax, 2, "dose (true response)", "", sharey=False, columns=1)
     places = np.arange(runs.sizes["level"])
     measures = {"selected": "share selecting", "subjects": "mean subjects"}

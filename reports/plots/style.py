@@ -1,7 +1,6 @@
 """What the plots share. Marks differ in shape and shade, never in hue alone."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,14 +16,8 @@ def plain(text: Any) -> str:
 
 
 def panels(
-    ax: Any,
-    count: int,
-    xlabel: str,
-    ylabel: str,
-    *,
-    sharey: bool = True,
-    columns: int | None = None,
-) -> Sequence[Axes]:
+    ax: Any, count: int, xlabel: str, ylabel: str, sharey: bool = True, columns: int = 0
+) -> list[Axes]:
     """`count` labelled axes: in a new figure, in the place of one axis, or the axes given."""
     columns = columns or math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
@@ -33,7 +26,8 @@ def panels(
         ax = plt.figure(figsize=size, layout="constrained").subplots()
     axes = list(np.ravel(ax))
     if len(axes) == 1 and count > 1:
-        figure, grid = axes[0].figure, axes[0].get_subplotspec().subgridspec(rows, columns)
+        figure = axes[0].figure
+        grid = axes[0].get_subplotspec().subgridspec(rows, columns)
         axes[0].remove()
         axes = [figure.add_subplot(grid[0])]
         shared = {"sharex": axes[0], "sharey": axes[0] if sharey else None}

@@ -34,9 +34,8 @@ def standardised(curves: Curves, draw: Draw) -> tuple[Array, Array]:
 
 
 def _jacobian(curves: Curves) -> Array:
-    return (
-        -np.log(curves.scale.slope(curves.whole.value)) * ~curves.model.rows["censored"].to_numpy()
-    )
+    measured = ~curves.model.rows["censored"].to_numpy()
+    return -np.log(curves.scale.slope(curves.whole.value)) * measured
 
 
 def by_sample(curves: Curves, indices: Array) -> Array:

@@ -39,7 +39,8 @@ def _wild_values(curves: Curves) -> list[str]:
     """
     rows, scale = curves.model.rows, curves.scale
     z, root = standardised(curves, curves.draw(curves.total - 1))
-    errors, value = z / root, rows["value"].to_numpy()
+    errors = z / root
+    value = rows["value"].to_numpy()
     least = np.log(_WILD_FOLD)
     if not scale.positive:  # near 0, any miss is many-fold
         lesser = np.minimum(np.abs(value), np.abs(value - errors))
@@ -54,7 +55,8 @@ def _wild_values(curves: Curves) -> list[str]:
     worst = int(np.abs(errors * wild).argmax())
     # A wild value also spoils the predictions of its own subject's other samples.
     wild &= np.abs(errors) > 0.75 * np.abs(errors[worst])
-    row, expected = rows.iloc[worst], value[worst] - errors[worst]
+    row = rows.iloc[worst]
+    expected = value[worst] - errors[worst]
     found = f"{'under ' if row['censored'] else ''}{row['concentration']:.3g}"
     return [
         f"The data have a wild value in {name_rows(rows.index[wild])}: subject "
@@ -76,10 +78,8 @@ def _censoring(model: PopulationGP) -> list[str]:
     if shares.max() <= _MOST_CENSORED:
         return []
     where = "" if model.groups is None else f" in “{model.groups[int(shares.argmax())]}”"
-    return [
-        f"{shares.max():.0%} of the samples{where} are below the limit, so most of the curve rests "
-        "on the priors and not on the data."
-    ]
+    problem = f"{shares.max():.0%} of the samples{where} are below the limit"
+    return [f"{problem}, so most of the curve rests on the priors and not on the data."]
 
 
 def _in_prior_tails(model: PopulationGP, parameters: dict[str, Array]) -> list[str]:

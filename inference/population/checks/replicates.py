@@ -27,21 +27,22 @@ def predictive_check(curves: Curves, count: int, prob: float) -> pd.DataFrame:
 
     Values below the limit count as the limit, in the study and its replicates alike.
     """
-    model, rows, found = curves.model, time_bins(curves.model.rows), []
+    rows = time_bins(curves.model.rows)
+    found = []
     limit = rows["concentration"][rows["censored"]].median() if rows["censored"].any() else -np.inf
     limits = np.where(rows["censored"], rows["concentration"], limit)
     simulated = curves.scale.concentration(replicates(curves, count))
     values = np.maximum(np.vstack([rows["concentration"], simulated]), limits)
     below = np.vstack([rows["censored"], simulated < limits])
     for _, part in rows.groupby(["group", "bin"]):
-        group = "all" if model.groups is None else model.groups[part["group"].iloc[0]]
+        group = "all" if curves.model.groups is None else curves.model.groups[part["group"].iloc[0]]
         statistics = {f"p{p}": np.percentile(values[:, part.index], p, 1) for p in _PERCENTILES}
         statistics["censored"] = below[:, part.index].mean(axis=1)
         for name, (observed, *replicated) in statistics.items():
             spread = np.quantile(replicated, levels(prob))
             found.append([group, part["time"].median(), name, len(part), observed, *spread])
     columns = ["group", "time", "statistic", "samples", "observed", "median", "lower", "upper"]
-    return pd.DataFrame(found, columns=columns).set_index(columns[model.groups is None : 3])
+    return pd.DataFrame(found, columns=columns).set_index(columns[curves.model.groups is None : 3])
 
 
 def prediction_errors(curves: Curves, count: int) -> Array:
@@ -50,7 +51,8 @@ def prediction_errors(curves: Curves, count: int) -> Array:
     Each subject's samples and their replicates are decorrelated in time order, then ranked. A
     censored sample takes one posterior draw of its value.
     """
-    rows, simulated = curves.model.sorted_rows, replicates(curves, count)
+    rows = curves.model.sorted_rows
+    simulated = replicates(curves, count)
     simulated = simulated[:, np.argsort(curves.whole.sample)]
     y = rows["value"].to_numpy() - curves.draws[-1].depths(np.arange(len(rows)))
     errors = np.empty(len(rows))

@@ -38,7 +38,8 @@ class Rows:
 
     def measured(self, draw: "Draw", mean: Array, terms: Terms) -> tuple[Array, Terms]:
         """y - μ and the terms, with nothing learnt from the targets."""
-        y, noise = np.zeros(len(mean)), terms.noise.copy()
+        y = np.zeros(len(mean))
+        noise = terms.noise.copy()
         y[self.samples] = self.value - mean[self.samples] - draw.depths(self.sample)
         noise[self.targets] = np.inf
         return y, terms._replace(noise=noise)
@@ -140,8 +141,7 @@ class Curves:
             yield places, means.T, variances.T, noises.T
 
     def _samples_of(self, targets: pd.DataFrame) -> pd.DataFrame:
-        samples = self.model.sorted_rows
-        return samples[samples["subject"].isin(targets["subject"])]
+        return self.model.sorted_rows[self.model.sorted_rows["subject"].isin(targets["subject"])]
 
     def typical_draws(self, targets: pd.DataFrame, count: int, rng: np.random.Generator) -> Array:
         """Joint draws of the median subject's curve and of the mean curve: (2, draw, target)."""

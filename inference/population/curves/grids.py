@@ -86,7 +86,8 @@ def subject_grid(model: PopulationGP, times: Array, subjects: Any) -> Grid:
     coords = {"subject": model.subjects[codes]}
     places = (pd.Index(codes).get_indexer(pd.Index(curves["subject"])),)
     if model.groups is not None and len(model.profiles) > len(model.subjects):
-        coords, places = coords | {"group": model.groups}, (*places, curves["group"].to_numpy())
+        coords = coords | {"group": model.groups}
+        places = (*places, curves["group"].to_numpy())
     return Grid(curves, times, coords, places, uses_dose(model))
 
 

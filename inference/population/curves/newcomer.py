@@ -14,7 +14,7 @@ from ....models.population import solver
 from ....models.population.covariance import covariance
 from ...seeds import Stream, generator
 from ...summaries import labelled, summarise_mixture
-from ..exposure.window import Window, exposure_table, time_bins
+from ..exposure.window import Time, Window, exposure_table, time_bins
 from .gaussian import Curves, Draw, Rows
 from .grids import checked_times, group_code, typical_grid
 
@@ -57,11 +57,9 @@ class NewSubject:
         rng = generator(curves.seed, Stream.NEWCOMER)
         self._log_quantiles = -rng.standard_exponential((len(curves.draws), len(values)))
         self._key = None
-        weights = softmax(
-            [self._given(d, np.zeros(0)).log_density for d in range(len(curves.draws))]
-        )
+        logs = [self._given(d, np.zeros(0)).log_density for d in range(len(curves.draws))]
         points = (np.arange(_COMPONENTS) + 0.5) / _COMPONENTS
-        self._chosen = np.searchsorted(np.cumsum(weights), points)
+        self._chosen = np.searchsorted(np.cumsum(softmax(logs)), points)
 
     def _rows(self, times: Array) -> tuple[Rows, Array]:
         key = times.tobytes()
@@ -75,7 +73,8 @@ class NewSubject:
 
     def _prior(self, draw: Draw, times: Array) -> tuple[Array, Array, Array]:
         rows, left_out = self._rows(times)
-        form, (mean, terms) = self._curves.form, rows.at(draw)
+        form = self._curves.form
+        mean, terms = rows.at(draw)
         centre, shared = draw.shared.curve(terms)
         root = np.hstack([shared, terms.effects, rows.roughness(draw)[:, None] * left_out])
         shift = covariance(terms.time[:, None], terms.time, terms.poles, terms.initial)
@@ -87,7 +86,8 @@ class NewSubject:
     def _given(self, index: int, times: Array) -> _Curve:
         mean, cov, noise = self._prior(self._curves.draws[index], times)
         order = np.argsort(self._censored, kind="stable")  # the measured samples come first
-        seen, hidden = ~self._censored[order], self._censored[order]
+        seen = ~self._censored[order]
+        hidden = self._censored[order]
         root = np.linalg.cholesky(cov[order][:, order] + np.diag(noise[order]))
         whitener = np.linalg.inv(root)
         z = whitener @ (self._values[order] - mean[order])
@@ -111,9 +111,7 @@ class NewSubject:
         means, variances = np.array(parts).transpose(1, 2, 0)
         return labelled(summarise_mixture(means, variances, prob, self._scale), "time", times, prob)
 
-    def exposure(
-        self, start: float | None = None, end: float | None = None, *, prob: float = 0.95
-    ) -> pd.DataFrame:
+    def exposure(self, start: Time = None, end: Time = None, *, prob: float = 0.95) -> pd.DataFrame:
         """As `PopulationFit.exposure`, for this subject."""
         window = Window(self._curves.model, start, end)
         rng = generator(self._curves.seed, Stream.NEW_EXPOSURE)
@@ -126,12 +124,7 @@ class NewSubject:
         return exposure_table(window.measure_draws(draws, group), labels, prob)
 
     def best_times(
-        self,
-        count: int = 1,
-        *,
-        candidates: Any = None,
-        start: float | None = None,
-        end: float | None = None,
+        self, count: int = 1, *, candidates: Any = None, start: Time = None, end: Time = None
     ) -> pd.Series:
         """The `count` further sampling times that leave this subject's AUC least uncertain.
 
@@ -140,12 +133,11 @@ class NewSubject:
         """
         model, group = self._curves.model, self._group
         candidates = self._usual_times() if candidates is None else candidates
-        candidates, window = np.unique(checked_times(candidates, 300)), Window(model, start, end)
+        candidates = np.unique(checked_times(candidates, 300))
+        window = Window(model, start, end)
         if not 1 <= count <= min(len(candidates), 20):
             raise DataError(f"count must be from 1 to {min(len(candidates), 20)}")
-        grid = window.times[
-            (window.times >= window.start[group]) & (window.times <= window.end[group])
-        ]
+        grid = np.unique(np.clip(window.times, window.start[group], window.end[group]))
         widths = (np.r_[grid[1:], grid[-1]] - np.r_[grid[0], grid[:-1]]) / 2
         size = len(candidates)
         parts = []
@@ -170,9 +162,8 @@ class NewSubject:
         before: list[int] = []
         while chosen != before:
             before = chosen
-            chosen = min(
-                before, *(extended([i for i in before if i != x]) for x in before), key=left
-            )
+            exchanged = (extended([i for i in before if i != out]) for out in before)
+            chosen = min(before, *exchanged, key=left)
         sds = [max(left(chosen[: k + 1]), 0) ** 0.5 for k in range(count)]
         return pd.Series(sds, pd.Index(candidates[chosen], name="time"), name="relative_sd")
 

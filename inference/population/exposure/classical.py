@@ -29,8 +29,8 @@ def trapezoid(study: Study, rule: Rule = "linear") -> pd.DataFrame:
     """
     if rule not in ("linear", "linear-up/log-down"):
         raise ValueError(f"rule must be 'linear' or 'linear-up/log-down', not {rule!r}")
-    rows, keys = _all_rows(study, "time"), [x for x in ("subject", "group") if x in study.samples]
-    means: Any = rows.groupby([*keys, "time"])["concentration"].mean()
+    keys = [x for x in ("subject", "group") if x in study.samples]
+    means: Any = _all_rows(study, "time").groupby([*keys, "time"])["concentration"].mean()
     profiles: Any = means.index.droplevel(-1)
     edges = np.flatnonzero(~profiles.duplicated())
     times = np.split(means.index.get_level_values("time").to_numpy(), edges[1:])
@@ -66,7 +66,8 @@ def _terminal_rate(t: Array, c: Array) -> float:
     x, y = t[c > 0][::-1], np.log(c[c > 0])[::-1]
     if len(x) < 3:
         return np.nan
-    x, y, n = x - x[0], y - y[0], np.arange(1, len(x) + 1)
+    x, y = x - x[0], y - y[0]
+    n = np.arange(1, len(x) + 1)
     pairs = (x, x), (x, y), (y, y)
     xx, xy, yy = (np.cumsum(a * b) - np.cumsum(a) * np.cumsum(b) / n for a, b in pairs)
     falling = (n >= 3) & (xy < 0)
@@ -96,10 +97,13 @@ def bailer(study: Study, prob: float = 0.95, *, from_zero: bool | None = None) -
 
 def _bailer(rows: pd.DataFrame, prob: float, from_zero: bool) -> dict[str, float]:
     times, at, counts = np.unique(rows["time"], return_inverse=True, return_counts=True)
-    start, values = 0.0 if from_zero else times[0], rows["concentration"].to_numpy()
+    start = 0.0 if from_zero else times[0]
+    values = rows["concentration"].to_numpy()
     weights = (np.r_[times[1:], times[-1]] - np.r_[start, times[:-1]]) / 2
     means = np.bincount(at, values) / counts
-    auc, se, df = weights @ means, np.nan, np.nan
+    auc = weights @ means
+    se = np.nan
+    df = np.nan
     if (counts[(times > 0) | (means > 0)] > 1).all():
         divisors = np.sqrt(counts * np.maximum(counts - 1, 1))
         errors = weights[at] * (values - means[at]) / divisors[at]

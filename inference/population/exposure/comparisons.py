@@ -1,5 +1,6 @@
 """Ratios between groups, and how exposure grows with dose."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from ....models import PopulationGP
 from ....models.arrays import Array
 from ...summaries import summary_table
 from ..curves.gaussian import Curves
-from ..curves.grids import Grid, Kind, typical_grid, uses_dose
+from ..curves.grids import Kind, typical_grid, uses_dose
 from .tables import typical_draws
-from .window import AUC, CMAX, Window
+from .window import AUC, CMAX, Time, Window
 
-type Span = tuple[float | None, float | None]
+type Span = tuple[Time, Time]
 
 _COMPARED = pd.Index(["auc", "cmax"], name="quantity")
 
@@ -28,10 +29,11 @@ def _factors(model: PopulationGP) -> pd.DataFrame:
     return model.groups.to_frame() if table is None else table.loc[model.groups]
 
 
-def _matched_groups(model: PopulationGP, test: Any, reference: Any) -> dict[str, list[int]]:
+def _matched_groups(model: PopulationGP, test: Any, reference: Any) -> dict[str, list[Any]]:
     """Pairs of groups that differ only in one factor, or the two groups of those names."""
     table = _factors(model)
-    keys, wanted = table.map(label_key), [label_key(test), label_key(reference)]
+    keys = table.map(label_key)
+    wanted = [label_key(test), label_key(reference)]
     if set(wanted) <= set(names := list(map(label_key, table.index))):
         return {"all": [names.index(name) for name in wanted]}
     found = [name for name in keys if set(wanted) <= set(keys[name])]
@@ -57,9 +59,7 @@ def _log_exposure(curves: Curves, span: Span, kind: Kind, doses: Any = None) -> 
     window = Window(curves.model, start, sampled.last.min() if end is None else end)
     grid = typical_grid(curves.model, window.times, None, kind)
     if doses is not None:
-        grid = Grid(
-            grid.curves.iloc[[0] * len(doses)].assign(dose=doses), window.times, {}, (), True
-        )
+        grid = replace(grid, curves=grid.curves.iloc[[0] * len(doses)].assign(dose=doses))
     draws = typical_draws(curves, window, grid, kind)[..., [AUC, CMAX]]
     return np.log(np.maximum(draws, 1e-300)), grid.curves["dose"].to_numpy()
 

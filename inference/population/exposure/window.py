@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import batched
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,8 @@ from ....models import PopulationGP
 from ....models.arrays import Array
 from ....models.population.form import first_time
 from ...summaries import FIELDS, levels, summarise_draws
+
+type Time = float | None  # an end of a window; None is the dose, or the last sample
 
 QUANTITIES = ("auc", "cmax", "tmax", "half_life", "auc_inf", "extrapolated")
 AUC, CMAX, TMAX, HALF_LIFE, AUC_INF, EXTRAPOLATED = range(len(QUANTITIES))
@@ -26,7 +27,7 @@ class Window:
     measurable, and continues each draw's log slope, in real time, over the half before it.
     """
 
-    def __init__(self, model: PopulationGP, start: Any = None, end: Any = None) -> None:
+    def __init__(self, model: PopulationGP, start: Time = None, end: Time = None) -> None:
         self.scale = model.form.scale
         self.bolus = model.starts == "bolus"
         by_group = model.rows.groupby("group")
@@ -42,7 +43,8 @@ class Window:
         self.start = np.maximum(self.start, self.origin)
         if (self.end <= self.start).any():
             raise DataError("the window ends before the first sample, so the study needs a route=")
-        top, sampled = self.last.max(), np.unique(model.rows["time"])
+        top = self.last.max()
+        sampled = np.unique(model.rows["time"])
         offset = first_time(sampled) / 2
         grid = np.geomspace(offset, top + offset, _GRID)[1:-1] - offset
         marks = [self.first, 2 * self.first, self.terminal, self.tail, self.last, self.start]
@@ -81,7 +83,8 @@ class Window:
 
     def measure(self, values: Array, groups: Array) -> Array:
         """From (draw, curve, time), on the model's scale, to (draw, curve, quantity)."""
-        rate, times = self.rate(values, groups), self.times
+        rate = self.rate(values, groups)
+        times = self.times
         values = self._with_ends(values, groups, rate)
         heights = self.scale.concentration(values)
         areas = self.scale.segment_means(values, heights) * np.diff(times)
@@ -151,10 +154,9 @@ def exposure_table(draws: Array, labels: pd.DataFrame, prob: float) -> pd.DataFr
     finite = np.isfinite(draws)
     fields = summarise_draws(np.where(finite, draws, 0), prob)
     endless = [HALF_LIFE, AUC_INF]
+    ends = levels(prob)
     quantiles, moments = np.split(fields, [FIELDS.index("mean")])
-    quantiles[..., endless] = np.quantile(
-        draws[..., endless], levels(prob), 0, method="inverted_cdf"
-    )
+    quantiles[..., endless] = np.quantile(draws[..., endless], ends, 0, method="inverted_cdf")
     moments[..., endless] = np.nan
     not_falling = np.full(draws.shape[1:], np.nan)
     not_falling[:, HALF_LIFE:] = 1 - finite[..., [HALF_LIFE]].mean(axis=0)

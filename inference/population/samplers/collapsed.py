@@ -15,6 +15,7 @@ from .proposal import fit_proposal
 from .step import PopulationStep, PopulationStepState, Step
 
 _MANY_ROWS = 2000
+_TRIES, _WALKS, _FLOOR = 3, 1, 3.0  # while tuning
 _STICKY = 1.75  # a log importance weight this far above the median holds a chain
 _ESCAPE_STEPS = 2  # for each dimension
 
@@ -22,9 +23,9 @@ _ESCAPE_STEPS = 2  # for each dimension
 @dataclass_state
 class PopulationGibbsState(PopulationStepState):
     chain: Chain | None = None
-    tries: int = 3
-    walks: int = 1
-    floor: float = 3.0  # the log weight, above that at the proposal's centre, where a chain sticks
+    tries: int = _TRIES
+    walks: int = _WALKS
+    floor: float = _FLOOR  # the log weight, above the proposal's centre's, where a chain sticks
     record: tuple[tuple[bool, float], ...] = ()  # of tuning: accepted at once, and that excess
 
 
@@ -75,12 +76,12 @@ class PopulationGibbs(PopulationStep):
         return self._prepared[key]
 
     def begin(self, point: Point, chosen: Point) -> Point:
-        fresh = PopulationGibbsState
-        self.tries, self.walks, self.floor, self.record = fresh.tries, fresh.walks, fresh.floor, ()
+        self.tries, self.walks, self.floor, self.record = _TRIES, _WALKS, _FLOOR, ()
         peak, proposal = self.prepare(point)
         self.chain = Chain(proposal)
         # Chains begin apart, so that R-hat means something.
-        theta, (apart,) = self.bound.load(point | peak), proposal.draw(1, self.rng)
+        theta = self.bound.load(point | peak)
+        (apart,) = proposal.draw(1, self.rng)
         return point | self.bound.values(apart if self.bound(apart) > -np.inf else theta) | chosen
 
     def sweep(self, point: Point) -> Step:
@@ -101,7 +102,8 @@ class PopulationGibbs(PopulationStep):
                 chain.random_walk(log_density, self.rng, floor)
         if chain.state is not before:
             point = point | log_density.values(chain.state.theta)
-        self._placed, self._contents = chain, _contents(point)
+        self._placed = chain
+        self._contents = _contents(point)
         if self.tune:
             self._adapt(point, tries == 1)
         return point, [{"proposals": tries}]

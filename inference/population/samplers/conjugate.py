@@ -89,7 +89,8 @@ class ConjugateGibbs(PopulationStep):
             # w̄ / λ̄, or else the first half of drawing the shifts with it integrated out.
             shared = shared_posterior(terms, y).draw(self.rng)
             if name == _TYPICAL:
-                rank, squares = len(shared), shared @ shared
+                rank = len(shared)
+                squares = shared @ shared
             else:
                 rank, squares = self._shifts(terms, y - terms.basis @ (terms.basis_sd * shared))
             rate = rate + 0.5 * np.exp(point[name]) * squares
@@ -105,7 +106,7 @@ class ConjugateGibbs(PopulationStep):
         prior, w = draw_own(terms, 0, self.rng)
         noise = np.sqrt(terms.noise) * self.rng.standard_normal(len(residual))
         missed = smooth_own(terms, residual - prior - noise)
-        return len(w), w @ w + missed.solved @ (2 * prior + missed.mean)
+        return len(w), float(w @ w + missed.solved @ (2 * prior + missed.mean))
 
 
 def _refusal(name: str) -> str:

@@ -12,12 +12,8 @@ from scipy.optimize import minimize
 
 from ....models.arrays import Array
 from ....models.compiled.graphs import CompiledGraph, model_graph
-from ....models.population.distribution import (
-    DepthRV,
-    PopulationNormalRV,
-    centred,
-    named_parameters,
-)
+from ....models.population import distribution
+from ....models.population.distribution import DepthRV, PopulationNormalRV
 from ....models.population.solver import Terms
 from ...metropolis import LogDensity
 
@@ -32,11 +28,12 @@ class PopulationGraphs:
         found = [rv for rv in model.observed_RVs if isinstance(rv.owner.op, PopulationNormalRV)]
         if len(found) != 1:
             raise ValueError("this step needs a model with one observed PopulationNormal")
-        self.model, self.observed, self.values = model, found[0], model.rvs_to_values[found[0]]
+        self.model = model
+        self.observed = found[0]
+        self.values = model.rvs_to_values[found[0]]
         self.names = [value.name for value in model.value_vars]
-        self._parameters = named_parameters(
-            *self.observed.owner.op.dist_params(self.observed.owner)
-        )
+        node = self.observed.owner
+        self._parameters = distribution.named_parameters(*node.op.dist_params(node))
         _, _, depth, _ = self._parameters
         # Only a flat depth on its usual log scale has a truncated normal conditional.
         latent = depth in model.free_RVs and isinstance(depth.owner.op, DepthRV)
@@ -56,9 +53,7 @@ class PopulationGraphs:
     def chosen_values(self, point: Point) -> Point:
         """The part of a chain's first point that the user chose."""
         usual = self.default_point or point
-        return {
-            name: x for name, x in point.items() if not np.allclose(x, usual[name], 1e-9, 1e-12)
-        }
+        return {name: x for name, x in point.items() if not np.allclose(x, usual[name], 1e-9)}
 
     @cached_property
     def terms(self) -> CompiledGraph:
@@ -66,7 +61,7 @@ class PopulationGraphs:
 
         def outputs() -> list[Any]:
             mean, censored, depth, terms = self._parameters
-            y = centred(self.values, mean, censored, depth)
+            y = distribution.centred(self.values, mean, censored, depth)
             return self.model.replace_rvs_by_values([y, censored, *terms])
 
         return model_graph(self.model, "terms", outputs)
@@ -88,14 +83,14 @@ class Conditional:
     """
 
     def __init__(self, graph: CompiledGraph, names: Names, free: Names, point: Point) -> None:
-        self._function, self._names = graph.bind(), names
-        ends = np.cumsum([0, *(np.size(point[name]) for name in free)]).tolist()
+        self._function = graph.bind()
+        self._names = names
+        edges = np.cumsum([0, *(np.size(point[name]) for name in free)]).tolist()
+        ends = pairwise(edges)
         shapes = [np.shape(point[name]) for name in free]
-        parts = [
-            slice(*x) if s else (x[0], ...) for x, s in zip(pairwise(ends), shapes, strict=True)
-        ]
+        parts = [slice(*x) if s else (x[0], ...) for x, s in zip(ends, shapes, strict=True)]
         self._parts = list(zip(free, parts, shapes, strict=True))
-        self._theta = np.empty(ends[-1])
+        self._theta = np.empty(edges[-1])
         self._views = Conditional.values(self, self._theta)
 
     def values(self, theta: Array) -> Point:
@@ -136,7 +131,8 @@ def mode(log_density: LogDensity, start: Array, slope: float = 0.01) -> Array:
 
 def curvature(log_density: LogDensity, centre: Array, step: float = 3e-3) -> Array:
     """Minus the Hessian, by central differences."""
-    moves, here = step * np.eye(len(centre)), log_density(centre)
+    moves = step * np.eye(len(centre))
+    here = log_density(centre)
 
     def bend(move: Array) -> float:
         return (2 * here - log_density(centre + move) - log_density(centre - move)) / step**2

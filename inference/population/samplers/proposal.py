@@ -44,7 +44,8 @@ def fit_proposal(log_density: LogDensity, peak: Array, rng: Generator, rounds: i
         if 1 / (own @ own) > _GOOD_ENOUGH * count:
             break
         tried.append(proposal)
-        points, log_p = np.vstack([points, latest]), np.r_[log_p, found]
+        points = np.vstack([points, latest])
+        log_p = np.r_[log_p, found]
         log_q = np.logaddexp.reduce([q.log_density(points) for q in tried])
         close = _weighted_fit(points, log_p - log_q, laplace.pooled_scale, rng)
         # A fit to the flattened density reaches into the arms that the close fit misses.
@@ -113,11 +114,10 @@ def _local_scale(log_density: LogDensity, centre: Array, least_bend: float) -> A
 
 def _laplace(log_density: LogDensity, peak: Array) -> Mixture:
     """Newton steps finish the search, so that the result does not depend on where it stopped."""
-    scale, moves = _local_scale(log_density, peak, 0.1), 1e-3 * np.eye(len(peak))
+    scale = _local_scale(log_density, peak, 0.1)
+    moves = 1e-3 * np.eye(len(peak))
     for _ in range(4):
-        slope = (
-            np.array([log_density(peak + move) - log_density(peak - move) for move in moves]) / 2e-3
-        )
+        slope = np.array([log_density(peak + x) - log_density(peak - x) for x in moves]) / 2e-3
         if (
             np.isfinite(slope).all()
             and log_density(peak + scale @ slope) > log_density(peak) - 1e-3
@@ -127,11 +127,9 @@ def _laplace(log_density: LogDensity, peak: Array) -> Mixture:
 
 
 def _blend(first: Mixture, second: Mixture, share: float) -> Mixture:
-    return Mixture(
-        np.r_[(1 - share) * first.weights, share * second.weights],
-        np.vstack([first.centres, second.centres]),
-        np.vstack([first.scales, second.scales]),
-    )
+    weights = np.r_[(1 - share) * first.weights, share * second.weights]
+    centres, scales = np.r_[first.centres, second.centres], np.r_[first.scales, second.scales]
+    return Mixture(weights, centres, scales)
 
 
 def _weighted_fit(thetas: Array, log_weights: Array, guess: Array, rng: Generator) -> Mixture:

@@ -31,9 +31,7 @@ class PopulationStep(BlockedStep):
     _state_class = PopulationStepState
     bound: Any = None  # what `bind` made of the model's data
 
-    def __init__(
-        self, vars: Any = None, *, model: Any = None, rng: Any = None, **ignored: Any
-    ) -> None:
+    def __init__(self, vars: Any = None, *, model: Any = None, rng: Any = None, **kw: Any) -> None:
         model = pm.modelcontext(model)
         self.graphs = PopulationGraphs(model)
         self.vars = model.value_vars if vars is None else get_value_vars_from_user_vars(vars, model)
@@ -50,7 +48,8 @@ class PopulationStep(BlockedStep):
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
-        self.tune, self.tune_steps = tune > 0, tune
+        self.tune = tune > 0
+        self.tune_steps = tune
         self.started = False
 
     def step(self, point: Point) -> Step:

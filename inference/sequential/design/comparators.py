@@ -63,7 +63,8 @@ class BOIN:
         return int(np.append(toxic & (subjects >= 3), True).argmax())
 
     def next_level(self, level: int, subjects: Array, toxicities: Array) -> int | None:
-        (up, down), rate = self.boundaries, toxicities[level] / subjects[level]
+        up, down = self.boundaries
+        rate = toxicities[level] / subjects[level]
         if not (count := self._open_levels(subjects, toxicities)):
             return None
         return min(max(level + int(rate <= up) - int(rate >= down), 0), count - 1)

@@ -68,7 +68,8 @@ def decide(design: Design, state: State, values: Array, final: bool = False) -> 
 
     A `final` choice is among the doses that the trial has reached, and only danger stops it.
     """
-    doses, excluded = state.doses, {}
+    doses = state.doses
+    excluded = {}
     allowed = np.ones(len(doses), bool)
     for rule in design.rules:
         if np.any(mask := rule.excludes(state)):

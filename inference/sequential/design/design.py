@@ -13,6 +13,8 @@ from ...seeds import chosen_seed
 from .rules import DEFAULT_RULES, Rule, StartAt
 from .utilities import TARGETED, THERAPEUTIC, UTILITIES, Utility
 
+type Models = Mapping[str, DoseResponse]
+
 MOST_DOSES, MOST_COHORT, MOST_PARTICLES = 2000, 100, 1_000_000
 
 
@@ -83,6 +85,8 @@ class Design:
         ends = [*listed, *(end for x in models.values() for end in x.dose_range or ())]
         if cohort_size not in range(1, MOST_COHORT + 1):
             raise ValueError(f"cohort_size must be a whole number from 1 to {MOST_COHORT}")
+        if rules and continuous:
+            raise ValueError("rules need a list of doses, not a range")
         check_particles(particles)
         listed = dose_grid(first, (listed[0], listed[-1]), 33) if continuous else listed
         listed.flags.writeable = False
@@ -92,7 +96,7 @@ class Design:
             continuous=continuous,
             dose_range=(float(min(ends)), float(max(ends))),
             utility=_utility(utility, models),
-            rules=_rules(rules, without, models, listed, continuous),
+            rules=_rules(rules, without, models, listed),
             interval=_interval(interval, first),
             cohort_size=int(cohort_size),
             particles=particles,
@@ -147,17 +151,9 @@ def distinct_names(names: list[str]) -> list[str]:
     return [f"{name} {number}" for number, name in enumerate(names, 1)] if repeated else names
 
 
-def _rules(
-    added: Sequence[Rule],
-    without: str | Sequence[str],
-    models: Mapping[str, DoseResponse],
-    doses: Array,
-    continuous: bool,
-) -> tuple[Rule, ...]:
+def _rules(added: Sequence[Rule], without: Any, models: Models, doses: Array) -> tuple[Rule, ...]:
     if not all(isinstance(rule, Rule) for rule in added):
         raise TypeError("rules must be a list of Rule objects, such as MaxSubjects(30)")
-    if added and continuous:
-        raise ValueError("rules need a list of doses, not a range")
     defaults = {rule.name: rule for x in models.values() for rule in DEFAULT_RULES[x.escalation]}
     without = [without] if isinstance(without, str) else without
     for name in sorted(set(without) - set(defaults)):

@@ -17,7 +17,8 @@ class Candidates:
     """The tables for a list of doses, made when first asked for. They hold until particles move."""
 
     def __init__(self, posterior: Posterior, doses: Array) -> None:
-        self.doses, self._thetas = np.array(doses), [belief.theta for belief in posterior.beliefs]
+        self.doses = np.array(doses)
+        self._thetas = [belief.theta for belief in posterior.beliefs]
         self._made: dict[Any, Any] = {}
 
     def serves(self, posterior: Posterior) -> bool:
@@ -37,7 +38,8 @@ class Lookahead:
 
     def __init__(self, posterior: Posterior, candidates: Candidates, design: Any) -> None:
         self.posterior, self.doses, self._get = posterior, candidates.doses, candidates.get
-        self._design, self._chances = design, {}
+        self._design = design
+        self._chances = {}
 
     @property
     def target_response(self) -> float:
@@ -119,8 +121,11 @@ class Lookahead:
         if model is not None:
             weighted = values * self.posterior.beliefs[model].weights
             return self.tables[model].summed(weighted) / (self.predictives[model] + 1e-300)
-        weighted, total, start = values * self.weights, 0.0, 0
+        weighted = values * self.weights
+        total = 0.0
+        start = 0
         for table in self.tables:
             end = start + table.f.shape[1]
-            total, start = total + table.summed(weighted[..., start:end]), end
+            total = total + table.summed(weighted[..., start:end])
+            start = end
         return total / (self.predictive + 1e-300)

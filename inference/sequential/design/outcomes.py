@@ -20,7 +20,7 @@ from ....models.compiled.jit import kernel, kernel_part
 from ..posterior.belief import Belief
 
 NEGLECTED = 1e-8
-_MOST_COUNTS, _CONTINUOUS_NODES, _MOST_JOINT = 160, 72, 256
+_MOST_COUNTS, _NODES, _MOST_JOINT = 160, 72, 256
 _LARGEST, _LOG_FLOOR = 1e15, -60.0
 
 
@@ -76,7 +76,8 @@ def outcome_nodes(beliefs: Sequence[Belief], dose: float) -> tuple[Array, Array]
         if high - low < _MOST_COUNTS:
             return np.arange(low, high + 1), np.ones(int(high - low) + 1)
         # Steps of 1 at the low end, which widen smoothly: s sinh(k / s) reaches the high end.
-        k, s = np.arange(_MOST_COUNTS), 10.0
+        k = np.arange(_MOST_COUNTS)
+        s = 10.0
         for _ in range(40):
             s = k[-1] / math.asinh((high - low) / s)
         nodes = np.round(low + s * np.sinh(k / s))
@@ -86,7 +87,7 @@ def outcome_nodes(beliefs: Sequence[Belief], dose: float) -> tuple[Array, Array]
     low, high = _reach(beliefs, dose, least, -step), _reach(beliefs, dose, most, step)
     # The nodes are densest where the means are, or across part of the noise if that is wider.
     scale = max(4 * step, min(least - low, high - most) / 30)
-    v = np.linspace(*np.arcsinh((np.array([low, high]) - median) / scale), _CONTINUOUS_NODES)
+    v = np.linspace(np.asinh((low - median) / scale), np.asinh((high - median) / scale), _NODES)
     return median + scale * np.sinh(v), np.cosh(v)
 
 
@@ -101,7 +102,9 @@ def _joint(logs: list[Array], weights: Sequence[Array], size: int) -> list[Array
         sets = np.array(list(combinations_with_replacement(range(nodes), size)))
         counts = np.array([np.bincount(row, minlength=nodes) for row in sets])
         return [log @ counts.T - gammaln(counts + 1).sum(axis=1) for log in logs]
-    rng, pooled, weight = np.random.default_rng(0), np.vstack(logs), np.concatenate(weights)
+    rng = np.random.default_rng(0)
+    pooled = np.vstack(logs)
+    weight = np.concatenate(weights)
     sources = pooled[rng.choice(len(pooled), _MOST_JOINT, p=weight / weight.sum())]
     counts = rng.multinomial(size, softmax(sources, axis=1)).T.astype(float)
     joints = [log @ counts for log in logs]
@@ -118,7 +121,8 @@ def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> Tables:
     """
 
     def blank(belief: Belief, columns: int) -> Table:
-        dtype, size = float if belief.fixed else np.float32, len(belief.theta)
+        dtype = float if belief.fixed else np.float32
+        size = len(belief.theta)
         return Table(np.empty((columns, size), dtype), np.empty((len(doses), size), dtype))
 
     if beliefs[0].model.outcomes == "binary":
@@ -128,7 +132,8 @@ def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> Tables:
             _binomial(np.ascontiguousarray(belief.expected(doses).T), ways, *table)
         return Tables(found, np.arange(len(doses)) * len(ways))
     most = _MOST_COUNTS if cohort == 1 else _MOST_JOINT  # memory that is never written is free
-    found, edges = [blank(belief, len(doses) * most) for belief in beliefs], [0]
+    found = [blank(belief, len(doses) * most) for belief in beliefs]
+    edges = [0]
     for d, dose in enumerate(doses):
         nodes, widths = outcome_nodes(beliefs, dose)
         logs = [b.log_likelihood(np.full(len(nodes), dose), nodes).T for b in beliefs]
@@ -171,13 +176,16 @@ def _normalise(log: Array, offsets: Array, f: Array, entropy: Array) -> None:
 @kernel
 def _binomial(p: Array, ways: Array, f: Array, entropy: Array) -> None:
     """Fill the table of how many respond. `ways` holds the binomial coefficients."""
-    (doses, particles), size = p.shape, len(ways) - 1
+    doses, particles = p.shape
+    size = len(ways) - 1
     yes, power = np.empty(particles), np.empty(particles)
     for d in range(doses):
         rows, own = f[d * (size + 1) : (d + 1) * (size + 1)], entropy[d]
         for i in range(particles):
             x = (p[d, i] if p[d, i] < 1 - 2e-16 else 1 - 2e-16) if p[d, i] > 1e-30 else 1e-30
-            rows[0, i], rows[1, i], yes[i] = 1 - x, x, x
+            rows[0, i] = 1 - x
+            rows[1, i] = x
+            yes[i] = x
         for i in range(particles):
             rare = min(yes[i], 1 - yes[i])
             own[i] = -size * (rare * simd.log(rare) + (1 - rare) * simd.log_near_one(-rare))
@@ -212,7 +220,8 @@ def predicted(weights: Array, f: Array, entropy: Array, starts: Array) -> tuple[
     m, information = np.empty(len(f)), np.empty(len(starts))
     for d in range(len(starts)):
         end = starts[d + 1] if d + 1 < len(starts) else len(f)
-        left, gain = 1.0, -_mean(weights, entropy[d])
+        left = 1.0
+        gain = -_mean(weights, entropy[d])
         for k in range(starts[d], end):
             m[k] = left if k == end - 1 and left > 1e-3 else _mean(weights, f[k])
             left, gain = left - m[k], gain - m[k] * math.log(m[k] + 1e-300)

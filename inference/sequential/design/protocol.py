@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from ....data import DataError
 from ....models import DoseResponse
@@ -56,10 +57,7 @@ def _design(protocol: dict[str, Any]) -> Design:
         given["doses"] = _converted(ends, _TYPES["dose_range"], "dose_range")
     _known(rules := given.pop("rules", {}), RULES, "rule")
     rules = [RULES[x](**_arguments(RULES[x], rules[x], f"[rules.{x}]")) for x in rules]
-    models = given.pop("model")
-    models = [
-        _model(x, given.get("doses")) for x in ([models] if isinstance(models, dict) else models)
-    ]
+    models = [_model(x, given.get("doses")) for x in np.ravel(given.pop("model"))]
     return Design(models, rules=rules, **given)
 
 

@@ -191,21 +191,15 @@ class PreciseTarget(Rule):
         _check(self, 0, 1, "prob")
 
     def stops(self, state: State, dose: float) -> str | None:
-        posterior = state.look.posterior
-        (low, high), target = posterior.dose_range, posterior.target(self.prob)
+        low, high = state.look.posterior.dose_range
+        target = state.look.posterior.target(self.prob)
         lower, upper = target["lower"], target["upper"]
         if not (low < lower and upper < high and upper - lower <= self.width):
             return None
         return f"the target lies between {lower:.4g} and {upper:.4g}"
 
 
-RULES: dict[str, type[Rule]] = {
-    rule.name: rule
-    for rule in (
-        StartAt, NoSkipping, LargestIncrement, NoEscalationAfterToxicity, NoEscalationAboveRate,
-        OverdoseControl, StopForToxicity, MaxSubjects, EnoughAtDose, PreciseTarget,
-    )
-}  # fmt: skip
+RULES = {rule.name: rule for rule in (*Rule.__subclasses__(), EnoughAtDose)}
 DEFAULT_RULES: dict[str | None, tuple[Rule, ...]] = {
     None: (),
     "crm": (StartAt(), NoSkipping(), NoEscalationAfterToxicity(), StopForToxicity()),

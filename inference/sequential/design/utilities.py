@@ -32,7 +32,8 @@ def precision(look: Lookahead) -> Array:
     each = []
     for index, belief in enumerate(look.posterior.beliefs):
         centred = (belief.theta - belief.weights @ belief.theta).T
-        products, mean = centred[:, None] * centred, look.after(centred, index)
+        products = centred[:, None] * centred
+        mean = look.after(centred, index)
         covariance = look.after(products, index) - mean[:, None] * mean
         # An outcome that leaves one particle standing must not look infinitely informative.
         floor = np.diag(np.diag(products @ belief.weights) / len(belief.theta) + 1e-300)
@@ -42,8 +43,7 @@ def precision(look: Lookahead) -> Array:
 
 
 def _centred_target(look: Lookahead) -> tuple[Array, float]:
-    target = look.posterior.targets.clipped
-    centred = target - look.weights @ target
+    centred = look.posterior.targets.clipped - look.weights @ look.posterior.targets.clipped
     variance = float(look.weights @ (centred * centred))
     return centred, variance if variance > 1e-20 * look.posterior.span**2 else 0.0
 
@@ -71,13 +71,13 @@ def hybrid(look: Lookahead) -> Array:
     s is the target's posterior SD over its prior SD, at most 1. Clipping can make an unknown
     target look certain, so s is at least the probability that the target is out of range.
     """
-    posterior, (centred, variance) = look.posterior, _centred_target(look)
+    centred, variance = _centred_target(look)
     explore = total_entropy(look)
     explore = explore / (explore.max() or 1.0)
     if not variance:
         return explore
-    narrowed = variance**0.5 / (posterior.prior_target_sd or 1e-300)
-    share = min(max(narrowed, look.weights @ posterior.targets.outside), 1.0)
+    narrowed = variance**0.5 / (look.posterior.prior_target_sd or 1e-300)
+    share = min(max(narrowed, look.weights @ look.posterior.targets.outside), 1.0)
     focus = look.by_dose(look.predictive * look.after(centred) ** 2)
     return share * explore + (1 - share) / (focus.max() or 1.0) * focus
 
@@ -106,7 +106,5 @@ def interval(look: Lookahead) -> Array:
 
 THERAPEUTIC = (closeness, plugin_closeness, interval)
 TARGETED = (target_variance, target_precision, hybrid)
-UTILITIES: dict[str, Utility] = {
-    utility.__name__: utility
-    for utility in (kld, precision, *TARGETED, discrimination, total_entropy, random, *THERAPEUTIC)
-}
+_ALL = (kld, precision, *TARGETED, discrimination, total_entropy, random, *THERAPEUTIC)
+UTILITIES: dict[str, Utility] = {utility.__name__: utility for utility in _ALL}

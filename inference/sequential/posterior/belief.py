@@ -28,7 +28,8 @@ class Belief(Cloud):
 
     def __init__(self, model: DoseResponse, particles: int, seed: int, run: int) -> None:
         rng = np.random.Generator(np.random.SFC64([seed, Stream.PARTICLES, run]))  # NumPy's fastest
-        self.model, self._described = model, None
+        self.model = model
+        self._described = None
         self._density, self._describe = model.density.bind(), model.description.bind()
         theta, log_weights = model.nodes or (model.graphs.draw_prior(particles, rng), 0.0)
         _, _, potential = self._density(theta, _NOTHING, _NOTHING)
@@ -60,7 +61,8 @@ class Belief(Cloud):
 
     def beyond_prior(self) -> list[str]:
         """The parameters whose posterior mean lies outside every one of the first particles."""
-        mean, prior = self.weights @ self.theta, self._prior_theta
+        mean = self.weights @ self.theta
+        prior = self._prior_theta
         outside = (mean < prior.min(axis=0) - 1e-9) | (mean > prior.max(axis=0) + 1e-9)
         sizes = [int(np.prod(shape)) for shape in self.model.graphs.shapes.values()]
         names = np.repeat([rv.name for rv in self.model.pymc.free_RVs], sizes)

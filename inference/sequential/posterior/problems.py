@@ -18,7 +18,8 @@ def model_problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]
     """Reasons for care, given how often each (dose, response) pair was `seen`."""
     doses, responses = np.array(list(seen), float).reshape(-1, 2).T.copy()
     counts = np.round(list(seen.values()))
-    found, model = [], posterior.beliefs[0].model
+    found = []
+    model = posterior.beliefs[0].model
     if counts.sum() > 1 and np.ptp(responses) == 0:
         only = responses[0]
         found.append(f"Every response is {only:g}, so the curve's shape rests on the prior.")
@@ -29,10 +30,8 @@ def model_problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]
     if posterior.has_target:
         _, below, outside = (posterior.weights @ x for x in posterior.targets)
         if outside > _OUTSIDE:
-            found.append(
-                f"The target is outside the dose range with probability {outside:.2f} "
-                f"({below:.2f} below it), and its estimate is clipped to the range."
-            )
+            problem = f"The target is outside the dose range with probability {outside:.2f}"
+            found.append(f"{problem} ({below:.2f} below it), and its estimate is clipped to it.")
     found += prior_conflict(posterior.beliefs[posterior.probabilities.argmax()].beyond_prior())
     if counts.sum() >= 10 and all(belief.model.has_mean for belief in posterior.beliefs):
         found += _misfit(posterior, doses, responses, counts)
@@ -44,7 +43,9 @@ def _misfit(posterior: Posterior, doses: Array, responses: Array, counts: Array)
     levels, rank = np.unique(doses, return_inverse=True)
     parts = np.array_split(levels, len(levels) // 500 + 1)
     fitted = np.concatenate([posterior.weights @ posterior.expected(x) for x in parts])[rank]
-    models, residuals, found = [b.model for b in posterior.beliefs], responses - fitted, []
+    models = [b.model for b in posterior.beliefs]
+    residuals = responses - fitted
+    found = []
     binary = models[0].outcomes == "binary"
     variances = fitted * (1 - fitted) if binary else residuals**2
 

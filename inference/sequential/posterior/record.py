@@ -40,9 +40,7 @@ def as_idata(runs: Runs, doses: Array, responses: Array, draws: int, seed: int) 
     observed = runs[0].model.observed
     posterior, chosen = resampled(runs, draws, seed)
     subject = {"subject": np.arange(1, len(doses) + 1)}
-    history = np.array([run.history for run in runs], float).reshape(
-        len(runs), -1, len(Update._fields)
-    )
+    history = np.reshape([run.history for run in runs], (len(runs), -1, len(Update._fields)))
     updates = {"chain": posterior["chain"].values, "update": np.arange(1, history.shape[1] + 1)}
     fields = {x: (list(updates), history[..., k]) for k, x in enumerate(Update._fields)}
     responses_seen = {observed.name: ("subject", responses.astype(observed.dtype))}
@@ -54,11 +52,11 @@ def as_idata(runs: Runs, doses: Array, responses: Array, draws: int, seed: int) 
     }
     if 0 < len(runs) * draws * len(doses) <= _MOST_POINTWISE:
         pairs, at = np.unique(np.column_stack([doses, responses]), axis=0, return_inverse=True)
-        pointwise = np.array([x.log_likelihood(*pairs.T.copy(), x.theta[i]) for x, i in chosen])
+        doses, responses = pairs.T.copy()
+        pointwise = np.array([x.log_likelihood(doses, responses, x.theta[i]) for x, i in chosen])
         coords = {name: posterior[name].values for name in ("chain", "draw")} | subject
-        groups["log_likelihood"] = xr.Dataset(
-            {observed.name: (list(coords), pointwise[..., at])}, coords
-        )
+        values = {observed.name: (list(coords), pointwise[..., at])}
+        groups["log_likelihood"] = xr.Dataset(values, coords)
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"model": runs[0].model.name, "random_seed": str(seed)}
     return tree

@@ -29,7 +29,9 @@ class Posterior:
 
     def __init__(self, beliefs: dict[str, Belief], dose_range: Sequence[float], seed: int) -> None:
         self.names, self.beliefs = list(beliefs), list(beliefs.values())
-        self.dose_range, self.span, self.seed = dose_range, dose_range[1] - dose_range[0], seed
+        self.dose_range = dose_range
+        self.span = dose_range[1] - dose_range[0]
+        self.seed = seed
         self.has_target = all(belief.model.has_target for belief in self.beliefs)
         self.exact = all(belief.fixed for belief in self.beliefs)  # on nodes, not random particles
         self.size = 0
@@ -72,7 +74,8 @@ class Posterior:
             raise ValueError('there is no target: give target=, or a Deterministic "target"')
         sources = [belief.values["target"] for belief in self.beliefs]
         if not all(map(is_, sources, self._sources)):
-            (low, high), raw = self.dose_range, np.concatenate(sources)
+            low, high = self.dose_range
+            raw = np.concatenate(sources)
             outside = ~((raw > low) & (raw < high))  # an undefined target counts as above
             clipped = np.fmax(np.fmin(raw, high), low)
             self._targets = Targets(clipped, 1.0 * (raw <= low), 1.0 * outside)

@@ -21,7 +21,8 @@ class Truth:
     """
 
     def __init__(self, source: Any, doses: Array, outcomes: str) -> None:
-        self.outcomes, self.draws = outcomes, callable(source) and _takes_two(source)
+        self.outcomes = outcomes
+        self.draws = callable(source) and _takes_two(source)
         if not callable(source):
             listed = np.array(source, float)
             if listed.shape != doses.shape:
@@ -72,11 +73,13 @@ class Run(NamedTuple):
 
 def run_trial(design: Design | Comparator, truth: Truth, size: int, seed: int, number: int) -> Run:
     rng = np.random.default_rng([seed, number])
-    quantiles, (doses, responses) = rng.random(size), np.full((2, size), np.nan)
+    quantiles = rng.random(size)
+    doses, responses = np.full((2, size), np.nan)
 
     def treat(first: int, dose: float) -> Array:
         for k in range(first, min(first + design.cohort_size, size)):
-            doses[k], responses[k] = dose, truth.respond(dose, quantiles[k], (seed, number, k + 1))
+            doses[k] = dose
+            responses[k] = truth.respond(dose, quantiles[k], (seed, number, k + 1))
         return responses[first : first + design.cohort_size]
 
     if isinstance(design, Design):
@@ -91,7 +94,8 @@ def run_trial(design: Design | Comparator, truth: Truth, size: int, seed: int, n
         target = trial.posterior.target_median() if has_target else np.nan
         return Run(doses, responses, np.nan if selected is None else selected, target)
     levels = np.unique(np.array(design.doses, float))
-    (treated, toxic), level = np.zeros((2, len(levels))), 0
+    treated, toxic = np.zeros((2, len(levels)))
+    level = 0
     for first in range(0, size, design.cohort_size):
         cohort = treat(first, levels[level])
         treated[level], toxic[level] = treated[level] + len(cohort), toxic[level] + cohort.sum()

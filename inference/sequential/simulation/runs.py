@@ -85,7 +85,8 @@ def simulate_trials(
     if len(kinds) > 1:
         raise ValueError("rival designs must have the same kind of response")
     levels = np.unique(np.concatenate([np.array(x.doses, float) for x in designs]))
-    truth, seed = Truth(truth, levels, kinds.pop()), chosen_seed(random_seed)
+    truth = Truth(truth, levels, kinds.pop())
+    seed = chosen_seed(random_seed)
     for each in designs:  # compiled here, and then read from the cache by the workers
         run_trial(each, truth, each.cohort_size, seed, 0)
     job = cloudpickle.dumps((designs, truth, subjects, seed))
@@ -102,12 +103,8 @@ def simulate_trials(
     variables = {name: (dims[: x.ndim], x) for name, x in zip(Run._fields, fields, strict=True)}
     names = [x.name for x in designs]
     names = list(design) if isinstance(design, Mapping) else distinct_names(names)
-    coords = {
-        "design": names,
-        "trial": np.arange(trials),
-        "subject": np.arange(1, subjects + 1),
-        "level": levels,
-    }
+    coords = {"design": names, "level": levels}
+    coords |= {"trial": np.arange(trials), "subject": np.arange(1, subjects + 1)}
     runs = xr.Dataset(variables, coords, {"random_seed": str(seed)}).transpose("design", ...)
     runs["truth"] = "level", [truth.mean(dose) for dose in levels]
     runs.attrs["designs"] = "\n".join(map(repr, designs))
@@ -140,7 +137,8 @@ def operating_characteristics(runs: xr.Dataset) -> pd.DataFrame:
         parts = {x: operating_characteristics(runs.sel(design=x)) for x in runs["design"].values}
         return pd.concat(parts, names=["design"])
     dose, response, selected, target = (runs[name].to_numpy() for name in Run._fields)
-    levels, treated = runs["level"].to_numpy(), ~np.isnan(dose)
+    levels = runs["level"].to_numpy()
+    treated = ~np.isnan(dose)
     middles = (levels[1:] + levels[:-1]) / 2  # a dose from a range counts at the nearest level
     given = np.where(treated, np.searchsorted(middles, dose), -1)
     chosen = np.where(np.isnan(selected), -1, np.searchsorted(middles, selected))

@@ -25,12 +25,12 @@ class DataAnnealing(SMC_KERNEL):
         name: (float, []) for name in ("log_marginal_likelihood", "beta", *Update._fields[:-1])
     }
 
-    def __init__(
-        self, draws: int = 2000, start: Any = None, model: Any = None, **ignored: Any
-    ) -> None:
+    def __init__(self, draws: int = 2000, start: Any = None, model: Any = None, **_: Any) -> None:
         # The base class would compile two one-particle functions that are of no use here.
         model = pm.modelcontext(model)
-        self.draws, self.variables, self._graphs = draws, model.value_vars, ParticleGraphs(model)
+        self.draws = draws
+        self.variables = model.value_vars
+        self._graphs = ParticleGraphs(model)
         self.var_info = {name: (x, int(np.prod(x))) for name, x in self._graphs.shapes.items()}
         self._density = self._graphs.density()
 
@@ -42,11 +42,8 @@ class DataAnnealing(SMC_KERNEL):
             pointwise, prior, potential = function(theta)
             return prior + potential, pointwise.T[list(observations)]
 
-        if start:
-            theta = np.hstack([np.reshape(start[name], (self.draws, -1)) for name in self.var_info])
-        else:
-            theta = self._graphs.draw_prior(self.draws, rng)
-        theta = np.ascontiguousarray(theta, float)
+        given = [np.reshape(start[name], (self.draws, -1)) for name in self.var_info if start]
+        theta = np.hstack(given, dtype=float) if start else self._graphs.draw_prior(self.draws, rng)
         pointwise, _, potential = function(theta)
         if not (count := pointwise.shape[1]):
             raise ValueError("the model has no observations: give it some with pm.set_data")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy, deepcopy
+from dataclasses import InitVar, dataclass
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
@@ -41,6 +42,7 @@ def sweeps_needed(acceptance: float) -> int:
     return min(math.ceil(math.log(0.01) / math.log1p(-max(acceptance, 1e-9))), _MOST_SWEEPS)
 
 
+@dataclass(eq=False, repr=False)
 class Cloud:
     """Weighted particles for the posterior given the observations absorbed so far.
 
@@ -49,23 +51,19 @@ class Cloud:
     `theta` is replaced, never changed in place, so it can key a cache.
     """
 
-    def __init__(
-        self,
-        density: Density,
-        theta: Array,
-        log_weights: Array,
-        rng: np.random.Generator,
-        *,
-        discrete: Array,
-        fixed: bool = False,
-        chunk: int = 256,
-    ) -> None:
-        self.density, self.rng, self.discrete, self.fixed = density, rng, discrete, fixed
-        self._chunk = chunk  # observations evaluated at once
+    density: Density
+    theta: Array
+    log_weights: InitVar[Array]
+    rng: np.random.Generator
+    discrete: Array
+    fixed: bool = False
+    chunk: int = 256  # observations evaluated at once
+
+    def __post_init__(self, log_weights: Array) -> None:
         self.counts: dict[Hashable, float] = {}
         self.history: list[Update] = []
         self.log_evidence = 0.0
-        self.replace(theta, log_weights, self.log_posterior(theta))
+        self.replace(self.theta, log_weights, self.log_posterior(self.theta))
 
     def branch(self) -> Self:
         """A copy that goes its own way."""
@@ -76,7 +74,8 @@ class Cloud:
         return twin
 
     def replace(self, theta: Array, log_weights: Array, log_density: Array) -> None:
-        self.theta, self._columns = theta, {}
+        self.theta = theta
+        self._columns = {}
         found = reweighted(np.zeros(len(theta)), 1.0, log_weights)
         self._log_weights, self.weights, self.ess, self._log_total = found
         if not self.ess > 0:
@@ -86,9 +85,11 @@ class Cloud:
 
     def _summed(self, theta: Array, counts: Mapping[Hashable, float], with_prior: bool) -> Array:
         """The log-likelihood of counted observations. NaN is impossible."""
-        keys, times, total = list(counts), np.fromiter(counts.values(), float), np.zeros(len(theta))
-        for start in range(0, max(len(keys), 1), self._chunk):
-            prior, pointwise = self.density(theta, keys[start : start + self._chunk])
+        keys = list(counts)
+        times = np.fromiter(counts.values(), float)
+        total = np.zeros(len(theta))
+        for start in range(0, max(len(keys), 1), self.chunk):
+            prior, pointwise = self.density(theta, keys[start : start + self.chunk])
             accumulate(total, pointwise, times[start:])
             if with_prior and not start:
                 accumulate(total, prior[None], _ONCE)
@@ -116,10 +117,13 @@ class Cloud:
     def absorb(self, batch: Mapping[Hashable, float]) -> None:
         """Multiply in the likelihood of counted observations, in steps if it is too sharp."""
         size = len(self.theta)
-        left, lowest, acceptance = 1.0, math.inf, math.nan
+        left = 1.0
+        lowest = math.inf
+        acceptance = math.nan
         moves = sweeps = 0
         while left > 0:
-            column, share = self._log_likelihood(batch), left
+            column = self._log_likelihood(batch)
+            share = left
             log_weights, weights, ess, log_total = reweighted(self._log_weights, share, column)
             if not ess > 0:
                 raise DataError("the model gives this outcome no probability")
@@ -128,7 +132,10 @@ class Cloud:
             if ess < _COLLAPSE * size and not self.fixed:
                 share = self._bearable(column, left)
                 log_weights, weights, ess, log_total = reweighted(self._log_weights, share, column)
-            self.weights, self.ess, lowest, left = weights, ess, min(lowest, ess), left - share
+            self.weights = weights
+            self.ess = ess
+            lowest = min(lowest, ess)
+            left = left - share
             self.log_evidence += log_total - self._log_total
             self._log_weights, self._log_total = log_weights, log_total
             for key, count in batch.items():
@@ -140,7 +147,8 @@ class Cloud:
 
     def _bearable(self, column: Array, most: float) -> float:
         """The power of the likelihood that takes the ESS to `_TEMPER_TO`, by bisecting its log."""
-        low, high = most * 1e-30, most
+        low = most * 1e-30
+        high = most
         for _ in range(12):
             middle = math.sqrt(low * high)
             _, _, ess, _ = reweighted(self._log_weights, middle, column)

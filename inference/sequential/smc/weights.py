@@ -21,7 +21,9 @@ def accumulate(total: Array, pointwise: Array, times: Array) -> None:
 def reweighted(before: Array, power: float, column: Array) -> tuple[Array, Array, float, float]:
     """New log weights, `before` + `power` × `column`; the weights, their ESS and log sum."""
     log_weights, weights = np.empty(len(before)), np.empty(len(before))
-    top, total, squares = -np.inf, 0.0, 0.0
+    top = -np.inf
+    total = 0.0
+    squares = 0.0
     for i in range(len(weights)):
         log_weights[i] = before[i] + power * column[i] if column[i] < np.inf else -np.inf
     for value in log_weights:
@@ -38,7 +40,9 @@ def reweighted(before: Array, power: float, column: Array) -> tuple[Array, Array
 @kernel
 def systematic(weights: Array, size: int, lot: float) -> Array:
     """`size` indices by systematic resampling, from one uniform `lot`."""
-    chosen, last, total = np.zeros(size + 1, np.int64), len(weights) - 1, 0.0
+    chosen = np.zeros(size + 1, np.int64)
+    last = len(weights) - 1
+    total = 0.0
     while not weights[last] > 0:
         last -= 1
     for i in range(last):  # each index is the number of cumulative weights below its point

@@ -26,7 +26,8 @@ class Imputed(NamedTuple):
 
 def impute(whitener: Array, z: Array, log_quantiles: Array) -> Imputed:
     """Depths δ, for a lower triangular `whitener` W that makes z - W δ standard normal."""
-    equations, first = np.column_stack([z, whitener]), np.zeros(len(z), np.int64)
+    equations = np.column_stack([z, whitener])
+    first = np.zeros(len(z), np.int64)
     return Imputed(*sequential_normals(np.empty((0, 1)), equations, first, log_quantiles, True))
 
 
@@ -117,7 +118,9 @@ class CensoredValues:
 
     def draw(self, terms: Terms, y: Array, depth: Array, rng: np.random.Generator) -> Array:
         """New depths, where `y` is the centred data at the present `depth`."""
-        rows, p, depth = self._rows, len(terms.basis_sd), depth[self._by_subject]
+        rows = self._rows
+        p = len(terms.basis_sd)
+        depth = depth[self._by_subject]
         limits = y[rows] + depth
         matrix, _ = gram(terms, np.hstack([terms.basis, self._indicators]), y)
         eliminate(matrix, terms.basis_sd)

@@ -110,6 +110,17 @@ def subject_size(terms: Terms, start: int) -> int:
     return end - start
 
 
+@kernel
+def gains_table(terms: Terms) -> Array:
+    """Room for the gains of the subject with the most rows."""
+    longest = start = FIRST
+    while start < len(terms.order):
+        size = subject_size(terms, start)
+        longest = max(longest, size)
+        start += size
+    return np.full((longest, GAIN_COLUMNS), np.nan)
+
+
 @kernel_part
 def twins(terms: Terms, basis: Array, compared: int, start: int, size: int, most: int) -> int:
     """How many subjects in a row, from the one at `start`, have the same design and noise.
@@ -156,7 +167,8 @@ def filter_gains(terms: Terms, start: int, gains: Array) -> float:
         if opens:
             p11, p12, p22 = initial[0, 0], 0.5 * (initial[0, 1] + initial[1, 0]), initial[1, 1]
             before = 0.0
-        step, before = time[row] - before, time[row]
+        step = time[row] - before
+        before = time[row]
         if step < 0:
             raise ValueError("times must be at least 0, and ordered within a profile")
         if step != gains[k, STEP]:
@@ -172,14 +184,17 @@ def filter_gains(terms: Terms, start: int, gains: Array) -> float:
         precision = 1.0 / variance if informative else 0.0
         gains[k, P11], gains[k, P12], gains[k, P22] = p11, p12, p22
         gains[k, K1], gains[k, K2] = scale * p11 * precision, scale * p12 * precision
-        gains[k, WEIGHT], gains[k, SCALE], gains[k, OPENS] = math.sqrt(precision), scale, opens
+        gains[k, WEIGHT] = math.sqrt(precision)
+        gains[k, SCALE] = scale
+        gains[k, OPENS] = opens
         if informative:
             p22 = max(p22 - scale * p12 * gains[k, K2], 0.0)
             p11, p12 = p11 * (noise * precision), p12 * (noise * precision)
         if noise != np.inf:
             product *= variance
         if not 1e-100 < product < 1e100:  # one logarithm serves many rows
-            log_det, product = log_det + math.log(product), 1.0
+            log_det += math.log(product)
+            product = 1.0
     return log_det + math.log(product)
 
 
@@ -192,7 +207,8 @@ def whiten(terms: Terms, start: int, gains: Array, x: Array, work: Array) -> flo
     the last rows. Returns what Z adds to the log determinant. `work` has two rows, as wide as x.
     """
     rows, width = x.shape
-    samples, effects = len(gains), terms.effects.shape[1]
+    samples = len(gains)
+    effects = terms.effects.shape[1]
     for k in range(samples):
         for j in range(effects):
             x[k, j] = terms.effects[terms.order[start + k], j]
@@ -237,7 +253,8 @@ def smooth(gains: Array, x: Array) -> tuple[Array, Array, Array, Array]:
     Returns, by row: U⁻¹ X; the adjoint r and the smoothed state, each (row, state, column); and
     the adjoint's covariance N, with PRECISION = diag U⁻¹ and CROSS = diag U⁻¹ Cov(y, x).
     """
-    samples, width = len(gains), x.shape[1]
+    samples = len(gains)
+    width = x.shape[1]
     solved, curvature = np.empty((samples, width)), np.empty((samples, 5))
     adjoint, state = np.zeros((samples, 2, width)), np.empty((samples, 2, width))
     n11 = n12 = n22 = 0.0

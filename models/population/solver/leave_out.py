@@ -26,11 +26,8 @@ def _log_probability_below(root: Array, z: Array, depth: Array) -> float:
             equations[i, 1 + k] = root[size - 1 - k, own]
             equations[i, 0] += equations[i, 1 + k] * depth[size - 1 - k]
     points = _POINTS if size > 1 else 1
-    nothing_shared, first, log_quantiles = (
-        np.empty((0, 1)),
-        np.zeros(size, np.int64),
-        np.zeros(size),
-    )
+    nothing_shared, first = np.empty((0, 1)), np.zeros(size, np.int64)
+    log_quantiles = np.zeros(size)
     total = -np.inf
     for point in range(points):
         for i in range(size - 1):  # an even grid in the first dimension, then Weyl sequences

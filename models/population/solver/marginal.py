@@ -30,7 +30,8 @@ def _use_columns(terms: Terms, basis: Array, start: int, size: int, wanted: Arra
 @kernel
 def _add_product(total: Array, x: Array, columns: Array) -> None:
     """Add xᵀx to `total`. The last columns of x belong at `columns`, and the others nowhere."""
-    product, skipped = np.dot(x.T, x), x.shape[1] - len(columns)
+    product = np.dot(x.T, x)
+    skipped = x.shape[1] - len(columns)
     for i in range(len(columns)):
         for j in range(len(columns)):
             total[columns[i], columns[j]] += product[skipped + i, skipped + j]
@@ -43,17 +44,14 @@ def gram(terms: Terms, basis: Array, y: Array) -> tuple[Array, float]:
     Twins share one factorisation: their mean meets the basis, and their deviations from it add
     to yᵀ V⁻¹ y alone. Columns that are zero for a subject, such as other groups', cost nothing.
     """
-    order, q = terms.order, terms.effects.shape[1]
+    order = terms.order
+    q = terms.effects.shape[1]
     rows, p = basis.shape
-    longest = start = FIRST
-    while start < rows:
-        size = kf.subject_size(terms, start)
-        longest = max(longest, size)
-        start += size
-    gains, total = np.full((longest, kf.GAIN_COLUMNS), np.nan), np.zeros((p + 1, p + 1))
-    store, work = np.empty((_BATCH_ROWS + longest + q) * (q + p + 1)), np.empty((2, q + p + 1))
+    gains, total = kf.gains_table(terms), np.zeros((p + 1, p + 1))
+    store, work = np.empty((_BATCH_ROWS + len(gains) + q) * (q + p + 1)), np.empty((2, q + p + 1))
     wanted, held = np.empty(p, np.bool_), np.empty(p, np.bool_)
-    columns, batch = np.empty(p + 1, np.int64), store[:0].reshape((0, 0))
+    columns = np.empty(p + 1, np.int64)
+    batch = store[:0].reshape((0, 0))
     log_det = 0.0
     start = used = active = FIRST
     while start < rows:
@@ -69,15 +67,22 @@ def gram(terms: Terms, basis: Array, y: Array) -> tuple[Array, float]:
         if changed:
             active = 0
             for j in range(p):
-                held[j], columns[active], active = wanted[j], j, active + wanted[j]
-            columns[active], width = p, q + active + 1
+                held[j] = wanted[j]
+                columns[active] = j
+                active += wanted[j]
+            columns[active] = p
+            width = q + active + 1
             batch = store[: len(store) // width * width].reshape((-1, width))
-        count, last = kf.twins(terms, basis, p, start, size, rows), q + active
-        root, own, x = math.sqrt(count), gains[:size], batch[used : used + size + q]
+        count = kf.twins(terms, basis, p, start, size, rows)
+        last = q + active
+        root = math.sqrt(count)
+        own = gains[:size]
+        x = batch[used : used + size + q]
         for k in range(size):
-            row, summed = order[start + k], 0.0
+            row = order[start + k]
             for j in range(active):
                 x[k, q + j] = root * basis[row, columns[j]]
+            summed = 0.0
             for twin in range(count):
                 summed += y[order[start + twin * size + k]]
             x[k, last] = summed / root
@@ -167,7 +172,8 @@ def posterior_from_gram(factor: Array, sd: Array) -> Array:
     eliminate(factor, sd)
     result = np.zeros((p, p + 1))  # solves Lᵀ result = (I, L⁻¹ S Hᵀ V⁻¹ y)
     for i in range(p - 1, -1, -1):
-        result[i, i], result[i, p] = 1.0, factor[p, i]
+        result[i, i] = 1.0
+        result[i, p] = factor[p, i]
         for k in range(i + 1, p):
             for j in range(k, p + 1):
                 result[i, j] -= factor[k, i] * result[k, j]

@@ -27,9 +27,13 @@ def residual_columns(terms: Terms, y: Array, posterior: Array) -> Array:
 
 
 @kernel
-def _whitened(terms: Any, start: int, gains: Any, columns: Any, common: int, count: int) -> Array:
+def _whitened(
+    terms: Terms, start: int, gains: Array, columns: Array, common: int, count: int
+) -> Array:
     """Z, the first `common` columns, and then each other column of each of `count` twins."""
-    q, size, own = terms.effects.shape[1], len(gains), columns.shape[1] - common
+    q = terms.effects.shape[1]
+    size = len(gains)
+    own = columns.shape[1] - common
     x = np.empty((size + q, q + common + own * count))
     for k in range(size):
         for j in range(common):
@@ -44,11 +48,6 @@ def _whitened(terms: Any, start: int, gains: Any, columns: Any, common: int, cou
 
 
 @kernel
-def _gains_for(table: Array, size: int) -> Array:
-    return table if len(table) >= size else np.full((size, kf.GAIN_COLUMNS), np.nan)
-
-
-@kernel
 def condition(terms: Terms, columns: Array, common: int) -> tuple[Array, Array, Array, Array]:
     """Treat each column X as data on the subjects' own curves g = Z b + s x.
 
@@ -56,19 +55,18 @@ def condition(terms: Terms, columns: Array, common: int) -> tuple[Array, Array, 
     `common` columns, if any, are the spread of `residual_columns`. They are not returned, but
     integrate c out: the diagonal is then that of Var(y)⁻¹, and the variance that of H c + g.
     """
-    rows, q, own = len(columns), terms.effects.shape[1], columns.shape[1] - common
+    rows = len(columns)
+    q = terms.effects.shape[1]
+    own = columns.shape[1] - common
     solved, mean = np.empty((rows, own)), np.empty((rows, own))
     precision, variance = np.empty(rows), np.empty(rows)
-    start, table, compared = (
-        FIRST,
-        np.empty((0, kf.GAIN_COLUMNS)),
-        len(terms.basis_sd) * (common > 0),
-    )
+    compared = len(terms.basis_sd) * (common > 0)
+    start = FIRST
+    table = kf.gains_table(terms)
     while start < len(terms.order):
         size = kf.subject_size(terms, start)
         most = _BATCH_CELLS // (size * own + 1) + 1
         count = kf.twins(terms, terms.basis, compared, start, size, most)
-        table = _gains_for(table, size)
         gains = table[:size]
         x = _whitened(terms, start, gains, columns, common, count)
         inverse, _, state, curvature = kf.smooth(gains, x)
@@ -82,12 +80,14 @@ def condition(terms: Terms, columns: Array, common: int) -> tuple[Array, Array, 
                     curve[j] -= effect * x[size + e, j]
             p11, p12 = gains[k, kf.P11], gains[k, kf.P12]
             known, _, _ = kf.propagate(p11, p12, 0.0, *kf.triangle(curvature, k, kf.N11))
-            diagonal, unknown = curvature[k, kf.PRECISION], scale * scale * max(p11 - known, 0.0)
+            diagonal = curvature[k, kf.PRECISION]
+            unknown = scale * scale * max(p11 - known, 0.0)
             for j in range(q + common):
                 diagonal -= inverse[k, j] ** 2
                 unknown += (curve[j] - (columns[row, j - q] if j >= q else 0.0)) ** 2
             for twin in range(count):
-                row, first = terms.order[start + twin * size + k], q + common + twin * own
+                row = terms.order[start + twin * size + k]
+                first = q + common + twin * own
                 precision[row], variance[row] = diagonal, unknown
                 for j in range(own):
                     solved[row, j], mean[row, j] = inverse[k, first + j], curve[first + j]
@@ -101,16 +101,16 @@ def draw_own_curves(terms: Terms, normals: Array) -> tuple[Array, Array]:
 
     Also returns which rows' normals were used: a repeated time needs none.
     """
-    order, subject, profile, time, basis, basis_sd, effects, scale, _, poles, initial = terms
-    rows, q, noise = len(order), effects.shape[1], np.zeros(len(order))
-    exact = Terms(
-        order, subject, profile, time, basis, basis_sd, effects, scale, noise, poles, initial
-    )
+    order, subject, profile, time, basis, sd, effects, scale, _, poles, initial = terms
+    rows, q = effects.shape
+    noise = np.zeros(rows)
+    exact = Terms(order, subject, profile, time, basis, sd, effects, scale, noise, poles, initial)
     curves, used = np.empty(rows), np.empty(rows, np.bool_)
-    start, table, spent = FIRST, np.empty((0, kf.GAIN_COLUMNS)), rows
+    start = FIRST
+    table = kf.gains_table(terms)
+    spent = rows
     while start < rows:
         size = kf.subject_size(terms, start)
-        table = _gains_for(table, size)
         gains = table[:size]
         kf.filter_gains(exact, start, gains)
         for _ in range(kf.twins(exact, basis, FIRST, start, size, rows)):
@@ -123,12 +123,9 @@ def draw_own_curves(terms: Terms, normals: Array) -> tuple[Array, Array]:
                     level = slope = 0.0
                 used[row] = gains[k, kf.WEIGHT] > 0
                 innovation = normals[row] / gains[k, kf.WEIGHT] if used[row] else 0.0
-                level = (
-                    gains[k, kf.T11] * level
-                    + gains[k, kf.T12] * slope
-                    + gains[k, kf.K1] * innovation
-                )
-                slope = gains[k, kf.T22] * slope + gains[k, kf.K2] * innovation
+                t11, t12, t22 = kf.triangle(gains, k, kf.T11)
+                level = t11 * level + t12 * slope + gains[k, kf.K1] * innovation
+                slope = t22 * slope + gains[k, kf.K2] * innovation
                 curves[row] = scale[row] * level
                 for e in range(q):
                     curves[row] += effects[row, e] * normals[spent + e]
@@ -144,7 +141,8 @@ def _add_process(terms: Terms, gains: Array, smoothed: Any, d_poles: Any, d_init
     before a step: ∂/∂Q = (r rᵀ - N) / 2 and ∂/∂T = r xᵀ - N T P, summed over columns.
     """
     _, adjoint, state, curvature = smoothed
-    slopes, initial = np.empty((2, 6)), terms.initial
+    slopes = np.empty((2, 6))
+    initial = terms.initial
     for k in range(len(gains)):
         t11, t12, t22 = kf.triangle(gains, k, kf.T11)
         n11, n12, n22 = kf.triangle(curvature, k, kf.N11)
@@ -187,16 +185,17 @@ def gradient(y: Array, *parts: Array) -> tuple[Array, ...]:
     """
     terms = Terms(*parts)
     kf.check_sizes(len(y), terms)
-    (rows, p), q = terms.basis.shape, terms.effects.shape[1]
+    rows, p = terms.basis.shape
+    q = terms.effects.shape[1]
     matrix, _ = gram(terms, terms.basis, y)
     posterior = posterior_from_gram(matrix, terms.basis_sd)
     columns = residual_columns(terms, y, posterior)
     d_y, d_scale, d_noise = np.empty(rows), np.empty(rows), np.empty(rows)
     d_effects, d_poles, d_initial = np.zeros((rows, q)), np.zeros(2), np.zeros((2, 2))
-    start, table = FIRST, np.empty((0, kf.GAIN_COLUMNS))
+    start = FIRST
+    table = kf.gains_table(terms)
     while start < rows:
         size = kf.subject_size(terms, start)
-        table = _gains_for(table, size)
         gains = table[:size]
         x = _whitened(terms, start, gains, columns, FIRST, FIRST + 1)
         smoothed = kf.smooth(gains, x)
@@ -214,7 +213,8 @@ def gradient(y: Array, *parts: Array) -> tuple[Array, ...]:
             for j in range(p + 1):
                 columns[row, j] = solved[k, q + j]
         start += size
-    d_basis, d_sd = np.dot(columns, posterior.T), np.zeros(p)
+    d_basis = np.dot(columns, posterior.T)
+    d_sd = np.zeros(p)
     for row in range(rows):
         for j in range(p):
             d_sd[j] += d_basis[row, j] * terms.basis[row, j]

@@ -41,7 +41,8 @@ def normal_excess(bound: float, rng: np.random.Generator) -> float:
     """z - bound, for a standard normal z that exceeds `bound` (Robert 1995)."""
     if not math.isfinite(bound):
         raise ValueError("a censored value has no finite conditional distribution")
-    rate, excess = 0.5 * (bound + math.hypot(bound, 2.0)), 0.0
+    rate = 0.5 * (bound + math.hypot(bound, 2.0))
+    excess = 0.0
     while excess <= 0:
         if bound < 0:
             excess = rng.standard_normal() - bound
@@ -72,7 +73,8 @@ def sequential_normals(
         for j in range(p):
             for k in range(p + 1):
                 seen[k] += equations[i, j] * shared[j, k]
-        mean, variance = seen[p] - equations[i, p], 1.0
+        mean = seen[p] - equations[i, p]
+        variance = 1.0
         for earlier in range(first[i], i):
             mean += equations[i, p + 1 + earlier - first[i]] * depth[earlier]
         for k in range(p):

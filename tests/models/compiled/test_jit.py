@@ -13,6 +13,7 @@ def scaled(x):
 
 class Scaled(KernelOp):
     compute = staticmethod(scaled)
+    shapes = staticmethod(lambda x: [x])
     takes = gives = (("float64", 1),)
 
 x = pt.vector()
