@@ -20,7 +20,7 @@ class ConvergenceWarning(UserWarning):
 
 
 class DoubtWarning(UserWarning):
-    """The chains agree, but the data or the priors make the answer doubtful."""
+    """The chains agree, but the data or the priors make the answer unsafe."""
 
 
 def prior_conflict(names: Sequence[str]) -> list[str]:

@@ -61,8 +61,8 @@ class Metropolis:
 
     def at(self, theta: Array, log_density: LogDensity) -> State:
         found = log_density(theta)
-        log_proposal = self.proposal.log_density(np.atleast_2d(theta)).reshape(theta.shape[:-1])
-        return State(theta, found, found - log_proposal)
+        log_q = self.proposal.log_density(theta.reshape(-1, theta.shape[-1]))
+        return State(theta, found, found - (log_q if theta.ndim > 1 else log_q.item()))
 
 
 class Chain(Metropolis):

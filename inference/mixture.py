@@ -39,7 +39,9 @@ class Mixture:
 
     def log_density(self, thetas: Array) -> Array:
         parts = self.by_component(thetas)
-        return parts.ravel() if len(parts) == 1 else np.logaddexp.reduce(parts)
+        if len(parts) == 1 or len(thetas) == 1:  # the simplest way is then the quickest
+            return parts.ravel() if len(parts) == 1 else np.logaddexp.reduce(parts)
+        return (top := parts.max(axis=0)) + np.log(np.exp(parts - top).sum(axis=0))
 
 
 @kernel

@@ -80,7 +80,7 @@ def _text(path: Path, encoding: str | None) -> str:
     if encoding:
         return path.read_text(encoding)
     # A table is not prose, so how wordlike a reading is must not count against it.
-    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=np.inf)
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=np.inf, steps=1)
     if not readings:
         raise DataError(f"{path} is not UTF-8, UTF-16 or cp1252 text: pass its encoding=")
     return str(min(readings, key=lambda x: _ENCODINGS.index(x.encoding)))

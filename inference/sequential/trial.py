@@ -88,8 +88,7 @@ class Trial(DoseResponseResult):
         table = read.outcomes
         entries = as_entries(table["dose"], table["response"], table.get("cohort"))
         self._add_all(entries, table.index)
-        self.units = self.units | read.units
-        self.notes = (*self.notes, *read.notes)
+        self.units, self.notes = self.units | read.units, self.notes + read.notes
 
     def _add_all(self, entries: Sequence[Any], rows: Any = None) -> None:
         progress, self._progress = self._now, None  # until all are in, so nothing needs undoing

@@ -136,7 +136,7 @@ def _counts(rng, spread=0.0):
     return rng.poisson(100 * np.exp(0.03 * (DOSES - 45) + spread * rng.normal(size=len(DOSES))))
 
 
-DOUBTFUL = {
+PROBLEMS = {
     "well above the fitted curve": (
         lambda: DoseResponse.binary((0, 100), priors={"intercept": pm.Normal.dist(-8, 0.3)}),
         lambda rng: 1 * (rng.random(len(DOSES)) < expit(0.1 * (DOSES - 45))),
@@ -156,9 +156,9 @@ DOUBTFUL = {
 }
 
 
-@pytest.mark.parametrize("message", DOUBTFUL)
+@pytest.mark.parametrize("message", PROBLEMS)
 def test_an_assay_that_its_model_cannot_describe_says_so(message):
-    model, responses = DOUBTFUL[message]
+    model, responses = PROBLEMS[message]
     outcomes = pd.DataFrame({"dose": DOSES, "response": responses(np.random.default_rng(1))})
     with pytest.warns(DoubtWarning) as said:
         result = short_fit(model(), outcomes, draws=1000)

@@ -36,11 +36,11 @@ def predictive_check(curves: Curves, count: int, prob: float) -> pd.DataFrame:
     below = np.vstack([rows["censored"], simulated < limits])
     for _, part in rows.groupby(["group", "bin"]):
         group = "all" if curves.model.groups is None else curves.model.groups[part["group"].iloc[0]]
-        statistics = {f"p{p}": np.percentile(values[:, part.index], p, 1) for p in _PERCENTILES}
-        statistics["censored"] = below[:, part.index].mean(axis=1)
-        for name, (observed, *replicated) in statistics.items():
-            spread = np.quantile(replicated, levels(prob))
-            found.append([group, part["time"].median(), name, len(part), observed, *spread])
+        percentiles = np.percentile(values[:, part.index], _PERCENTILES, axis=1)
+        x = np.vstack([percentiles, below[:, part.index].mean(axis=1)])  # the study's comes first
+        numbers = np.column_stack([x[:, 0], *np.quantile(x[:, 1:], levels(prob), axis=1)])
+        for name, row in zip([*(f"p{p}" for p in _PERCENTILES), "censored"], numbers, strict=True):
+            found.append([group, part["time"].median(), name, len(part), *row])
     columns = ["group", "time", "statistic", "samples", "observed", "median", "lower", "upper"]
     return pd.DataFrame(found, columns=columns).set_index(columns[curves.model.groups is None : 3])
 

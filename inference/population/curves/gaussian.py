@@ -207,4 +207,5 @@ class Curves:
         return result[:, self.whole.sample]
 
     def _new_subjects(self, terms: Terms, rng: np.random.Generator) -> Array:
-        return solver.draw_own(terms, len(self.model.subjects) + 1, rng).curves
+        count = len(terms.order) + (len(self.model.subjects) + 1) * terms.effects.shape[1]
+        return solver.draw_own(terms, rng.standard_normal(count)).curves

@@ -57,7 +57,8 @@ class NewSubject:
         rng = generator(curves.seed, Stream.NEWCOMER)
         self._log_quantiles = -rng.standard_exponential((len(curves.draws), len(values)))
         self._key = None
-        logs = [self._given(d, np.zeros(0)).log_density for d in range(len(curves.draws))]
+        draws = range(len(curves.draws))
+        logs = [self._given(d, np.zeros(0)).log_density if len(values) else 0.0 for d in draws]
         points = (np.arange(_COMPONENTS) + 0.5) / _COMPONENTS
         self._chosen = np.searchsorted(np.cumsum(softmax(logs)), points)
 

@@ -80,9 +80,9 @@ class PopulationGibbs(PopulationStep):
         peak, proposal = self.prepare(point)
         self.chain = Chain(proposal)
         # Chains begin apart, so that R-hat means something.
-        theta = self.bound.load(point | peak)
+        self.bound.load(point | peak)
         (apart,) = proposal.draw(1, self.rng)
-        return point | self.bound.values(apart if self.bound(apart) > -np.inf else theta) | chosen
+        return point | (self.bound.values(apart) if self.bound(apart) > -np.inf else peak) | chosen
 
     def sweep(self, point: Point) -> Step:
         point = self.with_new_depths(point, self.rng)
@@ -102,8 +102,7 @@ class PopulationGibbs(PopulationStep):
                 chain.random_walk(log_density, self.rng, floor)
         if chain.state is not before:
             point = point | log_density.values(chain.state.theta)
-        self._placed = chain
-        self._contents = _contents(point)
+        self._placed, self._contents = chain, _contents(point)
         if self.tune:
             self._adapt(point, tries == 1)
         return point, [{"proposals": tries}]

@@ -39,6 +39,8 @@ class ConjugateGibbs(PopulationStep):
     def bind(self, point: Point) -> None:
         super().bind(point)
         self.bound = self.terms_at = self.graphs.bind_terms()
+        _, _, terms = self.terms_at(point)
+        self._places = np.argsort(terms.order)  # so that no draw depends on the source's order
         self._read_priors(point)
 
     def _read_priors(self, point: Point) -> None:
@@ -103,9 +105,9 @@ class ConjugateGibbs(PopulationStep):
         With shifts D w, K = D Dᵀ, a prior draw w₀ and noise v₀, the draw is w₀ + Dᵀ α, where
         α = V⁻¹ (residual - D w₀ - v₀). Its squared norm is w₀ᵀw₀ + αᵀ (2 D w₀ + K α).
         """
-        prior, w = draw_own(terms, 0, self.rng)
-        noise = np.sqrt(terms.noise) * self.rng.standard_normal(len(residual))
-        missed = smooth_own(terms, residual - prior - noise)
+        normals, noise = self.rng.standard_normal((2, len(residual)))[:, self._places].copy()
+        prior, w = draw_own(terms, normals)
+        missed = smooth_own(terms, residual - prior - np.sqrt(terms.noise) * noise)
         return len(w), float(w @ w + missed.solved @ (2 * prior + missed.mean))
 
 

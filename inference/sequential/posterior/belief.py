@@ -84,7 +84,7 @@ class Belief(Cloud):
         return self.expected(doses, (self.weights @ self.theta)[None]).ravel()
 
     def _pairs(self, theta: Array, pairs: Sequence[Any]) -> tuple[Array, Array]:
-        doses, responses = np.array(pairs, float).reshape(-1, 2).T.copy()
+        doses, responses = np.array(list(zip(*pairs, strict=True)) or [(), ()], float)
         pointwise, prior, potential = self._density(theta, doses, responses)
         return prior + potential, pointwise
 

@@ -55,8 +55,7 @@ def own_variance(terms: Terms) -> Array:
     return Smoothed(*condition(unseen, np.zeros((len(terms.noise), 0)), 0)).variance
 
 
-def draw_own(terms: Terms, subjects: int, rng: np.random.Generator) -> OwnDraw:
-    """g from its prior, for terms that have at most so many `subjects`."""
-    normals = rng.standard_normal(len(terms.order) + subjects * terms.effects.shape[1])
+def draw_own(terms: Terms, normals: Array) -> OwnDraw:
+    """g from its prior, given a standard normal for each row and then for each effect b."""
     curves, used = draw_own_curves(terms, normals)
     return OwnDraw(curves, normals[: len(used)][used])

@@ -135,10 +135,10 @@ class CensoredValues:
 
     def convert(self, terms: Terms, limits: Array, given: Array, to_depth: bool) -> Imputed:
         """Depths from log quantiles or the reverse, given the rest. `limits` is y at depth 0."""
-        affected = terms._replace(order=self._order)
+        affected = Terms(self._order, *terms[1:])  # only the subjects with censored values
         equations = _triangular_rows(affected, limits, self._columns, self._rows, self._first)
         whole, _ = gram(terms, terms.basis, limits)
-        own = equations[:, : len(whole)]
+        own = equations[:, : len(whole)].copy()
         shared = terms.basis_sd[:, None] * posterior_from_gram(whole - own.T @ own, terms.basis_sd)
         given = given[self._by_subject]
         values, *logs = sequential_normals(shared, equations, self._first, given, to_depth)

@@ -141,12 +141,12 @@ def test_a_new_subject_matches_a_refit_that_includes_them(single):
     assert below < single.new_subject([24], [0.02]).curve([24])["median"].item()
 
 
-def test_the_best_times_beat_every_other_pair_and_predict_the_doubt_left(single):
+def test_the_best_times_beat_every_other_pair_and_predict_the_error_left(single):
     best = single.best_times(2, candidates=TIMES[2:7])
-    doubts = {
+    errors = {
         pair: single.best_times(2, candidates=pair).iloc[-1] for pair in combinations(TIMES[2:7], 2)
     }
-    assert tuple(best.index) == min(doubts, key=doubts.get)
+    assert tuple(best.index) == min(errors, key=errors.get)
     usual = single.typical(best.index, kind="median")["median"]
     auc = single.new_subject(best.index, usual).exposure().loc["auc"]
     assert auc["sd"] / auc["mean"] == pytest.approx(best.iloc[-1], rel=0.2)
