@@ -18,8 +18,7 @@ class FollowingConditional(Conditional):
 
     def __init__(self, graphs: PopulationGraphs, free: list[str], point: Point) -> None:
         super().__init__(graphs.log_density, graphs.names, free, point)
-        self._terms_at = graphs.bind_terms()
-        self._name = str(graphs.depth)
+        self._terms_at, self._name = graphs.bind_terms(), str(graphs.depth)
         _, censored, terms = self._terms_at(point)
         self._values = CensoredValues(terms, censored)
         self._log_depth = np.empty(len(censored))

@@ -25,7 +25,8 @@ class PopulationGibbsState(PopulationStepState):
     chain: Chain | None = None
     tries: int = _TRIES
     walks: int = _WALKS
-    floor: float = _FLOOR  # the log weight, above the proposal's centre's, where a chain sticks
+    usual: float = 0.0  # the log weight at the proposal's centre
+    floor: float = _FLOOR  # how far above that a chain sticks
     record: tuple[tuple[bool, float], ...] = ()  # of tuning: accepted at once, and that excess
 
 
@@ -57,7 +58,7 @@ class PopulationGibbs(PopulationStep):
             self.bound = FollowingConditional(self.graphs, self.free, point)
         else:
             self.bound = Conditional(self.graphs.log_density, self.graphs.names, self.free, point)
-        self._placed = None
+        self.bound.load(point)
 
     def prepare(self, point: Point) -> tuple[Point, Mixture]:
         """The mode and the proposal, found once for all the chains that start at `point`."""
@@ -79,36 +80,35 @@ class PopulationGibbs(PopulationStep):
         self.tries, self.walks, self.floor, self.record = _TRIES, _WALKS, _FLOOR, ()
         peak, proposal = self.prepare(point)
         self.chain = Chain(proposal)
-        # Chains begin apart, so that R-hat means something.
         self.bound.load(point | peak)
-        (apart,) = proposal.draw(1, self.rng)
+        (apart,) = proposal.draw(1, self.rng)  # chains begin apart, so that R-hat means something
         return point | (self.bound.values(apart) if self.bound(apart) > -np.inf else peak) | chosen
 
     def sweep(self, point: Point) -> Step:
         point = self.with_new_depths(point, self.rng)
         chain, log_density = self.chain, self.bound
-        # A worker overwrites one point in place, so only values can tell that something has moved.
-        if self._placed is not chain or self._contents != _contents(point):
+        # A worker overwrites one point in place, so only its values show that it is still θ alone.
+        contents = b"".join([value.tobytes() for value in point.values()])
+        if chain.state is None or contents != chain.state.theta.tobytes():
             chain.state = chain.at(log_density.load(point), log_density)
-            self._usual = chain.at(chain.proposal.main_centre, log_density).log_weight
+            self.usual = chain.at(chain.proposal.main_centre, log_density).log_weight
         before = chain.state
         _, tries = chain.independence(log_density, self.rng, self.tries)
         for _ in range(self.walks):
             moved = chain.random_walk(log_density, self.rng)
             chain.step_size *= math.exp(0.15 * (moved - 0.25)) if self.tune else 1
         # Where the weight is high a chain sticks, so it walks. Staying there keeps the move valid.
-        if chain.state.log_weight > (floor := self._usual + self.floor):
+        if chain.state.log_weight > (floor := self.usual + self.floor):
             for _ in range(_ESCAPE_STEPS * len(before.theta)):
                 chain.random_walk(log_density, self.rng, floor)
         if chain.state is not before:
             point = point | log_density.values(chain.state.theta)
-        self._placed, self._contents = chain, _contents(point)
         if self.tune:
             self._adapt(point, tries == 1)
         return point, [{"proposals": tries}]
 
     def _adapt(self, point: Point, at_once: bool) -> None:
-        self.record += ((at_once, self.chain.state.log_weight - self._usual),)
+        self.record += ((at_once, self.chain.state.log_weight - self.usual),)
         half = self.tune_steps // 2
         if len(self.record) == half and self._shares_model:
             _, proposal = self.prepare(point)  # other steps have by now left their start
@@ -119,7 +119,3 @@ class PopulationGibbs(PopulationStep):
             self.tries = 2 if rate > 0.7 else 4 if self.costly else 20
             self.walks = (rate < (0.4 if self.costly else 0.65)) + (rate < 0.3)
             self.floor = float(np.median(excess[half:])) + _STICKY
-
-
-def _contents(point: Point) -> list[bytes]:
-    return [value.tobytes() for value in point.values()]

@@ -70,7 +70,7 @@ class PopulationGraphs:
         function = self.terms.bind()
 
         def at(point: Point) -> tuple[Array, Array, Terms]:
-            y, censored, *terms = function(*(point[name] for name in self.names))
+            y, censored, *terms = function(*map(point.get, self.names))
             return y, censored, Terms(*terms)
 
         return at

@@ -14,11 +14,6 @@ from .leave_out import subject_log_likelihoods
 from .marginal import Shared, shared_posterior
 from .subjects import condition, draw_own_curves, residual_columns
 
-__all__ = [
-    "CensoredValues", "Imputed", "Shared", "Terms", "impute", "shared_posterior",
-    "subject_log_likelihoods",
-]  # fmt: skip
-
 
 class Smoothed(NamedTuple):
     """With P the data's precision: P y, the diagonal of P, and the curve's mean and variance."""

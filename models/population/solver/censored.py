@@ -87,6 +87,16 @@ def _triangular_rows(terms: Terms, y: Array, units: Array, rows: Array, first: A
     return result
 
 
+@kernel
+def _given_measured(matrix: Array, equations: Array, sd: Array) -> Array:
+    """c's (root, mean), from the Gram matrix of all rows less the censored rows' share."""
+    for i in range(len(equations)):
+        for j in range(len(matrix)):
+            for k in range(j + 1):
+                matrix[j, k] -= equations[i, j] * equations[i, k]
+    return sd.reshape((-1, 1)) * posterior_from_gram(matrix, sd)
+
+
 class CensoredValues:
     """Draws depths below the limit from their truncated normal conditionals.
 
@@ -138,8 +148,7 @@ class CensoredValues:
         affected = Terms(self._order, *terms[1:])  # only the subjects with censored values
         equations = _triangular_rows(affected, limits, self._columns, self._rows, self._first)
         whole, _ = gram(terms, terms.basis, limits)
-        own = equations[:, : len(whole)].copy()
-        shared = terms.basis_sd[:, None] * posterior_from_gram(whole - own.T @ own, terms.basis_sd)
+        shared = _given_measured(whole, equations, terms.basis_sd)
         given = given[self._by_subject]
         values, *logs = sequential_normals(shared, equations, self._first, given, to_depth)
         return Imputed(values[self._back], *logs)

@@ -26,14 +26,13 @@ def _log_probability_below(root: Array, z: Array, depth: Array) -> float:
             equations[i, 1 + k] = root[size - 1 - k, own]
             equations[i, 0] += equations[i, 1 + k] * depth[size - 1 - k]
     points = _POINTS if size > 1 else 1
-    nothing_shared, first = np.empty((0, 1)), np.zeros(size, np.int64)
-    log_quantiles = np.zeros(size)
+    unshared, first, log_quantiles = np.empty((0, 1)), np.zeros(size, np.int64), np.zeros(size)
     total = -np.inf
     for point in range(points):
         for i in range(size - 1):  # an even grid in the first dimension, then Weyl sequences
             step = math.sqrt(4 * (size - i) - 6) * 0.7548776662466927 if i else 1 / points
             log_quantiles[i] = math.log(max(((point + 0.5) * step) % 1, 1e-9))
-        _, _, log_mass = sequential_normals(nothing_shared, equations, first, log_quantiles, True)
+        _, _, log_mass = sequential_normals(unshared, equations, first, log_quantiles, True)
         total = np.logaddexp(total, log_mass)
     return total - math.log(points)
 
