@@ -10,24 +10,28 @@ import numpy as np
 
 from ..data import BUNDLED, load, read_concentrations
 from .output import Output
+from .parser import in_options
 
 
 def run(options: Namespace) -> None:
     source = Path(options.source)
     known = read_concentrations.__kwdefaults__ or {}
     given = {name: x for name, x in vars(options).items() if name in known and x is not None}
+    given |= {"time": x[0] if len(x) == 1 else tuple(x)} if (x := options.time) else {}
+    given |= {"group": False} if options.group == [False] else {}
+    given |= {"where": dict(options.where)} if options.where else {}
     bundled = BUNDLED.get(options.source) is read_concentrations and not source.exists()
     study = load(options.source, **given) if bundled else read_concentrations(source, **given)
     output = Output(options.output, study.name, [source], "samples.csv", "fit.nc", "curves.png")
-    print(study, flush=True)
+    print(in_options(repr(study), options), flush=True)
 
     # Imported late, so that a bad file is reported at once.
     from ..inference import ConvergenceWarning, DoubtWarning, fit
     from ..models import PopulationGP
 
-    model = PopulationGP(study, scale="linear" if options.linear else "log")
+    model = PopulationGP(study, scale=options.scale)
     for note in model.notes[len(study.notes) :]:
-        print(f"  - {note}")
+        print(f"  - {in_options(note, options)}")
     with warnings.catch_warnings():  # they are printed below
         for category in ConvergenceWarning, DoubtWarning:
             warnings.simplefilter("ignore", category)

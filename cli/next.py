@@ -2,23 +2,26 @@
 
 from argparse import Namespace
 
-from ..data import read_responses
+from ..data.responses.patients import OPTIONS
 from .output import Output
 
 
 def run(options: Namespace) -> None:
-    given = {name: getattr(options, name) for name in ("sheet", "decimal", "encoding")}
-    responses = read_responses(options.outcomes, **given)
     inputs = options.protocol, options.outcomes
-    output = Output(options.output, responses.name, inputs, "outcomes.csv")
+    output = Output(options.output, options.outcomes.stem, inputs, "outcomes.csv")
+    options.outcomes.stat()  # a missing file is reported at once
 
-    from ..inference import Trial, read_protocol  # late, so that a bad file is reported at once
+    from ..inference import Trial, read_protocol
 
     trial = Trial(read_protocol(options.protocol))
-    trial.observe_table(responses)
-    print(f"{responses}\n{trial}\n\n{(decision := trial.recommend())}")
+    given = {name: x for name in OPTIONS if (x := getattr(options, name)) is not None}
+    trial.observe_table(options.outcomes, **given)
+    print(decision := trial.recommend())
     if decision.stop and not decision.unsafe:
-        print(f"\nSelected dose: {trial.select()}")
+        pending = (trial.patients["status"] == "pending").any()
+        selected = "none" if (dose := trial.select()) is None else f"{dose:g}"
+        print(f"\nSelected dose{', while patients are pending' * int(pending)}: {selected}")
+    print("", *(f"  - {note}" for note in trial.notes), trial, sep="\n")
     if options.pathways:
         table = trial.pathways(options.pathways).astype(object)
         print(f"\n{table.where(table.notna(), 'stop').to_string(index=False)}")

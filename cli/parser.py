@@ -2,58 +2,125 @@
 
 import argparse
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-_COMMANDS = (
-    ("fit", "Fit concentration curves, print the estimates and write a report."),
-    ("next", "Recommend a trial's next dose, with the reasons. Neither file is changed."),
-    ("simulate", "Simulate protocols on the same patients, for their operating characteristics."),
-)
+_TRIAL_COLUMNS = {
+    "response": "who had a toxicity, or an assay's response",
+    "dose": "the dose",
+    "level": "the dose's level, from 1 for the lowest",
+    "patient": "each patient's id",
+    "n": "the number of patients in a grouped row",
+    "cohort": "the cohort",
+    "date": "the date of the first dose",
+    "status": "evaluable, pending or not evaluable",
+    "role": "escalation, backfill or placebo",
+    "follow-up": "the time for which each patient has been watched",
+}
+# A keyword in a message, with a value that is quoted, bracketed or a word.
+_KEYWORD = re.compile(r"(?<![\w'\"-])([a-z_]+)=('[^']*'|\([^)]*\)|\{[^}]*\}|True or False|\w+)?")
+
+
+def _column(text: str) -> Any:
+    return False if text.lower() == "false" else text
+
+
+def _number_or_column(text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _condition(text: str) -> tuple[str, str]:
+    column, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError("write COLUMN=VALUE")
+    return column, value
+
+
+def _fit_options(add: Callable[..., Any]) -> None:
+    add("source", help="a table of samples, or theophylline or indomethacin")
+    for role in ("subject", "concentration", "dose"):
+        add(f"--{role}", type=_column, metavar="COLUMN", help=f"the {role} column, or false")
+    add("--time", nargs="+", metavar="COLUMN", help="the time column, or a day and an hour")
+    add("--group", nargs="+", type=_column, metavar="COLUMN", help="what makes groups, or false")
+    add("--where", action="append", type=_condition, metavar="COLUMN=VALUE", help="keep these rows")
+    add("--analyte", help="the analyte to fit, if there are several")
+    add("--route", help="extravascular, bolus or infusion")
+    add("--infusion-time", type=float, help="how long an infusion lasts")
+    add("--dose-time", help="the dose's clock time, or its column")
+    add("--lloq", type=_number_or_column, help="the lower limit of quantification, or its column")
+    add("--scale", choices=("log", "linear"), default="log", help="of the model (default: log)")
+    add("--linear", dest="scale", action="store_const", const="linear", help="--scale linear")
+    add("--log", action="store_true", help="plot concentrations on a log axis")
+    add("--draws", type=int, default=1000, help="draws a chain (default: 1000)")
+
+
+def _next_options(add: Callable[..., Any]) -> None:
+    add("protocol", type=Path, help="the protocol, a TOML file")
+    add("outcomes", type=Path, help="a table with a row for each patient, or for each cohort")
+    add("--pathways", type=int, metavar="COHORTS", help="also list the decisions ahead")
+    for name, about in _TRIAL_COLUMNS.items():
+        add(f"--{name}", type=_column, metavar="COLUMN", help=f"{about}; or false if there is none")
+    add("--ignore", nargs="+", action="extend", metavar="COLUMN", help="columns to set aside")
+    add("--as-of", metavar="DATE", help="the date up to which patients have been followed")
+
+
+def _simulate_options(add: Callable[..., Any]) -> None:
+    add("protocol", type=Path, nargs="+", help="one or more TOML protocols")
+    about = "the true response at each dose; repeat it for more scenarios"
+    add("--truth", type=float, nargs="+", action="append", required=True, help=about)
+    add("--compare", nargs="+", choices=("3+3", "boin"), default=(), help="rule-based rivals")
+    add("--subjects", type=int, help="the most in a trial (default: the sample size, or 30)")
+    add("--trials", type=int, default=1000, help="(default: 1000)")
+    add("--window", type=float, help="how long each patient is watched (default: the protocol's)")
+    add("--accrual", type=float, help="patients in a unit of time (default: 3 a window)")
+    add("--workers", type=int, help="processes (default: the local cores)")
 
 
 def _parser() -> argparse.ArgumentParser:
     about = "What a dose does over time, and which dose comes next."
     parser = argparse.ArgumentParser(prog="posology", description=about)
     commands = parser.add_subparsers(dest="command", required=True)
-    fit, next_dose, simulate = (commands.add_parser(x, help=y, description=y) for x, y in _COMMANDS)
-    fit.add_argument("source", help="a table of samples, or theophylline or indomethacin")
-    for role in ("subject", "time", "concentration", "dose"):
-        fit.add_argument(f"--{role}", metavar="COLUMN", help=f"the {role} column, if not found")
-    fit.add_argument("--group", nargs="+", metavar="COLUMN", help="the columns that make groups")
-    fit.add_argument("--analyte", help="the analyte to fit, if there are several")
-    fit.add_argument("--route", help="extravascular, bolus or infusion")
-    fit.add_argument("--infusion-time", type=float, help="how long an infusion lasts")
-    fit.add_argument("--dose-time", help="the dose's clock time, or its column")
-    fit.add_argument("--dayfirst", action=argparse.BooleanOptionalAction, help="dates like 01/02")
-    fit.add_argument("--linear", action="store_true", help="model concentrations, not their logs")
-    fit.add_argument("--lloq", type=float, help="the lower limit of quantification")
-    fit.add_argument("--log", action="store_true", help="plot concentrations on a log axis")
-    fit.add_argument("--draws", type=int, default=1000, help="draws a chain (default: 1000)")
-    fit.add_argument("--seed", type=int, default=1, help="the random seed (default: 1)")
-
-    next_dose.add_argument("protocol", type=Path, help="the protocol, a TOML file")
-    next_dose.add_argument("outcomes", type=Path, help="a table of dose, response and any cohort")
-    next_dose.add_argument("--pathways", type=int, metavar="COHORTS", help="list decisions ahead")
-
-    add = simulate.add_argument
-    add("protocol", type=Path, nargs="+", help="one or more TOML protocols")
-    add("--truth", type=float, nargs="+", required=True, help="the true response at each dose")
-    add("--compare", nargs="+", choices=("3+3", "boin"), default=(), help="rule-based rivals")
-    add("--subjects", type=int, help="the most in a trial (default: the sample size, or 30)")
-    add("--trials", type=int, default=1000, help="(default: 1000)")
-    add("--workers", type=int, help="processes (default: the local cores)")
-    add("--seed", type=int, default=1, help="the random seed (default: 1)")
-    for command in fit, next_dose:
-        command.add_argument("--decimal", choices=(".", ","), help="the decimal mark, if ambiguous")
-        command.add_argument("--sheet", help="the sheet of an Excel file")
-        command.add_argument("--encoding", help="if it is not UTF-8, UTF-16 or cp1252")
-    for command in fit, next_dose, simulate:
+    for name, own_options, about in (
+        ("fit", _fit_options, "Fit concentration curves, print the estimates and write a report."),
+        ("next", _next_options, "Recommend a trial's next dose. Neither file is changed."),
+        ("simulate", _simulate_options, "Simulate protocols on the same patients."),
+    ):
+        add = commands.add_parser(name, help=about, description=about).add_argument
+        own_options(add)
+        if name != "next":
+            add("--seed", type=int, default=1, help="the random seed (default: 1)")
+        if name != "simulate":
+            add("--dayfirst", action=argparse.BooleanOptionalAction, help="for dates like 01/02")
+            add("--decimal", choices=(".", ","), help="the decimal mark, if ambiguous")
+            add("--sheet", help="the sheet of an Excel file")
+            add("--encoding", help="if it is not UTF-8, UTF-16 or cp1252")
         about = "the folder for the report and its tables (default: NAME-report, here)"
-        command.add_argument("-o", "--output", type=Path, metavar="FOLDER", help=about)
+        add("-o", "--output", type=Path, metavar="FOLDER", help=about)
     return parser
+
+
+def in_options(message: str, options: argparse.Namespace) -> str:
+    """A message, with each Python keyword that the command has written as its option."""
+
+    def option(found: re.Match[str]) -> str:
+        name, value = found[1], found[2] or ""
+        if name not in vars(options):
+            return found[0]
+        flag = name.replace("_", "-")
+        if value == "True or False":
+            return f"--{flag} or --no-{flag}"
+        value = "false" if value == "False" else value.strip("(){}")
+        value = re.sub(r"^'(.*?)': '?(.*?)'?$", r"'\1=\2'", value).replace("', '", "' '")
+        return f"--{flag} {value}".strip()
+
+    return _KEYWORD.sub(option, message)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -62,7 +129,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         import_module(f".{options.command}", __package__).run(options)
     except (ValueError, OSError, RuntimeError) as error:
-        print(f"posology: {' '.join(str(error).split())}", file=sys.stderr)
+        print(f"posology: {in_options(' '.join(str(error).split()), options)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("posology: interrupted", file=sys.stderr)

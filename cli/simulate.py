@@ -1,7 +1,9 @@
 """`posology simulate`."""
 
+import math
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from typing import Any
@@ -23,15 +25,24 @@ def run(options: Namespace) -> None:
         designs["3+3"] = ThreePlusThree(first.doses)
     if "boin" in options.compare:
         designs["BOIN"] = BOIN(first.doses, first.model.target_response or 0, first.cohort_size)
-    rules = [rule for design in protocols.values() for rule in design.rules]
-    sizes = [rule.subjects for rule in rules if type(rule) is MaxSubjects]
+    sizes = [size for x in protocols.values() for size in _sample_sizes(x.rules)]
     subjects = max(sizes, default=30) if options.subjects is None else options.subjects
-    scenario = options.truth, subjects, options.trials, options.seed
+    truth = options.truth if len(options.truth) > 1 else options.truth[0]
+    timing = {"window": options.window, "accrual": options.accrual}
     with ProcessPoolExecutor(options.workers) if options.workers else nullcontext() as executor:
-        runs = simulate_trials(designs, *scenario, executor, progressbar=sys.stderr.isatty())
+        how = options.trials, options.seed, executor, sys.stderr.isatty()
+        runs = simulate_trials(designs, truth, subjects, *how, **timing)
+    print(f"{options.trials} simulated trials\n")
+    print(inference.simulation_table(runs).to_string(na_rep="", float_format="{:.3g}".format))
     table = inference.operating_characteristics(runs)
+    table = table[table.index.get_level_values("dose").isna()].droplevel("dose")
     cells = table.apply(lambda row: f"{row['estimate']:.3f} ± {row['mcse']:.3f}", axis=1)
-    cells = cells.unstack("design", sort=False).rename(lambda x: "" if x != x else x, level="dose")
-    print(f"{options.trials} simulated trials, ± their Monte Carlo error\n")
-    print(cells.to_string(na_rep=""))
+    print(f"\n± the Monte Carlo error\n{cells.unstack('design', sort=False).to_string(na_rep='')}")
     output.write(report(runs))
+
+
+def _sample_sizes(rules: Iterable[Any]) -> list[int]:
+    """The sizes that stop a trial by themselves."""
+    either = [x for rule in rules if getattr(rule, "word", "") == "or" for x in rule.parts]
+    own = [math.ceil(rule.subjects) for rule in rules if type(rule) is MaxSubjects]
+    return own + (_sample_sizes(either) if either else [])

@@ -4,8 +4,11 @@ from .bundle import BUNDLED, load
 from .errors import DataError
 from .pk.concentrations import read_concentrations
 from .pk.study import Study
-from .responses.outcomes import Responses, read_responses
+from .responses.assays import read_responses
+from .responses.outcomes import Responses
+from .responses.patients import read_patients
 
 __all__ = [
-    "BUNDLED", "DataError", "Responses", "Study", "load", "read_concentrations", "read_responses",
+    "BUNDLED", "DataError", "Responses", "Study", "load", "read_concentrations", "read_patients",
+    "read_responses",
 ]  # fmt: skip

@@ -5,7 +5,7 @@ from typing import Any
 
 from .errors import DataError
 from .pk.concentrations import read_concentrations
-from .responses.outcomes import read_responses
+from .responses.assays import read_responses
 
 _ROUTES = {"theophylline": "extravascular", "indomethacin": "bolus"}
 BUNDLED: dict[str, Any] = dict.fromkeys(_ROUTES, read_concentrations)

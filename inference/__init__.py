@@ -15,17 +15,21 @@ from .sequential.design.lookahead import Lookahead
 from .sequential.design.protocol import read_protocol
 from .sequential.design.rules import (
     EnoughAtDose, LargestIncrement, MaxSubjects, NoEscalationAboveRate, NoEscalationAfterToxicity,
-    NoSkipping, OverdoseControl, PreciseTarget, Rule, StartAt, State, StopForToxicity,
+    NoSkipping, OnTarget, OverdoseControl, PreciseTarget, Rule, StartAt, StopForToxicity,
+    WaitForCohort,
 )  # fmt: skip
-from .sequential.simulation.runs import operating_characteristics, simulate_trials
+from .sequential.design.state import State
+from .sequential.simulation.characteristics import operating_characteristics, simulation_table
+from .sequential.simulation.runs import simulate_trials
 from .sequential.smc.annealing import DataAnnealing
 from .sequential.trial import Trial
 
 __all__ = [
     "BOIN", "ConjugateGibbs", "ConvergenceWarning", "DataAnnealing", "Design", "DoseResponseFit",
     "DoubtWarning", "EnoughAtDose", "LargestIncrement", "Lookahead", "MaxSubjects", "NewSubject",
-    "NoEscalationAboveRate", "NoEscalationAfterToxicity", "NoSkipping", "OverdoseControl",
-    "PopulationFit", "PopulationGibbs", "PreciseTarget", "Recommendation", "Rule", "StartAt",
-    "State", "StopForToxicity", "ThreePlusThree", "Trial", "bailer", "fit",
-    "operating_characteristics", "read_protocol", "simulate_trials", "trapezoid",
+    "NoEscalationAboveRate", "NoEscalationAfterToxicity", "NoSkipping", "OnTarget",
+    "OverdoseControl", "PopulationFit", "PopulationGibbs", "PreciseTarget", "Recommendation",
+    "Rule", "StartAt", "State", "StopForToxicity", "ThreePlusThree", "Trial", "WaitForCohort",
+    "bailer", "fit", "operating_characteristics", "read_protocol", "simulate_trials",
+    "simulation_table", "trapezoid",
 ]  # fmt: skip

@@ -1,13 +1,29 @@
 """What a saved fit or a report needs to be reproduced."""
 
 from importlib.metadata import version
+from typing import Any
 
+import numpy as np
 import pymc as pm
-from pymc.printing import str_for_dist
+from pytensor.graph.traversal import ancestors
 
 
 def described_priors(model: pm.Model) -> dict[str, str]:
-    return {f"prior of {rv.name}": str_for_dist(rv).partition("~ ")[-1] for rv in model.free_RVs}
+    """Each prior's family with its numbers. An argument that rests on parameters names them."""
+
+    def argument(x: Any) -> str:
+        if parents := [rv.name for rv in model.free_RVs if rv in ancestors([x])]:
+            return f"f({', '.join(parents)})"
+        values = np.ravel(x.eval(mode="FAST_COMPILE"))
+        return " ".join(f"{value:.4g}" for value in values[:8]) + " ..." * (len(values) > 8)
+
+    found = {}
+    for rv in model.free_RVs:
+        op = rv.owner.op
+        family, *_ = getattr(op, "_print_name", [type(op).__name__])
+        given = op.dist_params(rv.owner) if hasattr(op, "dist_params") else ()
+        found[f"prior of {rv.name}"] = f"{family}({', '.join(map(argument, given))})"
+    return found
 
 
 def versions() -> dict[str, str]:

@@ -67,7 +67,7 @@ def read_concentrations(
     """
     given = _given_columns(time, lloq, subject=subject, concentration=concentration, dose=dose)
     names = all_names(CONCENTRATION_COLUMNS) | {spelling(str(x)) for x in given.values() if x}
-    read = partial(read_table, names=names, sheet=None, decimal=decimal, encoding=encoding)
+    read = partial(read_table, spellings=names, sheet=None, decimal=decimal, encoding=encoding)
     table = _open(source, sheet, read)
     time_headers = _find_columns(table, given, dose_time)
     records = _records(table, analyte, where or {})

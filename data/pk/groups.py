@@ -1,6 +1,5 @@
 """Who is one subject, and which samples share a curve."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, Literal
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..tables.cells import Cells, Floats, Mask, combine, count_within, each
+from ..tables.cells import Cells, Floats, Mask, combine, count_within, each, natural_key
 from ..tables.headers import named, spelling
 from ..tables.table import Table
 
@@ -134,18 +133,10 @@ def make_groups(
         return None
     firsts = np.unique(codes, return_index=True)[1]
     labels = label_rows({name: x[firsts] for name, x in used.items()})
-    keys = [[_natural(x[first]) for x in used.values()] for first in firsts]
+    keys = [[natural_key(x[first]) for x in used.values()] for first in firsts]
     order = sorted(range(len(firsts)), key=keys.__getitem__)
     levels = {name: x[firsts[order]].tolist() for name, x in used.items()}
     return pd.DataFrame(levels, pd.Index(labels[order].tolist(), name="group"))
-
-
-def _natural(level: Any) -> list[Any]:
-    """A key that puts "B2" before "B10"."""
-    if not isinstance(level, str):
-        return ["", level, ""]
-    parts = re.split(r"(\d+(?:\.\d+)?)", level.casefold())
-    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def asked_factors(

@@ -43,6 +43,14 @@ def label_key(label: Any) -> str:
     return label_text(label).casefold()
 
 
+def natural_key(level: Any) -> list[Any]:
+    """A key that puts "B2" before "B10"."""
+    if not isinstance(level, str):
+        return ["", level, ""]
+    parts = re.split(r"(\d+(?:\.\d+)?)", level.casefold())
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
 def clean(cell: Any) -> str:
     """A cell as plain text, which is empty for a missing value."""
     if not isinstance(cell, str):

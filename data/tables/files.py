@@ -22,7 +22,7 @@ from .headers import UNIT, spelling, split_header
 from .table import Table
 
 type Source = str | PathLike[str] | pd.DataFrame
-type Names = Collection[str]
+type Names = Callable[[str], bool]  # whether a cell is a known header
 type Sheet = str | int | None
 type Row = tuple[int, Sequence[Any]]  # a line's number and its cells
 
@@ -36,9 +36,24 @@ _SAS_TIME = re.compile(r"TIME|HHMM|HOUR|MMSS|TOD|\w+8601TM", re.IGNORECASE)
 
 
 def read_table(
-    source: Source, names: Names, sheet: Sheet, decimal: str | None, encoding: str | None
+    source: Source,
+    spellings: Collection[str],
+    sheet: Sheet,
+    decimal: str | None,
+    encoding: str | None,
+    kind_of: Callable[[str], Any] | None = None,
 ) -> Table:
-    """The header is the line with the most of `names`. A file's rows are indexed by line."""
+    """The header is the line with the most known names. A file's rows are indexed by line.
+
+    A name is known by its spelling or, in a table of outcomes, if `kind_of` gives it a kind. There
+    a full row that starts with "#" is a subject, since leaving it out could hide a death.
+    """
+
+    def names(cell: str) -> bool:
+        known = spelling(cell) in spellings or split_header(cell).name in spellings
+        return known or bool(kind_of and len(cell) < 60 and kind_of(cell))
+
+    tabulate = partial(_tabulate, names=names, hashed_rows=kind_of is not None)
     if decimal not in (None, ".", ","):
         raise DataError(f"decimal must be '.' or ',', not {decimal!r}")
     if isinstance(source, pd.DataFrame):
@@ -57,12 +72,12 @@ def read_table(
         if path.suffix.lower() in (".xpt", ".sas7bdat"):
             return make(_sas(path, encoding), typed=True)
         if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
-            return _tabulate(_sheet(path, names, sheet), names, make, "")
+            return tabulate(_sheet(path, names, sheet), make, "")
         text = _text(path, encoding)
         _check_size(text.count("\n") - _TITLE_LINES)
         lines = io.StringIO(text, newline=None).readlines()
         separator = max(",\t;| ", key=lambda x: max(_scores(_first_rows(lines, x), names)))
-        return _tabulate(list(_split(lines, separator)), names, make, separator)
+        return tabulate(list(_split(lines, separator)), make, separator)
     except DataError:
         raise
     except Exception as error:  # each format's library has its own errors for a damaged file
@@ -153,7 +168,7 @@ def _scores(rows: Sequence[Row], names: Names) -> list[int]:
     scores = []
     for _, cells in rows[:_TITLE_LINES]:
         words = [clean(x) for x in cells[:MOST_COLUMNS]]
-        known = {x for x in words if spelling(x) in names or split_header(x).name in names}
+        known = set(filter(names, words))
         scores.append(len(known) if sum(map(bool, words)) > 1 else -1)
     return scores or [-1]
 
@@ -171,7 +186,15 @@ def _distinct(headers: Iterable[Any]) -> list[str]:
     return list(seen)
 
 
-def _tabulate(rows: list[Row], names: Names, make: Callable[..., Table], separator: str) -> Table:
+def _is_full(cells: Sequence[Any], width: int) -> bool:
+    """Whether a row could be data. A remark has one cell, or a few words with a comma."""
+    filled = [x for x in map(clean, cells) if x]
+    return len(filled) > 1 and (len(cells) >= width or any(x[0].isdigit() for x in filled))
+
+
+def _tabulate(
+    rows: list[Row], make: Callable[..., Table], separator: str, names: Names, hashed_rows: bool
+) -> Table:
     """`separator` is empty for a spreadsheet, whose cells keep their types."""
     rows = [row for row in rows if any(str(x).strip() for x in row[1])]
     if not rows:
@@ -181,6 +204,8 @@ def _tabulate(rows: list[Row], names: Names, make: Callable[..., Table], separat
     body = rows[start + 1 :]
     skipped = [line for line, _ in rows[:start]]
     comments = {line for line, cells in body if _COMMENT.match(str(cells[0]))}
+    if hashed_rows:
+        comments -= {line for line, cells in body if _is_full(cells, len(headers))}
     if comments and sum(bool(re.match(r"#\d", str(x[0]))) for _, x in body) < len(body):
         skipped += sorted(comments)
         body = [row for row in body if row[0] not in comments]

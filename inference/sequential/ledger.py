@@ -1,69 +1,188 @@
-"""A trial's outcomes, with the totals that rules ask for."""
+"""A trial's patients, with the cohorts and totals that rules ask for."""
 
+import math
+from bisect import bisect
 from collections import Counter
 from collections.abc import Hashable
 from copy import copy
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ...data import DataError
-from ...models.arrays import Array
+from ...data.responses.order import cohort_rank
+from ...data.responses.outcomes import (
+    BACKFILL,
+    ESCALATION,
+    EVALUABLE,
+    NOT_EVALUABLE,
+    PENDING,
+    PLACEBO,
+)
+from .design.design import Design
+from .design.lookahead import Lookahead
+from .design.state import Progress, State, Tally
 
-_NUMBER = (float, int, np.number)
+
+class Patient(NamedTuple):
+    """`response` is NaN unless the patient is evaluable. `follow_up` is in the window's unit."""
+
+    dose: float
+    response: float
+    cohort: Hashable = None
+    patient: Hashable = None
+    status: str = EVALUABLE
+    role: str = ESCALATION
+    follow_up: float = math.nan
+
+
+class _Cohort(NamedTuple):
+    label: Hashable
+    dose: float  # its lowest
+    members: tuple[int, ...]  # places in `Ledger.patients`
+    places: int  # members who are, or may become, evaluable
 
 
 class Ledger:
-    """A cohort ends when its label changes. Without labels, when it is full or the dose changes."""
+    """Escalation patients form cohorts, in the order of their numbers or else of their entry.
 
-    def __init__(self, doses: Array, cohort_size: int) -> None:
-        self.cohort_size = cohort_size
-        self._places = {dose: k for k, dose in enumerate(doses.tolist())}
-        self._dose = self._label = None  # the latest subject's
-        self.cohorts: list[int] = []
-        self.counts: Counter[tuple[float, float]] = Counter()
-        self.subjects, self.responses = [0.0] * len(doses), [0.0] * len(doses)
-        self.last_dose: float | None = None
-        self.last_responses: tuple[float, ...] = ()
+    Without labels, a cohort ends when it is full or the dose changes.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self._levels = {dose: k for k, dose in enumerate(design.doses.tolist())}
+        self.patients: list[Patient] = []
+        self.cohorts: list[_Cohort] = []
+        self.counts: Counter[tuple[float, float]] = Counter()  # of the outcomes in the posterior
+        self.pending: set[int] = set()
+        self.any_toxicity = False
+        self._ids: set[Hashable] = set()
         self._labels: set[Hashable] = set()
+        # By level: evaluable patients, then their responses; in the escalation, then as backfill.
+        self._totals = [0.0] * (4 * len(design.doses))
 
     def branch(self) -> Self:
         """A copy that goes its own way."""
         twin = copy(self)
-        twin.__dict__ = {name: copy(value) for name, value in vars(self).items()}
+        twin.__dict__ = {x: y if x == "design" else copy(y) for x, y in vars(self).items()}
         return twin
 
-    def add(self, dose: float, response: float, label: Hashable) -> None:
-        if not self.cohorts:
-            opens = True
-        elif label is None:
-            opens = dose != self._dose or len(self.last_responses) >= self.cohort_size
+    def add(self, patient: Patient) -> bool:
+        """Returns whether the patient's outcome should go into the posterior."""
+        if patient.patient is not None:
+            if patient.patient in self._ids:
+                raise DataError(f"patient {patient.patient} is repeated")
+            self._ids.add(patient.patient)
+        if patient.role == ESCALATION:
+            self._join_cohort(patient)
+        self.patients.append(patient)
+        return self.revise(len(self.patients) - 1, patient)
+
+    def revise(self, place: int, patient: Patient) -> bool:
+        """As `add`, for news of a patient who was pending."""
+        self.patients[place] = patient
+        if patient.status == PENDING:
+            self.pending.add(place)
+            return False
+        self.pending.discard(place)
+        if patient.status == NOT_EVALUABLE or not self.design.informs(patient.dose):
+            return False
+        self.counts[patient.dose, patient.response] += 1
+        if (level := self._levels.get(patient.dose)) is not None:
+            at = 4 * level + 2 * (patient.role == BACKFILL)
+            self._totals[at] += 1
+            self._totals[at + 1] += patient.response
+        self.any_toxicity |= patient.response > 0 and patient.role != PLACEBO
+        return True
+
+    def _join_cohort(self, patient: Patient) -> None:
+        cohorts, label = self.cohorts, patient.cohort
+        at = len(cohorts) - 1
+        if label is None:
+            joins = at >= 0 and cohorts[at].dose == patient.dose and not self._is_full(cohorts[at])
+        elif joins := label in self._labels:
+            at = next(k for k in range(at, -1, -1) if cohorts[k].label == label)
+            if at < len(cohorts) - 1 and self._is_full(cohorts[at]):
+                raise DataError(
+                    f"cohort {label} comes again after a later one: give it a new label"
+                )
+        elif (
+            at >= 0
+            and (rank := cohort_rank(label))
+            and rank < (cohort_rank(cohorts[at].label) or [])
+        ):
+            at = bisect(cohorts, rank, key=lambda x: cohort_rank(x.label) or []) - 1
+        place, counts = len(self.patients), patient.status != NOT_EVALUABLE
+        if joins:
+            name, dose, members, places = cohorts[at]
+            cohorts[at] = _Cohort(name, min(dose, patient.dose), (*members, place), places + counts)
         else:
-            opens = label != self._label
-        if opens and label is not None:
-            if label in self._labels:
-                raise DataError(f"cohort {label} comes again after a later one: put rows in order")
+            cohorts.insert(at + 1, _Cohort(label, patient.dose, (place,), int(counts)))
             self._labels.add(label)
-        self.last_dose = dose if opens or self.last_dose is None else min(dose, self.last_dose)
-        self.last_responses = (response,) if opens else (*self.last_responses, response)
-        self.cohorts.append((self.cohorts[-1] if self.cohorts else 0) + opens)
-        self._dose, self._label = dose, label
-        self.counts[dose, response] += 1
-        if (place := self._places.get(dose)) is not None:
-            self.subjects[place] += 1
-            self.responses[place] += response
 
+    def _is_full(self, cohort: _Cohort) -> bool:
+        return cohort.places >= self.design.active_size(cohort.dose, self.any_toxicity)
 
-def as_entries(dose: Any, response: Any, cohort: Any) -> list[tuple[float, float, Hashable]]:
-    """One entry for each response. A single dose or cohort serves them all."""
-    try:
-        if isinstance(dose, _NUMBER) and isinstance(response, _NUMBER) and cohort is None:
-            return [(float(dose), float(response), None)]
-        doses = np.asarray(dose, float)
-        responses = np.atleast_1d(np.asarray(response, float))
-    except (TypeError, ValueError) as error:
-        raise DataError(f"doses and responses must be numbers: {error}") from None
-    if responses.ndim > 1 or not {doses.shape, np.shape(cohort)} <= {(), responses.shape}:
-        raise DataError("give one dose and cohort, or one for each response")
-    columns = (np.broadcast_to(x, responses.shape).tolist() for x in (doses, responses, cohort))
-    return list(zip(*columns, strict=True))
+    def weight(self, patient: Patient) -> float:
+        """How much of an evaluable patient this one is: the share of the window, if pending."""
+        if patient.status == PENDING and self.design.weighs_pending:
+            share = patient.follow_up / self.design.window
+            return share if share < 1 else 0.0  # past the window, the outcome awaits a ruling
+        return float(patient.status == EVALUABLE)
+
+    def partial_outcomes(self) -> tuple[tuple[float, float], ...]:
+        """The dose and the weight of each pending patient who has one."""
+        pairs = ((self.patients[k].dose, self.weight(self.patients[k])) for k in self.pending)
+        return tuple(sorted(x for x in pairs if x[1] > 0 and self.design.informs(x[0])))
+
+    def cohort_numbers(self) -> list[int]:
+        """Each patient's cohort, from 1. Backfill and placebo take the number of their time."""
+        by_place = {k: n for n, cohort in enumerate(self.cohorts, 1) for k in cohort.members}
+        by_label = {x.label: n for n, x in enumerate(self.cohorts, 1) if x.label is not None}
+        numbers = [1]
+        for place, patient in enumerate(self.patients):
+            numbers.append(by_place.get(place) or by_label.get(patient.cohort, numbers[-1]))
+        return numbers[1:]
+
+    def state(self, look: Lookahead, final: bool) -> State:
+        totals = np.array(self._totals).reshape(-1, 2, 2).transpose(1, 2, 0)
+        own, pooled = Tally(*totals[0]), Tally(*(totals[0] + totals[1]))
+        waiting = np.zeros(len(own.subjects))
+        for patient in map(self.patients.__getitem__, self.pending):
+            if (level := self._levels.get(patient.dose)) is not None:
+                waiting[level] += 1
+        common = look, look.doses, len(self.patients), *own
+        if final:  # as though the trial had just cleared the highest dose that it tried
+            tried = [
+                x.dose for x in self.patients if x.role == ESCALATION and x.status == EVALUABLE
+            ]
+            return State(*common, max(tried, default=None), (), pooled, waiting, Progress(), True)
+        if not self.cohorts:
+            return State(*common, None, (), pooled, waiting, Progress())
+        responses, progress = self._current()
+        return State(*common, self.cohorts[-1].dose, responses, pooled, waiting, progress)
+
+    def _current(self) -> tuple[tuple[float, ...], Progress]:
+        """The last cohort, with as many before it at its dose as make up enough patients."""
+        last, weighs = self.cohorts[-1], self.design.weighs_pending
+        needed = self.design.enough(last.dose, self.any_toxicity)
+        members: list[int] = []
+        seen = evidence = 0.0
+        places, counting = 0, True
+        for cohort in reversed(self.cohorts):
+            if cohort.dose != last.dose or seen >= needed - 1e-9:
+                break
+            weight = sum(self.weight(self.patients[k]) for k in cohort.members)
+            # A cohort that was itself full is no part of the next, but its follow-up is evidence.
+            counting &= cohort is last or (places < needed and cohort.places < needed)
+            places += cohort.places * counting
+            evidence += weight * (counting or weighs)
+            seen += weight
+            members += cohort.members
+        patients = [(k, self.patients[k]) for k in sorted(members)]
+        responses = tuple(x.response for _, x in patients if x.status == EVALUABLE)
+        awaited = tuple(
+            k + 1 if x.patient is None else x.patient for k, x in patients if k in self.pending
+        )
+        return responses, Progress(needed, evidence, places, awaited, weighs)

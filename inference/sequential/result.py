@@ -9,7 +9,7 @@ import xarray as xr
 from ...models import DoseResponse
 from ..provenance import described_priors
 from .design.design import dose_grid
-from .posterior.rivals import Posterior, Targets
+from .posterior.rivals import Posterior
 from .smc.cloud import Update
 
 
@@ -24,10 +24,15 @@ class DoseResponseResult:
         """The target dose, clipped to the dose range, and the probability that it lies outside."""
         return self.posterior.target(prob)
 
-    def target_draws(self) -> pd.DataFrame:
-        """Each particle's target, clipped to the dose range, and its weight."""
-        targets = dict(zip(Targets._fields, self.posterior.targets, strict=True))
-        return pd.DataFrame(targets | {"weight": self.posterior.weights})
+    def target_histogram(self, edges: Any) -> Any:
+        """The probability that the target dose lies between each pair of `edges`."""
+        posterior, edges = self.posterior, np.asarray(edges, float)
+        if all(x.model.escalation == "blrm" for x in posterior.beliefs):
+            # The target is below a dose when that dose's toxicity is above the target's.
+            return np.maximum(np.diff(posterior.exceeds(edges, self.model.target_response or 0)), 0)
+        clipped, _, outside = posterior.targets
+        shares, _ = np.histogram(clipped, edges, weights=posterior.weights * (1 - outside))
+        return shares
 
     def curve(self, doses: Any = None, prob: float = 0.95) -> xr.Dataset:
         """The expected response by dose."""
@@ -66,6 +71,8 @@ class DoseResponseResult:
     @property
     def settings(self) -> dict[str, Any]:
         """With the outcomes, what gives this result again."""
+        if not self.posterior.beliefs:
+            return {}
         particles = len(self.posterior.beliefs[0].theta)
         found = {"random_seed": self.posterior.seed, "particles": particles}
         return found | described_priors(self.model.pymc)

@@ -1,6 +1,6 @@
 """The dose-escalation models, as PyMC. Their priors are normal, so quadrature can replace them."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -8,31 +8,7 @@ import pymc as pm
 from ..arrays import Array
 from ..compiled.tensor import pt
 from .assays import choice, observed
-
-_NODES = {1: (1200,), 2: (96, 48)}  # by dimension
-
-
-class Lattice(NamedTuple):
-    """Evenly spaced nodes within `reach` SDs of a normal distribution's mean.
-
-    The last axis moves only the last parameter, along which every toxicity is monotone.
-    """
-
-    mean: Array
-    cov: Array
-    reach: float = 6.5
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return _NODES[len(self.mean)]
-
-    def nodes(self) -> tuple[Array, float]:
-        """The nodes, and the log of a cell's volume."""
-        axes = [np.linspace(-1, 1, n) for n in self.shape]
-        root = self.reach * np.linalg.cholesky(self.cov)
-        unit = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
-        volume = np.log(np.diag(root) * [axis[1] - axis[0] for axis in axes]).sum()
-        return self.mean + unit @ root.T, float(volume)
+from .lattice import Lattice
 
 
 def _logit(p: Any) -> Any:
@@ -70,7 +46,7 @@ def crm(
         climbed = pt.clip((wanted - x[:-1]) / (x[1:] - x[:-1]), 0, 1)
         found = levels[0] + (climbed * (levels[1:] - levels[:-1])).sum()
         pm.Deterministic("target", pt.switch(wanted >= x[-1], levels[-1], found))
-    return model, Lattice(np.array([mean], float), np.array([[sd**2]], float))
+    return model, Lattice.of(np.array([mean], float), np.array([[sd**2]], float))
 
 
 def blrm(reference_dose: float, mean: Array, cov: Array, target: float) -> tuple[pm.Model, Lattice]:
@@ -79,7 +55,7 @@ def blrm(reference_dose: float, mean: Array, cov: Array, target: float) -> tuple
     valid = mean.shape == (2,) and cov.shape == (2, 2) and np.isfinite([*mean, *cov.ravel()]).all()
     if not (valid and np.allclose(cov, cov.T) and np.linalg.eigvalsh(cov)[0] > 0):
         raise ValueError("mean needs two numbers, and cov a 2 × 2 covariance matrix")
-    lattice = Lattice(mean[::-1].copy(), cov[::-1, ::-1].copy())
+    lattice = Lattice.of(mean[::-1].copy(), cov[::-1, ::-1].copy())
     with pm.Model(model=None) as model:
         dose = pm.Data("dose", np.zeros(0))
         reference = pm.Data("reference_dose", float(reference_dose))

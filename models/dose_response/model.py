@@ -22,7 +22,7 @@ from ..compiled.tensor import pt
 from ..priors import Prior
 from . import assays, escalation
 from .assays import Curve, Direction, Predictor
-from .escalation import Lattice
+from .lattice import Lattice
 from .particles import ParticleGraphs
 
 
@@ -39,6 +39,7 @@ class DoseResponse(Portable):
     """
 
     escalation: Literal["crm", "blrm"] | None = None
+    statement: str = ""  # an escalation model's formula and prior, in numbers
     lattice: Lattice | None = None
     levels: Array | None = None  # the only doses that a CRM can take
 
@@ -163,6 +164,14 @@ class DoseResponse(Portable):
         model, lattice = escalation.crm(skeleton, levels, target, form, intercept, prior)
         dose_range = levels[0], levels[-1]
         self = cls(model, dose_range=dose_range, name=f"CRM {form}", target_response=target)
+        formula = (
+            "p = s^exp(b)"
+            if form == "power"
+            else f"logit p = {intercept:g} + exp(b) (logit s - {intercept:g})"
+        )
+        values = ", ".join(f"{x:.4g}" for x in skeleton)
+        prior = f"b is normal with mean {prior_mean:g} and SD {prior_sd:.4g}"
+        self.statement = f"{formula}, with the skeleton s = {values}. {prior}."
         self.escalation = "crm"
         self.lattice = lattice
         self.levels = levels
@@ -179,6 +188,12 @@ class DoseResponse(Portable):
         mean, cov = np.array(mean, float), np.array(cov, float)
         model, lattice = escalation.blrm(reference_dose, mean, cov, target)
         self = cls(model, name="BLRM", target_response=target)
+        sds = np.sqrt(np.diag(cov))
+        prior = "means {:.4g} and {:.4g}, SDs {:.4g} and {:.4g}".format(*mean, *sds)
+        self.statement = (
+            f"logit p = a + exp(b) log(dose / {reference_dose:g}). a and b are normal with "
+            f"{prior}, and correlation {cov[0, 1] / sds.prod():.3g}."
+        )
         self.escalation = "blrm"
         self.lattice = lattice
         self.log_dose = True
@@ -248,6 +263,9 @@ class DoseResponse(Portable):
     def _log_prior(self, theta: Array) -> Array:
         _, log_prior, _ = self.density.bind()(theta, np.zeros(0), np.zeros(0))
         return log_prior
+
+    def takes(self, dose: float) -> bool:
+        return self.lowest_dose <= dose < math.inf and (self.levels is None or dose in self.levels)
 
     def check_doses(self, doses: Iterable[float]) -> None:
         for dose in doses:

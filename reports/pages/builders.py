@@ -7,9 +7,11 @@ import xarray as xr
 
 from ...inference import DoseResponseFit, PopulationFit, Trial
 from .comparison import comparison_report
+from .decision import decision_report
 from .page import Report
 from .population import population_report
-from .sequential import dose_response_report, simulation_report
+from .sequential import dose_response_report
+from .simulation import simulation_report
 
 
 def report(result: Any, *, log: bool = False) -> Report:
@@ -19,6 +21,8 @@ def report(result: Any, *, log: bool = False) -> Report:
     """
     if isinstance(result, PopulationFit):
         return population_report(result, log)
+    if isinstance(result, Trial) and result.design.escalates:
+        return decision_report(result)
     if isinstance(result, Trial | DoseResponseFit):
         return dose_response_report(result)
     if isinstance(result, xr.Dataset) and "selected" in result:

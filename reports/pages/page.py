@@ -16,7 +16,7 @@ from matplotlib import pyplot as plt
 
 from ...data.replacing import replaced
 
-_MOST_ROWS = 80
+_MOST_ROWS, _MOST_WHOLE = 80, 1000
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__ or "", ""), autoescape=True)
 
@@ -28,7 +28,10 @@ def number(x: float) -> str:
 class Report:
     """It opens with the answer, then a verdict that lists any `problems`."""
 
-    def __init__(self, title: str, answer: str, problems: Iterable[str], passed: str) -> None:
+    def __init__(
+        self, title: str, answer: str, problems: Iterable[str], passed: str, basis: str = ""
+    ) -> None:
+        self.basis = basis  # what the answer was read from, which comes before it
         self.title, self.answer, self.passed = title, answer, passed
         self.problems = list(problems)
         self._parts, self._exports = [], {}
@@ -42,6 +45,9 @@ class Report:
     def verbatim(self, text: str) -> None:
         self._parts.append({"verbatim": text})
 
+    def signatures(self, *roles: str) -> None:
+        self._parts.append({"signers": roles})
+
     def export(self, name: str, make: Callable[[], pd.DataFrame]) -> None:
         """Keep a table for `save_tables`. It is not worked out until then."""
         self._exports[name] = make
@@ -50,13 +56,14 @@ class Report:
     def tables(self) -> dict[str, pd.DataFrame]:
         return {name: _flat(make()) for name, make in self._exports.items()}
 
-    def table(self, name: str, whole: pd.DataFrame, caption: str) -> None:
-        """Show a table, and keep it for export."""
-        self.export(name, lambda: whole)
-        table = _flat(whole)
-        if len(table) > _MOST_ROWS:
-            caption += f" The first {_MOST_ROWS} of {len(table):,} rows; {name}.csv has them all."
-        shown = table.head(_MOST_ROWS).dropna(axis=1, how="all")
+    def table(self, name: str, data: pd.DataFrame, caption: str, whole: bool = False) -> None:
+        """Show a table, or unless `whole` the start of a long one, and keep it for export."""
+        self.export(name, lambda: data)
+        table, most = _flat(data), _MOST_WHOLE if whole else _MOST_ROWS
+        if len(table) > most:
+            caption += f" The first {most} of {len(table):,} rows; {name}.csv has them all."
+        shown = table.head(most)
+        shown = shown.dropna(axis=1, how="all") if len(shown) else shown
         rows = [list(map(_cell, row)) for row in shown.itertuples(index=False)]
         self._parts.append({"caption": caption, "headers": list(shown), "rows": rows})
 

@@ -1,13 +1,10 @@
-"""What the reports of an assay, a trial and simulated trials say."""
+"""What the report of an assay, finished or sequential, says."""
 
-import xarray as xr
-
-from ...inference import DoseResponseFit, Recommendation, Trial, operating_characteristics
+from ...inference import DoseResponseFit, Recommendation, Trial
 from ..plots import sequential as plots
 from .page import Report
 from .sections import add_chains, add_loo, add_notes, add_record, checked_loo, digest, interval
 
-_MOST_MCSE = 0.02
 _PASSED = "The outcomes inform the curve, and do not drift from it."
 
 
@@ -22,7 +19,7 @@ def dose_response_report(result: Trial | DoseResponseFit) -> Report:
         if decision.close_call:
             problems.insert(0, "The decision is too close to call, so the safer one was taken.")
         title = f"Trial after {len(result.outcomes)} subjects"
-        page = Report(title, f"{decision.reason} {answer}", problems, _PASSED)
+        page = Report(title, f"{decision.reason} {answer}", problems, _PASSED, result.account)
         _add_decision(page, result, decision)
     else:
         answer = answer or f"The log evidence is {result.log_evidence:.2f}."
@@ -62,37 +59,3 @@ def _add_decision(page: Report, trial: Trial, decision: Recommendation) -> None:
         page.figure(plots.plot_overdose(trial), "Where each dose's toxicity probably lies.")
     page.figure(plots.plot_utilities(trial), "The highest admissible utility wins.")
     page.figure(plots.plot_history(trial), "Doses and outcomes, in order.")
-    if trial.model.escalation and trial.design.cohort_size <= 6 and not decision.stop:
-        page.figure(plots.plot_pathways(trial), "The decisions after the next two cohorts.")
-
-
-def simulation_report(runs: xr.Dataset) -> Report:
-    truth = runs["truth"].to_series()
-    if "design" not in runs.dims:
-        runs = runs.expand_dims(design=["The design"]).assign(truth=runs["truth"])
-    table = operating_characteristics(runs)
-    selected = {name: table.xs(name).xs("selected") for name in runs["design"].values}
-    if "target_response" in runs.attrs:
-        best = (truth - runs.attrs["target_response"]).abs().idxmin()
-        shares = "; ".join(f"{name} in {x['estimate'][best]:.0%}" for name, x in selected.items())
-        answer = f"The dose nearest the target is {best:g}. Trials select it: {shares}."
-    else:
-        modes = {name: x["estimate"].idxmax() for name, x in selected.items()}
-        answer = " ".join(f"{name} most often selects {x:g}." for name, x in modes.items())
-    error = max(x["mcse"].max() for x in selected.values())
-    summary = f"Selection shares have a Monte Carlo error of up to {error:.1%}"
-    problems = [f"{summary}: simulate more trials."] if error > _MOST_MCSE else []
-    passed = f"{summary}. The figures hold for this one true curve."
-    page = Report(f"{runs.sizes['trial']:,} simulated trials", answer, problems, passed)
-    caption = "Selection and allocation, ± 2 Monte Carlo errors."
-    page.figure(plots.plot_operating_characteristics(runs), caption)
-    page.section("Operating characteristics")
-    overall = table[table.index.get_level_values("dose").isna()].droplevel("dose")
-    cells = overall.apply(lambda row: f"{row['estimate']:.3g} ± {row['mcse']:.2g}", axis=1)
-    caption = "Means over trials, ± their Monte Carlo error."
-    page.table("overall", cells.unstack("design", sort=False), caption)
-    page.export("characteristics", lambda: table)
-    page.export("trials", lambda: runs[["selected", "target"]].to_dataframe())
-    settings = {"subjects": runs.sizes["subject"], "truth": truth.round(6).to_dict()} | runs.attrs
-    add_record(page, settings.pop("designs", ""), settings)
-    return page

@@ -24,6 +24,10 @@ def _dose_panel(result: Fitted, ax: Any, ylabel: str, title: str) -> Any:
     return ax
 
 
+def _event(result: Fitted) -> str:
+    return "toxicity" if isinstance(result, Trial) and result.design.escalates else "response"
+
+
 def _label(result: Fitted, name: str) -> str:
     return f"{name} ({result.units[name]})" if name in result.units else name
 
@@ -32,8 +36,9 @@ def plot_dose_response(result: Fitted, *, ax: Any = None) -> Any:
     """The expected response with its band, and the mean response at each dose given."""
     model = result.model
     binary = model.outcomes == "binary"
-    ylabel = "probability of a response" if binary else _label(result, "response")
-    ax = _dose_panel(result, ax, ylabel, "Dose-response curve")
+    event = _event(result)
+    ylabel = f"probability of a {event}" if binary else _label(result, "response")
+    ax = _dose_panel(result, ax, ylabel, f"Dose-{event} curve")
     curve = result.curve(result.dose_grid(80))
     band(ax, curve["dose"], curve, "median")
     if len(seen := result.outcomes.groupby("dose")["response"].agg(["mean", "size"])):
@@ -41,7 +46,7 @@ def plot_dose_response(result: Fitted, *, ax: Any = None) -> Any:
         label = "observed (area: subjects)"
         ax.scatter(seen.index, seen["mean"], areas, "black", zorder=3, label=label)
     if model.target_response is not None:
-        ax.axhline(model.target_response, color="0.3", ls="--", lw=0.8, label="target response")
+        ax.axhline(model.target_response, color="0.3", ls="--", lw=0.8, label=f"target {event}")
     ax.legend(frameon=False)
     return ax.figure
 
@@ -51,11 +56,10 @@ def plot_target(result: Fitted, *, ax: Any = None) -> Any:
     target = result.target()
     title = "Target dose (P = {p_below:.2f} below the range, {p_above:.2f} above)".format(**target)
     ax = _dose_panel(result, ax, "posterior probability", title)
-    clipped, _, outside, weights = result.target_draws().to_numpy().T
-    low, high = np.quantile(clipped, [0.001, 0.999], weights=weights, method="inverted_cdf")
+    low, high = result.target(0.998)[["lower", "upper"]]
     low, high = (low, high) if low < high else np.quantile(result.dose_grid(80), [0, 1])
     edges = (np.geomspace if ax.get_xscale() == "log" else np.linspace)(low, high, 31)
-    ax.hist(clipped, edges, weights=weights * (1 - outside), color=BAND)
+    ax.hist(edges[:-1], edges, weights=result.target_histogram(edges), color=BAND)
     ax.axvline(target["median"], color=INK, label="median")
     ax.axvline(target["lower"], color=INK, ls="--", lw=0.8, label="95% interval")
     ax.axvline(target["upper"], color=INK, ls="--", lw=0.8)
@@ -81,16 +85,22 @@ def plot_utilities(trial: Trial, *, ax: Any = None) -> Any:
 
 
 def plot_history(trial: Trial, *, ax: Any = None) -> Any:
-    """The dose that each subject had, and what happened."""
-    ax = panel(ax, "subject", _label(trial, "dose"), "The trial so far")
-    table = trial.outcomes
+    """The dose that each subject had, and what happened. Backfill and placebo are off the line."""
+    event, table = _event(trial), trial.patients
+    who = "patient" if event == "toxicity" else "subject"
+    ax = panel(ax, f"{who}, in order", _label(trial, "dose"), "The trial so far")
     table.index += 1
-    ax.step(table.index, table["dose"], where="mid", color=BAND, zorder=0)
-    if trial.design.model.outcomes == "binary":
-        for response, marker, label in (0, "o", "no response"), (1, "X", "response"):
-            doses = table["dose"][table["response"] == response]
-            ax.plot(doses, marker, color="black", mfc="black" if response else "white", label=label)
-        ax.legend(frameon=False)
+    path = table["dose"][table["role"] == "escalation"]
+    ax.step(path.index, path, where="mid", color=BAND, zorder=0)
+    if trial.model.outcomes == "binary":
+        known = table["response"].map({0: f"no {event}", 1: event}).fillna(table["status"])
+        markers = {f"no {event}": "o", event: "X", "pending": "$?$", "not evaluable": "_"}
+        for label in (x for x in markers if (known == x).any()):
+            fill = "white" if label == f"no {event}" else "black"
+            doses = table["dose"][known == label]
+            ax.plot(doses, ls="", marker=markers[label], color="black", mfc=fill, label=label)
+        if len(table):
+            ax.legend(frameon=False)
     else:
         shades: Any = {"c": table["response"], "cmap": "Greys", "edgecolors": "black"}
         marks = ax.scatter(table.index, table["dose"], **shades)
@@ -161,8 +171,11 @@ def plot_smc(result: Fitted, *, ax: Any = None) -> Any:
 
 
 def plot_operating_characteristics(runs: xr.Dataset, *, ax: Any = None) -> Any:
-    """Selection and allocation by dose, ± 2 Monte Carlo errors, for each design."""
-    runs = runs if "design" in runs.dims else runs.expand_dims(design=["design"])
+    """Selection and allocation by dose, ± 2 Monte Carlo errors, for each design in one scenario."""
+    if "scenario" in runs.dims:
+        raise ValueError("plot one scenario at a time, as runs.sel(scenario=...)")
+    if "design" not in runs.dims:
+        runs = runs.expand_dims(design=["design"]).assign(truth=runs["truth"])
     table = operating_characteristics(runs)
     names = runs["design"].values
     axes = panels(ax, 2, "dose (true response)", "", sharey=False, columns=1)

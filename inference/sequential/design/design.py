@@ -1,21 +1,29 @@
 """A protocol: the models, the doses on offer, and how the next one is chosen."""
 
+import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from ....data import DataError
+from ....data.responses.patients import OPTIONS
+from ....data.tables.clock import hours_in, to_hours
 from ....models import DoseResponse
 from ....models.arrays import Array
 from ...seeds import chosen_seed
-from .rules import DEFAULT_RULES, Rule, StartAt
-from .utilities import TARGETED, THERAPEUTIC, UTILITIES, Utility
+from .comparators import Follow, RuleBased
+from .rules import DEFAULT_RULES, Rule, StartAt, WaitForCohort
+from .utilities import TARGETED, THERAPEUTIC, UTILITIES, Utility, highest
 
-type Models = Mapping[str, DoseResponse]
+type Models = Mapping[str, Any]  # each a `DoseResponse`, or one `RuleBased`
 
 MOST_DOSES, MOST_COHORT, MOST_PARTICLES = 2000, 100, 1_000_000
+_TOKEN = 1e-3  # of the next dose: a lowest dose this small may stand for placebo
+_USUAL_DAYS = (14, 200)  # the windows whose unit can be taken from the follow-up's
 
 
 def check_particles(particles: int) -> None:
@@ -37,73 +45,109 @@ def dose_grid(model: DoseResponse, dose_range: Sequence[float], size: int) -> Ar
 class Design:
     """An immutable protocol, which any number of trials can follow.
 
-    `model` is one `DoseResponse`, or a list or dict of rivals. `doses` is a list of doses, or a
-    tuple (lowest, highest) for any dose between; by default, any in the model's range. `utility`
-    is a name from `UTILITIES`, or a function of a `Lookahead`. Each cohort gets one dose.
+    `model` is a `DoseResponse`, `BOIN` or `ThreePlusThree`; or a list or dict of rival models, with
+    prior `weights` that make them a mixture. `doses` is a list of doses, or a tuple (lowest,
+    highest) for any dose between; by default, any in the model's range. `utility` is a name from
+    `UTILITIES`, or a function of a `Lookahead`.
+
+    Each cohort gets one dose. `cohort_size` is a number, or one for each dose. From the first
+    toxicity on, it is at least `cohort_size_after_toxicity`.
 
     An escalation model brings its usual safety rules: `rules` adds to them or replaces one of the
     same name, and `without` names those to drop. `interval` is the responses that count as on
     target; for a binary response it defaults to the target ± 0.075.
+
+    `window` is the time in which a toxicity counts: a number, or text such as "4 weeks". `placebo`
+    is the dose that stands for none. `other_doses` admits patients at doses that are not listed.
+    `columns` holds options for reading the trial's table.
     """
 
-    models: Mapping[str, DoseResponse]
+    models: Models
+    weights: Array
     doses: Array
     continuous: bool
     dose_range: tuple[float, float]
     utility: Utility
     rules: tuple[Rule, ...]
+    escalates: bool
     interval: tuple[float, float] | None
-    cohort_size: int
+    cohort_sizes: dict[float, int]
+    cohort_size_after_toxicity: int
+    window: Any
+    window_unit: str
+    placebo: float | None
+    other_doses: bool
+    columns: Mapping[str, Any]
     particles: int
     random_seed: int
 
     def __init__(
         self,
-        model: DoseResponse | Sequence[DoseResponse] | Mapping[str, DoseResponse],
+        model: Any,
         doses: Any = None,
         utility: str | Utility | None = None,
         rules: Sequence[Rule] = (),
         without: str | Sequence[str] = (),
-        cohort_size: int = 1,
+        cohort_size: int | Sequence[int] | None = None,
         *,
+        cohort_size_after_toxicity: int = 1,
+        weights: Sequence[float] | None = None,
         interval: tuple[float, float] | None = None,
+        window: float | str | None = None,
+        placebo: float | None = None,
+        other_doses: bool = False,
+        columns: Mapping[str, Any] | None = None,
         particles: int = 2000,
         random_seed: int = 0,
     ) -> None:
         models = _named(model)
         first = next(iter(models.values()))
-        if len({rival.outcomes for rival in models.values()}) > 1:
-            raise ValueError("rival models must have the same kind of response")
         if doses is None:
             doses = first.dose_range if first.levels is None else first.levels
         continuous = isinstance(doses, tuple) and len(doses) == 2 and not first.escalation
         listed = np.unique(np.array(() if doses is None else doses, float))
+        if placebo is None and first.escalation and 0 in listed and not first.takes(0.0):
+            placebo = 0.0
+        sizes = _cohort_sizes(cohort_size, first, listed, placebo)
+        listed = listed[listed != placebo]
         if not 1 + continuous <= len(listed) <= MOST_DOSES:
             raise ValueError(f"doses must be (lowest, highest), or a list of 1 to {MOST_DOSES:,}")
         for rival in models.values():
             rival.check_doses(listed)
-        ends = [*listed, *(end for x in models.values() for end in x.dose_range or ())]
-        if cohort_size not in range(1, MOST_COHORT + 1):
-            raise ValueError(f"cohort_size must be a whole number from 1 to {MOST_COHORT}")
-        if rules and continuous:
-            raise ValueError("rules need a list of doses, not a range")
+        if placebo is not None and not -np.inf < placebo < listed[0]:
+            raise ValueError(f"the placebo must be below every dose, not {placebo:g}")
+        if continuous and (rules or window):
+            raise ValueError("rules and a window need a list of doses, not a range")
+        if window is not None and first.outcomes != "binary":
+            raise ValueError("a window needs a binary response")
+        for name in set(columns or ()) - set(OPTIONS):
+            raise ValueError(f"columns: {name!r} is not one of {list(OPTIONS)}")
         check_particles(particles)
+        ends = [*listed, *(end for x in models.values() for end in x.dose_range or ())]
         listed = dose_grid(first, (listed[0], listed[-1]), 33) if continuous else listed
         listed.flags.writeable = False
+        escalates = bool(first.escalation or window or any(getattr(x, "guards", 0) for x in rules))
         self.__dict__.update(
             models=models,
+            weights=_weights(weights, len(models)),
             doses=listed,
             continuous=continuous,
             dose_range=(float(min(ends)), float(max(ends))),
             utility=_utility(utility, models),
-            rules=_rules(rules, without, models, listed),
+            rules=_rules(rules, without, models, listed, escalates),
+            escalates=escalates and first.outcomes == "binary",
             interval=_interval(interval, first),
-            cohort_size=int(cohort_size),
+            cohort_sizes=sizes,
+            cohort_size_after_toxicity=_cohort_size(cohort_size_after_toxicity),
+            **_window(window),
+            placebo=placebo,
+            other_doses=other_doses,
+            columns=dict(columns or {}),
             particles=particles,
             random_seed=chosen_seed(random_seed),
         )
 
-    @property
+    @cached_property
     def model(self) -> DoseResponse:
         """The model, or the first of the rivals."""
         return next(iter(self.models.values()))
@@ -115,7 +159,11 @@ class Design:
     @property
     def selects_by_utility(self) -> bool:
         """Whether the utility seeks the target dose itself, and not information."""
-        return self.utility in THERAPEUTIC
+        return self.utility in THERAPEUTIC or self.utility is highest
+
+    @property
+    def utility_name(self) -> str:
+        return getattr(self.utility, "__name__", "utility")
 
     @cached_property
     def shared(self) -> dict[str, Any]:
@@ -125,23 +173,95 @@ class Design:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"shared": {}}
 
-    @property
-    def utility_name(self) -> str:
-        return getattr(self.utility, "__name__", "utility")
+    @cached_property
+    def levels(self) -> frozenset[float]:
+        return frozenset(self.doses.tolist())
+
+    @cached_property
+    def cohort_size(self) -> int:
+        """The largest, which the information utilities look ahead to."""
+        return max(*self.cohort_sizes.values(), self.cohort_size_after_toxicity)
+
+    def size_at(self, dose: float, after_toxicity: bool) -> int:
+        size = self.cohort_sizes.get(dose, self.cohort_size)
+        return max(size, self.cohort_size_after_toxicity) if after_toxicity else size
+
+    def active_size(self, dose: float, after_toxicity: bool) -> int:
+        """The places in a cohort that are not for placebo, which its size may include."""
+        size = self.size_at(dose, after_toxicity)
+        return size if self.placebo is None else max(min(size, 3), math.ceil(2 * size / 3))
+
+    def enough(self, dose: float, after_toxicity: bool) -> int:
+        """The evaluable patients that a cohort needs before the dose can rise."""
+        return self._stated_enough or self.active_size(dose, after_toxicity)
+
+    @cached_property
+    def _stated_enough(self) -> int | None:
+        return next((x.subjects for x in self.rules if isinstance(x, WaitForCohort)), None)
+
+    @cached_property
+    def weighs_pending(self) -> bool:
+        return self.window is not None and not isinstance(self.model, RuleBased)
+
+    def informs(self, dose: float) -> bool:
+        """Whether a patient at this dose enters the posterior. Not all models take a placebo."""
+        if dose in self.levels or dose != (self.placebo or 0.0):
+            return True
+        return not self.escalates or all(x.takes(dose) for x in self.models.values())
+
+    @cached_property
+    def may_have_placebo(self) -> bool:
+        """Whether the lowest dose is a token one, which some protocols list for placebo."""
+        if not self.escalates or self.placebo is not None or len(self.doses) < 2:
+            return False
+        lowest, second, *_ = self.doses
+        return 0 <= lowest <= _TOKEN * second and (np.diff(self.doses) != 1).any()
+
+    def with_placebo(self) -> Self:
+        """The same design, with its lowest dose as the placebo."""
+        twin = copy(self)
+        for name in "levels", "may_have_placebo":
+            vars(twin).pop(name, None)
+        vars(twin).update(placebo=float(self.doses[0]), doses=self.doses[1:])
+        return twin
+
+    def window_units(self, unit: str, header: str) -> float:
+        """A follow-up's unit in the window's. Where only one states a unit, it is both's."""
+        if not unit:
+            return 1.0
+        days = (730.5 if unit.startswith("month") else hours_in(unit) or math.nan) / 24
+        if self.window_unit and days > 0:
+            return days
+        if not _USUAL_DAYS[0] <= self.window * days <= _USUAL_DAYS[1]:
+            problem = f"column {header!r} is in {unit}, which may not be the window's unit"
+            raise DataError(f'{problem}: state that, as in window = "{self.window:g} days"')
+        return 1.0
 
     def __repr__(self) -> str:
         span = f"{self.doses[0]:g} to {self.doses[-1]:g}"
         doses = f"{'any dose' if self.continuous else f'{len(self.doses)} doses'} from {span}"
-        rules = "".join(f"\n  {rule.name}: {rule!r}" for rule in self.rules)
-        parts = self.name, doses, f"utility {self.utility_name}", f"cohorts of {self.cohort_size}"
+        sizes = " to ".join(map(str, sorted({min(self.cohort_sizes.values()), self.cohort_size})))
+        parts = [self.name, doses, f"utility {self.utility_name}", f"cohorts of {sizes}"]
+        parts += (
+            [] if self.window is None else [f"window {self.window:g} {self.window_unit}".strip()]
+        )
+        parts += [] if self.placebo is None else [f"placebo {self.placebo:g}"]
+        rules = "".join(f"\n  {rule.name}: {rule.describe(self)}" for rule in self.rules)
         return f"Design: {'; '.join(parts)}{rules}"
 
 
-def _named(model: Any) -> dict[str, DoseResponse]:
+def as_design(design: Design | RuleBased) -> Design:
+    return design if isinstance(design, Design) else Design(design)
+
+
+def _named(model: Any) -> Models:
     rivals = list(model.values()) if isinstance(model, Mapping) else model
     rivals = rivals if isinstance(rivals, Sequence) else [rivals]
-    if not rivals or not all(isinstance(rival, DoseResponse) for rival in rivals):
-        raise TypeError("a design takes a DoseResponse, or a list of them")
+    kinds = DoseResponse | RuleBased if len(rivals) == 1 else DoseResponse
+    if not rivals or not all(isinstance(rival, kinds) for rival in rivals):
+        raise TypeError("a design takes a DoseResponse, a list of them, BOIN or ThreePlusThree")
+    if len({rival.outcomes for rival in rivals}) > 1:
+        raise ValueError("rival models must have the same kind of response")
     names = list(model) if isinstance(model, Mapping) else [rival.name for rival in rivals]
     return dict(zip(distinct_names(names), rivals, strict=True))
 
@@ -151,10 +271,43 @@ def distinct_names(names: list[str]) -> list[str]:
     return [f"{name} {number}" for number, name in enumerate(names, 1)] if repeated else names
 
 
-def _rules(added: Sequence[Rule], without: Any, models: Models, doses: Array) -> tuple[Rule, ...]:
+def _weights(given: Any, count: int) -> Array:
+    weights = np.ones(count) if given is None else np.array(given, float)
+    if weights.shape != (count,) or not (np.isfinite(weights) & (weights > 0)).all():
+        raise ValueError(f"weights needs a number above 0 for each of the {count} models")
+    return weights / weights.sum()
+
+
+def _cohort_size(size: Any) -> int:
+    if size not in range(1, MOST_COHORT + 1):
+        raise ValueError(f"cohort_size must be a whole number from 1 to {MOST_COHORT}")
+    return int(size)
+
+
+def _cohort_sizes(given: Any, model: Any, doses: Array, placebo: Any) -> dict[float, int]:
+    given = getattr(model, "cohort_size", 1) if given is None else given
+    doses = doses if np.size(given) == len(doses) else doses[doses != placebo]
+    if np.ndim(given) and np.shape(given) != doses.shape:
+        raise ValueError(f"cohort_size needs one number, or one for each of the {len(doses)} doses")
+    sizes = zip(doses.tolist(), np.broadcast_to(given, doses.shape).tolist(), strict=True)
+    return {dose: _cohort_size(size) for dose, size in sizes if dose != placebo}
+
+
+def _window(given: Any) -> dict[str, Any]:
+    """A window with a unit is kept in days."""
+    window = to_hours(given) / 24 if isinstance(given, str) else given
+    if window is not None and not 0 < window < np.inf:
+        raise ValueError(f'window must be a time above 0, such as 28 or "4 weeks", not {given!r}')
+    return {"window": window, "window_unit": "days" if isinstance(given, str) else ""}
+
+
+def _rules(
+    added: Sequence[Rule], without: Any, models: Models, doses: Array, escalates: bool
+) -> tuple[Rule, ...]:
     if not all(isinstance(rule, Rule) for rule in added):
         raise TypeError("rules must be a list of Rule objects, such as MaxSubjects(30)")
-    defaults = {rule.name: rule for x in models.values() for rule in DEFAULT_RULES[x.escalation]}
+    usual = [rule for x in models.values() for rule in DEFAULT_RULES[x.escalation]]
+    defaults = {rule.name: rule for rule in usual + [WaitForCohort()] * escalates}
     without = [without] if isinstance(without, str) else without
     for name in sorted(set(without) - set(defaults)):
         raise ValueError(f"without: {name!r} is not one of the default rules {list(defaults)}")
@@ -162,7 +315,8 @@ def _rules(added: Sequence[Rule], without: Any, models: Models, doses: Array) ->
         if isinstance(rule, StartAt) and rule.dose is not None and rule.dose not in doses.tolist():
             raise ValueError(f"the starting dose {rule.dose!r} is not one of the doses")
     dropped = {*without, *(rule.name for rule in added)}
-    return (*(rule for name, rule in defaults.items() if name not in dropped), *added)
+    own = [Follow(x) for x in models.values() if isinstance(x, RuleBased)]
+    return (*own, *(rule for name, rule in defaults.items() if name not in dropped), *added)
 
 
 def _interval(given: Any, model: DoseResponse) -> tuple[float, float] | None:
@@ -177,9 +331,13 @@ def _interval(given: Any, model: DoseResponse) -> tuple[float, float] | None:
     return low, high
 
 
-def _utility(utility: str | Utility | None, models: Mapping[str, DoseResponse]) -> Utility:
+def _utility(utility: str | Utility | None, models: Models) -> Utility:
     has_target = all(model.has_target for model in models.values())
     kinds = [model.escalation for model in models.values() if model.escalation]
+    if kinds == ["rules"]:
+        if utility is not None:
+            raise ValueError("a rule-based design takes no utility")
+        return highest
     if utility is None and kinds:
         utility = "closeness" if kinds[0] == "crm" else "interval"
     if utility is None:

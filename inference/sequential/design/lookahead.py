@@ -57,9 +57,7 @@ class Lookahead:
     def exceeds(self, limit: float) -> Array:
         """P(expected response > `limit`), by dose."""
         if limit not in self._chances:
-            each = (b.exceeds(b.expected(self.doses), limit) for b in self.posterior.beliefs)
-            above = self._get(limit, lambda: np.vstack(list(each)))
-            self._chances[limit] = np.clip(self.weights @ above, 0, 1)
+            self._chances[limit] = self.posterior.exceeds(self.doses, limit, self._get)
         return self._chances[limit]
 
     @property

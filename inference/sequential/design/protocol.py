@@ -12,25 +12,32 @@ import msgspec
 import numpy as np
 
 from ....data import DataError
-from ....models import DoseResponse
+from ....models import DoseResponse, blrm_prior, indifference_skeleton
+from .comparators import BOIN, ThreePlusThree
 from .design import Design
-from .rules import RULES
+from .rules import RULES, Combined, Rule
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 1_000_000
-_MODELS = ("crm", "blrm", "binary", "count", "continuous")
+_MODELS = {x: getattr(DoseResponse, x) for x in ("crm", "blrm", "binary", "count", "continuous")}
+_MODELS |= {"boin": BOIN, "3+3": ThreePlusThree}
+_JOINS = {"all": "and", "any": "or"}
 _TABLE = dict[str, Any]
 # A key has the type of its argument, but for these. TOML tells 3.0 from 3, and a protocol need not.
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(("doses", "skeleton", "mean"), list[float]),
-    **dict.fromkeys(("cohort_size", "subjects"), int | float),
+    **dict.fromkeys(
+        ("doses", "skeleton", "mean", "weights", "lower", "median", "upper"), list[float]
+    ),
+    **dict.fromkeys(("subjects", "cohort_size_after_toxicity"), int | float),
+    "cohort_size": int | float | list[int],
+    "columns": dict[str, str | bool | list[str]],
     "cov": list[list[float]],
     "priors": dict[str, float],
     "dose_range": tuple[float, float],
     "utility": str,
     "without": str | list[str],
     "model": _TABLE | list[_TABLE],
-    "rules": dict[str, _TABLE],
+    "rules": _TABLE,
 }
 
 
@@ -50,25 +57,60 @@ def _design(protocol: dict[str, Any]) -> Design:
     if (version := protocol.pop("format", None)) != FORMAT_VERSION:
         raise ValueError(f"the protocol must say format = {FORMAT_VERSION}, not {version}")
     ends = protocol.pop("dose_range", None)
+    if isinstance(columns := protocol.get("columns"), dict) and "toxicity" in columns:
+        columns["response"] = columns.pop("toxicity")
     given = _arguments(Design, protocol, "the protocol")
     if ends is not None:
         if "doses" in given:
             raise ValueError("give doses, or else dose_range = [lowest, highest]")
         given["doses"] = _converted(ends, _TYPES["dose_range"], "dose_range")
-    _known(rules := given.pop("rules", {}), RULES, "rule")
-    rules = [RULES[x](**_arguments(RULES[x], rules[x], f"[rules.{x}]")) for x in rules]
-    models = [_model(x, given.get("doses")) for x in np.ravel(given.pop("model"))]
+    rules = _rules(given.pop("rules", {}))
+    models = [_model(x, given) for x in np.ravel(given.pop("model"))]
     return Design(models, rules=rules, **given)
 
 
-def _model(table: dict[str, Any], doses: Any) -> DoseResponse:
+def _rules(table: dict[str, Any]) -> list[Rule]:
+    """`all` and `any` are tables of rules, or lists of such tables."""
+    _known(table, [*RULES, *_JOINS], "rule")
+    rules: list[Rule] = []
+    for name, value in table.items():
+        where = f"[rules.{name}]"
+        if name in _JOINS:
+            groups = np.ravel(_converted(value, _TYPES["model"], where))
+            if not all(groups):
+                raise ValueError(f"{where} needs at least one rule")
+            rules += [Combined(tuple(_rules(x)), _JOINS[name]) for x in groups]
+        else:
+            rules.append(_built(RULES[name], _converted(value, _TABLE, where), where))
+    return rules
+
+
+def _model(table: dict[str, Any], design: dict[str, Any]) -> Any:
     kind = table.pop("kind", None)
-    if kind not in _MODELS:
+    if not isinstance(kind, str) or kind.lower() not in _MODELS:
         raise ValueError(f"[model] needs a kind, one of {list(_MODELS)}, not {kind!r}")
-    if kind == "crm" and doses is not None:
-        table.setdefault("doses", doses)
-    build = getattr(DoseResponse, kind)
-    return build(**_arguments(build, table, "[model]"))
+    build = _MODELS[kind.lower()]
+    parameters = inspect.signature(build).parameters
+    if "doses" in parameters and "doses" in design:
+        placebo = design.get("placebo")
+        counted = isinstance(x := table.get("skeleton"), list) and len(x) == len(design["doses"])
+        table.setdefault("doses", [x for x in design["doses"] if counted or x != placebo])
+    if "skeleton" in parameters and isinstance(table.get("skeleton"), dict):
+        shared = {x: table[x] for x in ("target", "form", "intercept") if x in table}
+        shared |= {"levels": len(table["doses"])} if isinstance(table.get("doses"), list) else {}
+        found = _built(indifference_skeleton, shared | table["skeleton"], "the skeleton")
+        table["skeleton"] = found.tolist()
+    if "cov" in parameters and "quantiles" in table:
+        if {"mean", "cov"} & set(table):
+            raise ValueError("[model] takes quantiles, or else mean and cov")
+        stated = _converted(table.pop("quantiles"), _TABLE, "quantiles in [model]")
+        stated |= {x: table[x] for x in ("reference_dose",) if x in table}
+        table |= _built(blrm_prior, stated, "[model.quantiles]")
+    return _built(build, table, "[model]")
+
+
+def _built(build: Callable[..., Any], table: dict[str, Any], where: str) -> Any:
+    return build(**_arguments(build, table, where))
 
 
 def _known(given: Collection[str], known: Collection[str], what: str, where: str = "") -> None:

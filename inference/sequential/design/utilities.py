@@ -104,6 +104,11 @@ def interval(look: Lookahead) -> Array:
     return look.exceeds(low) - look.exceeds(high)
 
 
+def highest(look: Lookahead) -> Array:
+    """For a rule-based design: as high as the rules allow."""
+    return np.arange(len(look.doses), dtype=float)
+
+
 THERAPEUTIC = (closeness, plugin_closeness, interval)
 TARGETED = (target_variance, target_precision, hybrid)
 _ALL = (kld, precision, *TARGETED, discrimination, total_entropy, random, *THERAPEUTIC)

@@ -1,26 +1,21 @@
 """One model's posterior in a trial or an assay."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from ....models import DoseResponse
 from ....models.arrays import Array
-from ....models.dose_response.escalation import Lattice
 from ...seeds import Stream
 from ..smc.cloud import Cloud
 
 _NOTHING = np.zeros(0)
-_LEAST_NODES = {1: 60, 2: 40}  # effective nodes, by dimension
-_SPILL, _MOST_REFINEMENTS = 1e-6, 6
+_MOST_REFINEMENTS = 12
 
 
-@cache
-def _border(shape: tuple[int, ...]) -> Array:
-    return np.flatnonzero(np.pad(np.zeros(np.subtract(shape, 2)), 1, constant_values=1))
+class Pending(tuple[tuple[float, float], ...]):
+    """Patients with no event so far, as (dose, w). Each has the likelihood 1 - w p."""
 
 
 class Belief(Cloud):
@@ -35,24 +30,25 @@ class Belief(Cloud):
         _, _, potential = self._density(theta, _NOTHING, _NOTHING)
         options = {"discrete": model.graphs.discrete, "fixed": model.nodes is not None}
         super().__init__(self._pairs, theta, log_weights + potential, rng, **options)
-        self.lattice, self._prior_theta = model.lattice, theta
+        self.lattice, self.prior_theta = model.lattice, theta
 
     def absorb(self, batch: Mapping[Any, float]) -> None:
         super().absorb(batch)
-        for _ in range(_MOST_REFINEMENTS if self.lattice else 0):
-            if not self._refined():
+        for attempt in range(_MOST_REFINEMENTS if self.lattice else 0):
+            if not self._refined(moved=attempt > 0):
                 break
 
-    def _refined(self) -> bool:
-        """Lay the lattice anew if the posterior is too narrow for it, or has reached its border."""
-        assert self.lattice is not None
-        border = _border(self.lattice.shape)
-        spills = self.weights[border].sum() > _SPILL
-        if not spills and self.ess >= _LEAST_NODES[len(self.lattice.shape)]:
+    def _refined(self, moved: bool) -> bool:
+        """Lay the lattice anew if the posterior is too narrow for it, or has reached its border.
+
+        It gets more nodes if it is still too coarse once it has been `moved`.
+        """
+        lattice: Any = self.lattice
+        spills, coarse = lattice.spills(self.weights), lattice.coarse_axes(self.weights, self.ess)
+        if not (spills or any(coarse)):
             return False
-        centre, spread = self.moments()
-        spread += self.lattice.cov / len(self.theta) / 20
-        self.lattice = Lattice(centre, spread, 1.3 * self.lattice.reach if spills else 8.0)
+        self.lattice = lattice.moved(*self.moments(), wider=spills)
+        self.lattice = self.lattice.finer(coarse) if moved else self.lattice
         theta, log_volume = self.lattice.nodes()
         log_density = self.log_posterior(theta)
         self.replace(theta, log_density, log_density)
@@ -62,28 +58,35 @@ class Belief(Cloud):
     def beyond_prior(self) -> list[str]:
         """The parameters whose posterior mean lies outside every one of the first particles."""
         mean = self.weights @ self.theta
-        prior = self._prior_theta
+        prior = self.prior_theta
         outside = (mean < prior.min(axis=0) - 1e-9) | (mean > prior.max(axis=0) + 1e-9)
         sizes = [int(np.prod(shape)) for shape in self.model.graphs.shapes.values()]
         names = np.repeat([rv.name for rv in self.model.pymc.free_RVs], sizes)
         return list(dict.fromkeys(names[outside].tolist()))
 
     def exceeds(self, expected: Array, limit: float) -> Array:
-        """By particle and dose, whether the response is above `limit`.
-
-        On a lattice it is the share of the node's cell, which makes probabilities far more exact.
-        """
+        """By particle and dose, whether the response is above `limit`; for a node, in part."""
         if self.lattice is None:
             return 1.0 * (expected > limit)
-        margin = logit(np.clip(expected, 1e-300, 1 - 1e-16)) - logit(limit)
-        width = np.abs(np.gradient(margin.reshape(*self.lattice.shape, -1), axis=-2))
-        return np.clip(0.5 + margin / (width.reshape(margin.shape) + 1e-300), 0, 1)
+        return self.lattice.share_above(expected, limit)
 
     def plug_in(self, doses: Array) -> Array:
         """The expected response at the parameters' posterior mean, on their unconstrained scale."""
         return self.expected(doses, (self.weights @ self.theta)[None]).ravel()
 
+    def _log_likelihood(self, batch: Mapping[Any, float]) -> Array:
+        key = next(iter(batch))
+        if type(key) is not Pending:
+            return super()._log_likelihood(batch)
+        for dose in {dose for dose, _ in key} - self._columns.keys():  # p, while the particles stay
+            self._columns[dose] = self.expected(np.array([dose])).ravel()
+        return _log_survival(key, self._columns)
+
     def _pairs(self, theta: Array, pairs: Sequence[Any]) -> tuple[Array, Array]:
+        if pairs and type(last := pairs[-1]) is Pending:  # nothing is absorbed after it
+            log_prior, pointwise = self._pairs(theta, pairs[:-1])
+            chances = {dose: self.expected(np.array([dose]), theta).ravel() for dose, _ in last}
+            return log_prior, np.vstack([pointwise, _log_survival(last, chances)])
         doses, responses = np.array(list(zip(*pairs, strict=True)) or [(), ()], float)
         pointwise, prior, potential = self._density(theta, doses, responses)
         return prior + potential, pointwise
@@ -106,3 +109,10 @@ class Belief(Cloud):
             self._values = dict(zip([x.name for x in self.model.variables], columns, strict=True))
             self._described = self.theta
         return self._values
+
+
+def _log_survival(patients: Pending, chances: Mapping[Any, Array]) -> Array:
+    product: Any = 1.0
+    for dose, weight in patients:
+        product = product * (1 - weight * chances[dose])
+    return np.log(np.maximum(product, 1e-300))

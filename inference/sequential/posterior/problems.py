@@ -22,7 +22,10 @@ def model_problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]
     model = posterior.beliefs[0].model
     if counts.sum() > 1 and np.ptp(responses) == 0:
         only = responses[0]
-        found.append(f"Every response is {only:g}, so the curve's shape rests on the prior.")
+        alike = f"Every response is {only:g}"
+        if model.escalation:
+            alike = f"{'Every' if only else 'No'} patient has had a toxicity"
+        found.append(f"{alike}, so the curve's shape rests on the prior.")
     elif model.outcomes == "binary" and model.escalation != "crm" and counts.sum() > 1:
         no, yes = doses[responses == 0], doses[responses == 1]
         if np.ptp(doses) > 0 and (no.max() <= yes.min() or yes.max() <= no.min()):

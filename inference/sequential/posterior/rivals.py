@@ -11,7 +11,7 @@ import xarray as xr
 
 from ....models.arrays import Array
 from ...summaries import FIELDS, labelled, summarise_weighted
-from .belief import Belief
+from .belief import Belief, Pending
 
 _ONE = np.ones(1)
 
@@ -25,9 +25,14 @@ class Targets(NamedTuple):
 
 
 class Posterior:
-    """Beliefs that have seen the same outcomes. Rivals start equally probable."""
+    """Beliefs that have seen the same outcomes. Rivals start with `shares`, by default equal."""
 
-    def __init__(self, beliefs: dict[str, Belief], dose_range: Sequence[float], seed: int) -> None:
+    def __init__(
+        self, beliefs: dict[str, Belief], dose_range: Sequence[float], seed: int, shares: Any = None
+    ) -> None:
+        self._log_shares = np.log(
+            np.full(len(beliefs), 1 / len(beliefs)) if shares is None else shares
+        )
         self.names, self.beliefs = list(beliefs), list(beliefs.values())
         self.dose_range = dose_range
         self.span = dose_range[1] - dose_range[0]
@@ -53,12 +58,29 @@ class Posterior:
         self.size += round(sum(batch.values()))
         self.refresh()
 
+    def with_pending(self, patients: Sequence[tuple[float, float]]) -> Self:
+        """A branch that also has patients who are so far free of an event, as (dose, weight)."""
+        twin = self.branch()
+        for belief in twin.beliefs:
+            belief.absorb({Pending(patients): 1.0})
+        twin.refresh()
+        return twin
+
+    def exceeds(self, doses: Array, limit: float, cached: Any = None) -> Array:
+        """P(expected response > `limit`), by dose. `cached` may keep the table by particle."""
+
+        def by_particle() -> Array:
+            return np.vstack([x.exceeds(x.expected(doses), limit) for x in self.beliefs])
+
+        chances = self.weights @ (cached(limit, by_particle) if cached else by_particle())
+        return np.minimum(np.maximum(chances, 0), 1)
+
     def refresh(self) -> None:
         """Weigh the rivals, and their particles as one cloud."""
         if len(self.beliefs) == 1:
             self.probabilities, self.weights = _ONE, self.beliefs[0].weights
             return
-        evidence = np.array([belief.log_evidence for belief in self.beliefs])
+        evidence = self._log_shares + [belief.log_evidence for belief in self.beliefs]
         self.probabilities = np.exp(evidence - np.logaddexp.reduce(evidence))
         pairs = zip(self.probabilities, self.beliefs, strict=True)
         self.weights = np.concatenate([share * belief.weights for share, belief in pairs])
@@ -66,7 +88,7 @@ class Posterior:
     @property
     def log_evidence(self) -> float:
         evidence = [belief.log_evidence for belief in self.beliefs]
-        return float(np.logaddexp.reduce(evidence) - np.log(len(evidence)))
+        return float(np.logaddexp.reduce(self._log_shares + evidence))
 
     @property
     def targets(self) -> Targets:

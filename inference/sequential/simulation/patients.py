@@ -1,16 +1,13 @@
-"""Simulated patients, and one trial of them under any design."""
+"""What a dose does to simulated patients."""
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy  # its stats module is slow to import, and loads on first use
 
 from ....models.arrays import Array
-from ..design.comparators import Comparator
-from ..design.design import Design
-from ..trial import Trial
 
 
 class Truth:
@@ -60,47 +57,3 @@ def _takes_two(function: Callable[..., Any]) -> bool:
     except (TypeError, ValueError):  # NumPy's functions have no signature
         return False
     return sum(x.default is x.empty and x.kind < x.VAR_POSITIONAL for x in parameters) == 2
-
-
-class Run(NamedTuple):
-    """One trial. Doses and responses are NaN after it ends; `selected` is NaN if there is none."""
-
-    dose: Array
-    response: Array
-    selected: float
-    target: float
-
-
-def run_trial(design: Design | Comparator, truth: Truth, size: int, seed: int, number: int) -> Run:
-    rng = np.random.default_rng([seed, number])
-    quantiles = rng.random(size)
-    doses, responses = np.full((2, size), np.nan)
-
-    def treat(first: int, dose: float) -> Array:
-        for k in range(first, min(first + design.cohort_size, size)):
-            doses[k] = dose
-            responses[k] = truth.respond(dose, quantiles[k], (seed, number, k + 1))
-        return responses[first : first + design.cohort_size]
-
-    if isinstance(design, Design):
-        trial = Trial(design, random_seed=int(rng.integers(2**31)))
-        for first in range(0, size, design.cohort_size):
-            if (dose := trial.recommend().dose) is None:
-                break
-            for response in treat(first, dose).tolist():
-                trial.observe(dose, response)
-        has_target = trial.posterior.has_target
-        selected = trial.select() if has_target or design.selects_by_utility else None
-        target = trial.posterior.target_median() if has_target else np.nan
-        return Run(doses, responses, np.nan if selected is None else selected, target)
-    levels = np.unique(np.array(design.doses, float))
-    treated, toxic = np.zeros((2, len(levels)))
-    level = 0
-    for first in range(0, size, design.cohort_size):
-        cohort = treat(first, levels[level])
-        treated[level], toxic[level] = treated[level] + len(cohort), toxic[level] + cohort.sum()
-        if (level := design.next_level(level, treated, toxic)) is None:
-            break
-    level = design.selected_level(treated, toxic)
-    selected = np.nan if level is None else levels[level]
-    return Run(doses, responses, selected, selected)

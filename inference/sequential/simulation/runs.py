@@ -1,8 +1,8 @@
-"""Many simulated trials, on any executor, and their operating characteristics."""
+"""Many simulated trials, on any executor."""
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from contextlib import ExitStack
 from functools import lru_cache
@@ -10,34 +10,36 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
-import pandas as pd
 import xarray as xr
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
 from ....models.arrays import Array
 from ...seeds import chosen_seed
-from ..design.design import Design, distinct_names
-from .patients import Run, Truth, run_trial
+from ..design.design import Design, as_design, distinct_names
+from .conduct import Clock, Run, run_trial
+from .patients import Truth
 
 _MOST_OUTCOMES, _FEW_TRIALS = 100_000_000, 100
+_USUAL_ACCRUAL = 3  # patients in a window
 _LOADING = threading.Lock()
 
 
 @lru_cache(maxsize=2)
 def _loaded(job: bytes) -> Any:
     """A worker unpacks a job once. One trial is run here, so that threads never compile at once."""
-    designs, truth, subjects, seed = cloudpickle.loads(job)  # made by `simulate_trials` alone
-    for design in designs:
-        run_trial(design, truth, design.cohort_size, seed, 0)
-    return designs, truth, subjects, seed
+    cases, subjects, seed = cloudpickle.loads(job)  # made by `simulate_trials` alone
+    for design, truth, clock in cases:
+        run_trial(design, truth, clock, design.cohort_size, seed, 0)
+    return cases, subjects, seed
 
 
 def _run_trials(job: bytes, numbers: range) -> list[Array]:
+    """Each of a `Run`'s fields, by trial and case."""
     with _LOADING:
-        designs, truth, subjects, seed = _loaded(job)
+        cases, subjects, seed = _loaded(job)
     with threadpool_limits(1):
-        runs = [[run_trial(x, truth, subjects, seed, k) for x in designs] for k in numbers]
+        runs = [[run_trial(*case, subjects, seed, k) for case in cases] for k in numbers]
     return [np.array([[run[k] for run in row] for row in runs]) for k in range(len(Run._fields))]
 
 
@@ -69,27 +71,85 @@ def simulate_trials(
     random_seed: int | None = None,
     executor: Executor | None = None,
     progressbar: bool = True,
+    *,
+    window: float | None = None,
+    accrual: float | None = None,
+    onset: Callable[[Array], Array] | None = None,
 ) -> xr.Dataset:
     """Run `trials` trials of at most `subjects` each. `Truth` says what `truth` may be.
 
-    A list or dict of designs, which may include `ThreePlusThree` and `BOIN`, meet the same
-    patients and add a dimension `design`. The result has `dose` and `response` by trial and
-    subject, and `selected` and `target` by trial. It depends on the seed, never on `executor`,
-    which defaults to the local cores.
+    A list or dict of designs, which may include `ThreePlusThree` and `BOIN`, adds a dimension
+    `design`, and a list or dict of truths adds `scenario`. All meet the same patients. The result
+    has `dose` and `response` by trial and subject, and `selected` and `target` by trial. It depends
+    on the seed, never on `executor`, which defaults to the local cores.
+
+    With a `window`, by default the designs', it also has `duration`. Patients arrive at random,
+    `accrual` in each unit of time (by default 3 a window). A toxicity comes at a share of the
+    window that is uniform, or that has the quantile function `onset`.
     """
     rivals = isinstance(design, Mapping | Sequence)
-    designs = list(design.values() if isinstance(design, Mapping) else np.ravel(design))
-    if not (min(subjects, trials) >= 1 and 0 < subjects * trials * len(designs) <= _MOST_OUTCOMES):
-        raise ValueError(f"designs × trials × subjects must be from 1 to {_MOST_OUTCOMES:,}")
-    kinds = {x.model.outcomes if isinstance(x, Design) else "binary" for x in designs}
-    if len(kinds) > 1:
+    listed = design.values() if isinstance(design, Mapping) else design if rivals else [design]
+    designs, truths = list(map(as_design, listed)), _scenarios(truth)
+    size = subjects * trials * len(designs) * len(truths or [truth])
+    if not (min(subjects, trials) >= 1 and 0 < size <= _MOST_OUTCOMES):
+        raise ValueError(
+            f"scenarios, designs, trials and subjects must give 1 to {_MOST_OUTCOMES:,} outcomes"
+        )
+    if len(kinds := {x.model.outcomes for x in designs}) > 1:
         raise ValueError("rival designs must have the same kind of response")
-    levels = np.unique(np.concatenate([np.array(x.doses, float) for x in designs]))
-    truth = Truth(truth, levels, kinds.pop())
-    seed = chosen_seed(random_seed)
-    for each in designs:  # compiled here, and then read from the cache by the workers
-        run_trial(each, truth, each.cohort_size, seed, 0)
-    job = cloudpickle.dumps((designs, truth, subjects, seed))
+    levels = np.unique(np.concatenate([x.doses for x in designs]))
+    scenarios = [Truth(x, levels, *kinds) for x in (truths.values() if truths else [truth])]
+    clock, seed = _clock(designs, window, accrual, onset), chosen_seed(random_seed)
+    cases = [(each, scenario, clock) for scenario in scenarios for each in designs]
+    for each, *rest in cases:  # compiled here, and then read from the cache by the workers
+        run_trial(each, *rest, each.cohort_size, seed, 0)
+    fields = _gathered(cloudpickle.dumps((cases, subjects, seed)), trials, executor, progressbar)
+    names = (
+        list(design) if isinstance(design, Mapping) else distinct_names([x.name for x in designs])
+    )
+    coords = {"trial": np.arange(trials), "scenario": list(truths or [""]), "design": names}
+    fields = [x.reshape(*map(len, coords.values()), *x.shape[2:]) for x in fields]
+    coords["subject"] = np.arange(1, subjects + 1)
+    variables = {
+        name: (list(coords)[: x.ndim], x) for name, x in zip(Run._fields, fields, strict=True)
+    }
+    runs = xr.Dataset(variables, coords | {"level": levels}).transpose("scenario", "design", ...)
+    runs["truth"] = ("scenario", "level"), [[x.mean(dose) for dose in levels] for x in scenarios]
+    runs.attrs = {"random_seed": str(seed), "designs": "\n".join(map(repr, designs))}
+    runs.attrs |= _references(designs)
+    runs.attrs |= {"window": clock.window, "accrual": clock.accrual} if clock else {}
+    targets = [_true_target(x, levels, runs.attrs.get("target_response")) for x in scenarios]
+    if truths:
+        runs["true_target"] = "scenario", targets
+    elif np.isfinite(targets[0]):
+        runs.attrs["true_target"] = targets[0]
+    runs = runs if clock else runs.drop_vars("duration")
+    return runs.squeeze(["scenario"] * (not truths) + ["design"] * (not rivals), drop=True)
+
+
+def _scenarios(truth: Any) -> dict[str, Any]:
+    """Several truths by name, or nothing if there is only one."""
+    if isinstance(truth, Mapping):
+        return {str(name): x for name, x in truth.items()}
+    several = not callable(truth) and any(callable(x) or np.ndim(x) for x in truth)
+    return {str(number): x for number, x in enumerate(truth, 1)} if several else {}
+
+
+def _clock(designs: list[Design], window: Any, accrual: Any, onset: Any) -> Clock | None:
+    windows = {window, *(x.window for x in designs)} - {None}
+    if len(windows) > 1:
+        raise ValueError("designs that are simulated together need the same window")
+    if not windows:
+        if accrual is not None or onset is not None:
+            raise ValueError("accrual and onset need a window=")
+        return None
+    (window,) = windows
+    if not (0 < window < np.inf and (accrual is None or 0 < accrual < np.inf)):
+        raise ValueError("the window and the accrual must be above 0")
+    return Clock(window, accrual or _USUAL_ACCRUAL / window, onset)
+
+
+def _gathered(job: bytes, trials: int, executor: Executor | None, progressbar: bool) -> list[Array]:
     size = int(np.clip(trials // 40, 1, 250))
     chunks = [range(first, min(first + size, trials)) for first in range(0, trials, size)]
     with ExitStack() as stack:
@@ -98,63 +158,26 @@ def simulate_trials(
         results = _results(job, chunks, executor)
         shown = track(results, "Simulating", len(chunks), disable=not progressbar, transient=True)
         found = dict(shown)
-    fields = [np.concatenate(x) for x in zip(*(found[chunk] for chunk in chunks), strict=True)]
-    dims = "trial", "design", "subject"
-    variables = {name: (dims[: x.ndim], x) for name, x in zip(Run._fields, fields, strict=True)}
-    names = [x.name for x in designs]
-    names = list(design) if isinstance(design, Mapping) else distinct_names(names)
-    coords = {"design": names, "level": levels}
-    coords |= {"trial": np.arange(trials), "subject": np.arange(1, subjects + 1)}
-    runs = xr.Dataset(variables, coords, {"random_seed": str(seed)}).transpose("design", ...)
-    runs["truth"] = "level", [truth.mean(dose) for dose in levels]
-    runs.attrs["designs"] = "\n".join(map(repr, designs))
-    runs.attrs |= _references(designs, truth, levels)
-    return runs if rivals else runs.squeeze("design", drop=True)
+    return [np.concatenate(x) for x in zip(*(found[chunk] for chunk in chunks), strict=True)]
 
 
-def _references(designs: list[Any], truth: Truth, levels: Array) -> dict[str, float]:
-    """The true target, and the response above which a dose is an overdose, for the first design."""
-    first = next((x for x in designs if isinstance(x, Design)), None)
-    if first is None or (goal := first.model.target_response) is None:
-        return {}
+def _references(designs: list[Design]) -> dict[str, Any]:
+    """The target, and the response above which a dose is an overdose. A model's comes first."""
+    aimed = [x for x in designs if x.model.target_response is not None]
+    found: dict[str, Any] = {"escalation": int(all(x.escalates for x in designs))}
+    for first in sorted(aimed, key=lambda x: x.model.escalation == "rules")[:1]:
+        found["target_response"] = first.model.target_response
+        if first.interval is not None:
+            _, found["overdose_above"] = first.interval
+    return found
+
+
+def _true_target(truth: Truth, levels: Array, goal: float | None) -> float:
+    """The first dose at which the truth crosses the target response, or NaN."""
+    if goal is None:
+        return np.nan
     doses = levels if truth.draws else np.union1d(levels, np.linspace(levels[0], levels[-1], 500))
-    found: dict[str, Any] = {"target_response": goal}
     misses = np.array([truth.mean(dose) - goal for dose in doses])
-    for k in np.flatnonzero((misses[:-1] * misses[1:] <= 0) & (misses[:-1] != misses[1:]))[:1]:
-        share = misses[k] / (misses[k] - misses[k + 1])
-        found["true_target"] = doses[k] + share * (doses[k + 1] - doses[k])
-    return found | ({} if first.interval is None else {"overdose_above": first.interval[1]})
-
-
-def operating_characteristics(runs: xr.Dataset) -> pd.DataFrame:
-    """Each measure's `estimate` over trials, with its Monte Carlo error, `mcse`.
-
-    By dose: the share of trials that select it, and its mean subjects and responses. Overall
-    (dose NaN): trials with no selection or an early stop; mean subjects, responses and overdosed
-    subjects; and the bias and RMSE of the target, where the truth has one in range.
-    """
-    if "design" in runs.dims:
-        parts = {x: operating_characteristics(runs.sel(design=x)) for x in runs["design"].values}
-        return pd.concat(parts, names=["design"])
-    dose, response, selected, target = (runs[name].to_numpy() for name in Run._fields)
-    levels = runs["level"].to_numpy()
-    treated = ~np.isnan(dose)
-    middles = (levels[1:] + levels[:-1]) / 2  # a dose from a range counts at the nearest level
-    given = np.where(treated, np.searchsorted(middles, dose), -1)
-    chosen = np.where(np.isnan(selected), -1, np.searchsorted(middles, selected))
-    each = {("selected", x): chosen == k for k, x in enumerate(levels)}
-    each |= {("subjects", x): (given == k).sum(axis=1) for k, x in enumerate(levels)}
-    each |= {("responses", x): np.sum(response, 1, where=given == k) for k, x in enumerate(levels)}
-    overall = {"no_selection": chosen < 0, "stopped_early": ~treated[:, -1]}
-    overall |= {"sample_size": treated.sum(axis=1), "total_responses": np.nansum(response, axis=1)}
-    if (limit := runs.attrs.get("overdose_above")) is not None:
-        overall["overdosed"] = (np.interp(dose, levels, runs["truth"]) > limit).sum(axis=1)
-    errors = target[~np.isnan(target)] - runs.attrs.get("true_target", np.nan)
-    if np.isfinite(errors).any():
-        overall |= {"target_bias": errors, "target_rmse": errors**2}
-    each |= {(name, np.nan): x for name, x in overall.items()}
-    values = np.array([[x.mean(), x.std() / np.sqrt(max(len(x) - 1, 1))] for x in each.values()])
-    if "target_rmse" in overall and (rmse := np.sqrt(values[-1, 0])):
-        values[-1] = rmse, values[-1, 1] / (2 * rmse)
-    index = pd.MultiIndex.from_tuples(list(each), names=["measure", "dose"])
-    return pd.DataFrame(values, index, ["estimate", "mcse"])
+    for k in np.flatnonzero((misses[:-1] * misses[1:] <= 0) & (misses[:-1] != misses[1:])):
+        return doses[k] + (doses[k + 1] - doses[k]) * misses[k] / (misses[k] - misses[k + 1])
+    return np.nan

@@ -70,7 +70,7 @@ class Cloud:
         twin = copy(self)
         twin.counts = dict(self.counts)
         twin.history = list(self.history)
-        twin.rng = deepcopy(self.rng)
+        twin.rng = self.rng if self.fixed else deepcopy(self.rng)
         return twin
 
     def replace(self, theta: Array, log_weights: Array, log_density: Array) -> None:

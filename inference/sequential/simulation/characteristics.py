@@ -1,0 +1,109 @@
+"""What simulated trials show about a design."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+_BY_DOSE = {"selected": "selected, %", "subjects": "patients", "responses": "toxicities"}
+_OVERALL = {
+    "correct_selection": "correct, %",
+    "stopped_early": "stopped early, %",
+    "overdosed": "overdosed",
+    "duration": "duration",
+}
+
+
+def best_level(runs: xr.Dataset) -> int | None:
+    """The level nearest the target that is no overdose, or -1 if all are; None with no target."""
+    if (goal := runs.attrs.get("target_response")) is None:
+        return None
+    truth = runs["truth"].to_numpy()
+    limit = runs.attrs.get("overdose_above", np.inf) if runs.attrs.get("escalation") else np.inf
+    misses = np.where(truth > limit + 1e-9, np.inf, np.abs(truth - goal))
+    return int(misses.round(9).argmin()) if np.isfinite(misses).any() else -1
+
+
+def operating_characteristics(runs: xr.Dataset) -> pd.DataFrame:
+    """Each measure's `estimate` over trials, with its Monte Carlo error, `mcse`.
+
+    By dose: the share of trials that select it, and its mean subjects and responses. Overall
+    (dose NaN): trials with the correct selection, none, or an early stop; mean subjects, responses,
+    overdosed subjects and duration; and the bias and RMSE of the target, if it is in range.
+
+    Where every dose is an overdose, selecting none is correct.
+    """
+    for dim in (x for x in ("scenario", "design") if x in runs.dims):
+        parts = {
+            x: operating_characteristics(runs.sel({dim: x})) for x in runs[dim].values.tolist()
+        }
+        return pd.concat(parts, names=[dim])
+    dose, response, selected, target = (
+        runs[x].values for x in ("dose", "response", "selected", "target")
+    )
+    levels, truth = runs["level"].to_numpy(), runs["truth"].to_numpy()
+    treated = ~np.isnan(dose)
+    middles = (levels[1:] + levels[:-1]) / 2  # a dose from a range counts at the nearest level
+    given = np.where(treated, np.searchsorted(middles, dose), -1)
+    chosen = np.where(np.isnan(selected), -1, np.searchsorted(middles, selected))
+    each = {("selected", x): chosen == k for k, x in enumerate(levels)}
+    each |= {("subjects", x): (given == k).sum(axis=1) for k, x in enumerate(levels)}
+    each |= {("responses", x): np.sum(response, 1, where=given == k) for k, x in enumerate(levels)}
+    overall: dict[str, Any] = {}
+    if (best := best_level(runs)) is not None:  # a dose with the same truth is as good
+        overall["correct_selection"] = (
+            chosen < 0 if best < 0 else (chosen >= 0) & (truth[chosen] == truth[best])
+        )
+    overall |= {"no_selection": chosen < 0, "stopped_early": ~treated[:, -1]}
+    overall |= {"sample_size": treated.sum(axis=1), "total_responses": np.nansum(response, axis=1)}
+    if (limit := runs.attrs.get("overdose_above")) is not None:
+        overall["overdosed"] = (np.interp(dose, levels, truth) > limit + 1e-9).sum(axis=1)
+    if "duration" in runs:
+        overall["duration"] = runs["duration"].to_numpy()
+    errors = target[~np.isnan(target)] - float(
+        runs.get("true_target", runs.attrs.get("true_target", np.nan))
+    )
+    if np.isfinite(errors).any():
+        overall |= {"target_bias": errors, "target_rmse": errors**2}
+    each |= {(name, np.nan): x for name, x in overall.items()}
+    values = np.array([[x.mean(), x.std() / np.sqrt(max(len(x) - 1, 1))] for x in each.values()])
+    if "target_rmse" in overall and (rmse := np.sqrt(values[-1, 0])):
+        values[-1] = rmse, values[-1, 1] / (2 * rmse)
+    index = pd.MultiIndex.from_tuples(list(each), names=["measure", "dose"])
+    return pd.DataFrame(values, index, ["estimate", "mcse"])
+
+
+def simulation_table(runs: xr.Dataset) -> pd.DataFrame:
+    """The table that a protocol prints: a column for each dose, and rows by scenario and design.
+
+    Under "none" is the share of trials that select no dose. "all" has totals and overall measures.
+    """
+    if "scenario" in runs.dims:
+        parts = {
+            x: simulation_table(runs.sel(scenario=x)) for x in runs["scenario"].values.tolist()
+        }
+        return pd.concat(parts, names=["scenario"])
+    names = (
+        _BY_DOSE
+        if runs.attrs.get("escalation")
+        else {x: x for x in _BY_DOSE} | {"selected": "selected, %"}
+    )
+    labels = [f"{dose:.4g}" for dose in runs["level"].values]
+    truth = "true toxicity" if runs.attrs.get("escalation") else "true response"
+    rows = {("", truth): dict(zip(labels, runs["truth"].values, strict=True))}
+    for design in runs["design"].values.tolist() if "design" in runs.dims else [""]:
+        found = operating_characteristics(runs.sel(design=design) if design else runs)["estimate"]
+        totals = {"subjects": "sample_size", "responses": "total_responses"}
+        for measure, name in (names | _OVERALL).items():
+            if measure in found:
+                values = found[measure].to_numpy() * (100 if "%" in name else 1)
+                rows[design, name] = dict(
+                    zip(labels if measure in names else ["all"], values, strict=True)
+                )
+            if measure in totals:
+                rows[design, name]["all"] = found[totals[measure]].item()
+        rows[design, names["selected"]]["none"] = 100 * found["no_selection"].item()
+    index = pd.MultiIndex.from_tuples(list(rows), names=["design", "measure"])
+    table = pd.DataFrame(list(rows.values()), index, [*dict.fromkeys(labels), "none", "all"])
+    return table if "design" in runs.dims else table.droplevel("design")
