@@ -110,7 +110,8 @@ def in_options(message: str, options: argparse.Namespace) -> str:
     """A message, with each Python keyword that the command has written as its option."""
 
     def option(found: re.Match[str]) -> str:
-        name, value = found[1], found[2] or ""
+        name = found[1]
+        value = found[2] or ""
         if name not in vars(options):
             return found[0]
         flag = name.replace("_", "-")

@@ -23,9 +23,8 @@ _AMOUNT = re.compile(
     r"(?:[mμun]?g|mcg|[mk]?i?u|gy|m?bq)(?:/(?:kg|m2|day|d|wk|week))*", re.IGNORECASE
 )
 _NEGATED = re.compile(r"\b(no|non|without) (dlt|tox)|(dlt|tox\w*) free")
-_ABOUT_AN_EVENT = re.compile(
-    r"date|onset|\b(day|days|time) (of|to)\b|(dlt|tox\w*) (day|time|type)$"
-)
+_ABOUT_AN_EVENT = re.compile(r"date|onset|\b(days?|time) (of|to)\b|(dlt|tox\w*) (day|time|type)$")
+_DERIVED = re.compile(r"\b(rate|percent\w*|pct|proportion|probability)\b|%", re.IGNORECASE)
 _NOT_A_START = re.compile(r"\b(last|end|off|stop|death|review|entry|updat\w+|cut|visit|scan)")
 _LARGEST_COHORT = 30
 _COULD_BE = {
@@ -89,7 +88,8 @@ def _numbers(cells: Cells) -> Any:
 
 def _kind(table: Table, header: str) -> str | None:
     """What the header says, corrected by what the cells hold."""
-    kind, cells = kind_of(header), _filled(table, header)
+    kind = kind_of(header)
+    cells = _filled(table, header)
     if kind in ("remark", "harmless", "efficacy", "toxicity", "role", "patient") or not len(cells):
         return kind
     if is_clock(table, header):
@@ -116,11 +116,8 @@ def _kind(table: Table, header: str) -> str | None:
 
 
 def _has_amounts(table: Table, header: str) -> bool:
-    units = {
-        split_header(header).unit,
-        *(split_quantity(x)[1] for x in set(_filled(table, header))),
-    }
-    return any(map(_AMOUNT.fullmatch, units))
+    units = {split_quantity(x)[1] for x in set(_filled(table, header))}
+    return any(map(_AMOUNT.fullmatch, units | {split_header(header).unit}))
 
 
 def _could_be_outcomes(table: Table, header: str, counts: bool) -> bool:
@@ -139,7 +136,7 @@ def _outcome(table: Table, kinds: dict[Any, list[str]]) -> str:
     grouped = bool(kinds["n"] or kinds["people"] or "n" in table.columns)
     negated = [x for x in kinds["toxicity"] if _NEGATED.search(x.casefold().replace("_", " "))]
     toxic = [x for x in kinds["toxicity"] if not _ABOUT_AN_EVENT.search(words(x))]
-    toxic = [x for x in toxic if x not in negated]
+    toxic = [x for x in toxic if x not in negated and not _DERIVED.search(x.replace("_", " "))]
     if toxic:
         graded = [x for x in toxic if re.search(r"\bgrade$|^(max|worst|highest)", words(x))]
         rivals = [x for x in toxic if x not in graded and _could_be_outcomes(table, x, grouped)]
@@ -161,9 +158,7 @@ def _dose(table: Table, kinds: dict[Any, list[str]]) -> str:
     if not (found := plain or kinds["dose"] or kinds["level"] or assay):
         raise DataError(f"no dose column among {table.headers[:40]}: name it by dose=")
     if len(found) > 1:
-        problem = (
-            f"columns {found[0]!r} and {found[1]!r} could both be the dose, or two drugs' doses"
-        )
+        problem = f"columns {found[0]!r} and {found[1]!r} could both be the dose, or two drugs'"
         raise DataError(f"{problem}: name one by dose= and, to set it aside, the other by ignore=")
     return found[0]
 
@@ -191,9 +186,8 @@ def _holds_ids(table: Table, header: str) -> bool:
 
 def _id_rank(table: Table, header: str) -> tuple[bool, bool]:
     """A bare "ID" or a record's number may count the rows, so a patient's own id comes first."""
-    return words(header) == "usubjid", not re.match(
-        r"(id|no|nr|num|number|record)\b", words(header)
-    )
+    name = words(header)
+    return name == "usubjid", not re.match(r"(id|no|nr|num|number|record)\b", name)
 
 
 def _preferred(purpose: str, headers: list[str]) -> list[str]:
@@ -213,16 +207,16 @@ def _only(table: Table, headers: list[str], option: str, purpose: str = "") -> s
 
 def _same(table: Table, first: str, second: str) -> bool:
     def meanings(header: str) -> list[Any]:
-        return [
-            x if np.isnan(flag := yes_or_no(x)) else flag for x in table.text(header)[table.kept]
-        ]
+        cells = table.text(header)[table.kept]
+        return [x if np.isnan(flag := yes_or_no(x)) else flag for x in cells]
 
     return meanings(first) == meanings(second)
 
 
 def _check_unused(table: Table, header: str, kind: str | None) -> None:
     """Refuse a column that could change the decision, unless it only repeats one that is used."""
-    columns, cells = table.columns, table.text(header)[table.kept]
+    columns = table.columns
+    cells = table.text(header)[table.kept]
     doses = table.text(columns.get("dose") or columns["level"])[table.kept]
     if kind == "toxicity" and _ABOUT_AN_EVENT.search(words(header)):
         outcome = each(table.text(columns["response"]), yes_or_no, float)
@@ -238,11 +232,8 @@ def _check_unused(table: Table, header: str, kind: str | None) -> None:
     if kind == "treatment":
         named_by_dose = follows_dose and re.search(r"\b(arm|group|treatment|trt)\b", words(header))
         by_cohort = "cohort" in columns and _same(table, header, columns["cohort"])
-        if (
-            not varies
-            or by_cohort
-            or (named_by_dose and not re.search(r"\+|BID|QD", str(set(cells))))
-        ):
+        regimens = re.search(r"\+|BID|QD", str(set(cells)))
+        if not varies or by_cohort or (named_by_dose and not regimens):
             return
     repeats = kind in columns and _same(table, header, columns[kind])
     if repeats and (kind != "dose" or re.search("plan|actual|assign|nominal|level", words(header))):

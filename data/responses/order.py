@@ -68,9 +68,6 @@ def _check_not_reopened(rows: pd.DataFrame, clock: pd.Series, labels: list[Any])
     before = rows["cohort"][clock < clock[last].min()]
     after = rows["cohort"][clock > clock[last].max()]
     if len(again := after[after.isin(before)]):
-        problem = (
-            f"row {again.index[0]}: cohort {again.iloc[0]} comes again after cohort {labels[-1]}"
-        )
-        raise DataError(
-            f"{problem}: give its later patients a new cohort, or mark them as backfill"
-        )
+        problem = f"cohort {again.iloc[0]} comes again after cohort {labels[-1]}"
+        advice = "give its later patients a new cohort, or mark them as backfill"
+        raise DataError(f"row {again.index[0]}: {problem}: {advice}")

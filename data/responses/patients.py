@@ -30,9 +30,8 @@ from .words import kind_of, role_of, status_of, words, yes_or_no
 
 MOST_ROWS = 100_000
 OPTIONS = (*PURPOSES, "ignore", "dayfirst", "as_of", "sheet", "decimal", "encoding")
-_MENTIONS = re.compile(
-    r"\b((not|non|in|un) ?evaluable|pending|back ?fill|placebo|withdr[ae]w\w*)\b"
-)
+_TOTAL = re.compile("totals?|all( doses)?|overall|sum")
+_MENTIONS = re.compile(r"\b((not|non|in|un) ?evaluable|pending|back ?fill|placebo|withdr[ae]w)")
 
 
 def read_patients(
@@ -86,7 +85,7 @@ def patients_in(
     patients = ungrouped(patients.drop(columns="n"), patients["n"].to_numpy())
     outcomes = patients.loc[patients["status"] == EVALUABLE, shown]
     if "date" in patients:
-        patients["date"] = pd.to_datetime(patients["date"], unit="h").dt.round("s")
+        patients["date"] = pd.to_datetime(patients["date"] * 3600, unit="s").dt.round("s")
     units = {x: table.unit(x) for x in ("dose", "follow_up") if table.unit(x)}
     taken = {"toxicity" if x == "response" else x: header for x, header in columns.items()}
     unused = tuple(x for x in unused if x not in taken.values())
@@ -95,9 +94,7 @@ def patients_in(
 
 def _summary_rows(table: Table) -> Any:
     firsts = table.text(table.headers[0]) if table.headers else np.zeros(0, object)
-    return each(
-        firsts, lambda x: bool(re.fullmatch("totals?|all( doses)?|overall|sum", words(x))), bool
-    )
+    return each(firsts, lambda x: bool(_TOTAL.fullmatch(words(x))), bool)
 
 
 def _doses(table: Table) -> Floats:
@@ -107,14 +104,15 @@ def _doses(table: Table) -> Floats:
     doses = table.numbers(header, text)
     table.refuse(np.isnan(doses), header, "no value: fill it in, or remove the row")
     for other in (x for x in table.headers if kind_of(x) == "unit" and "unit" not in table.columns):
-        table.adopt_unit(header, table.text(other), other)
+        table.adopt_unit(header, table.text(other), other, selectable=False)
         table.columns.setdefault("unit", other)
     return doses
 
 
 def _toxicities(table: Table) -> tuple[Floats, Floats | None]:
     """Each row's toxicities, or NaN if it has no number; and its patients, if it is a group."""
-    columns, header = table.columns, table.columns["response"]
+    columns = table.columns
+    header = table.columns["response"]
     text = table.text(header)
     size = table.numbers(columns["n"]) if "n" in columns else None
     if (fractions := each(text, lambda x: bool(FRACTION.fullmatch(x)), bool))[table.kept].any():
@@ -132,15 +130,14 @@ def _toxicities(table: Table) -> tuple[Floats, Floats | None]:
         table.refuse(~worded & ~numeric, header, problem)
         toxic = np.where(worded, flags, table.numbers(header, np.where(worded, "", text)))
     if size is None:
-        for row in np.flatnonzero(~np.isin(toxic, (0, 1)) & ~np.isnan(toxic) & table.kept):
+        for row in np.flatnonzero(~np.isin(toxic, (0, 1)) & ~np.isnan(toxic) & table.kept).tolist():
             place = f"row {table.cells.index[row]}, response {toxic[row]:g} in column {header!r}"
             raise DataError(f"{place} is not 0 or 1: if rows are groups, name their sizes by n=")
         return toxic, None
     if "patient" in columns and (size[table.kept] > 1).any():
-        problem = (
-            f"columns {columns['patient']!r} and {columns['n']!r} make each row both a patient"
-        )
-        raise DataError(f"{problem} and a group: pass n=False or patient=False")
+        both = f"columns {columns['patient']!r} and {columns['n']!r}"
+        advice = "pass n=False or patient=False"
+        raise DataError(f"{both} make each row both a patient and a group: {advice}")
     check_groups(table, size, toxic)
     return toxic, size
 
@@ -151,16 +148,15 @@ def _statuses(table: Table, response: Floats, follow_up: Floats | None) -> Cells
     said = each(table.text(header), status_of)
     stated = np.full(len(table), "", object)
     if column := table.columns.get("status"):
-        text, name = table.text(column), words(column)
+        text = table.text(column)
+        name = words(column)
         negated = re.search(r"\b(not|non|in|un) ?(eval|assess)|replac|withdr|exclu|drop", name)
         flags = (NOT_EVALUABLE, EVALUABLE)[:: -1 if negated else 1]
         flags = (EVALUABLE, PENDING) if re.search("pending|ongoing", name) else flags
         flags = (PENDING, EVALUABLE) if re.search("complet|finished", name) else flags
-        stated = each(text, lambda x: status_of(x) or dict(enumerate(flags)).get(yes_or_no(x), ""))
+        stated = each(text, lambda x: status_of(x) or _flagged(x, *flags))
         advice = f"write evaluable, pending or not evaluable, or pass ignore={column!r}"
-        if "status" in name and not re.search(
-            "dlt|eval", name
-        ):  # "ongoing" may mean "on treatment"
+        if "status" in name and not re.search("dlt|eval", name):  # "ongoing" may mean "on drug"
             unsure = each(text, lambda x: words(x) == "ongoing" or yes_or_no(x) >= 0, bool)
             table.refuse(unsure & (response == 0), column, advice)
         open_question = (response == 0) & ((text != "") | (flags[0] != EVALUABLE))
@@ -174,22 +170,23 @@ def _statuses(table: Table, response: Floats, follow_up: Floats | None) -> Cells
     problem = "no value: fill it in, or write 'pending' or 'not evaluable'"
     table.refuse(np.isnan(response) & (status == EVALUABLE), header, problem)
     if follow_up is not None and (column := table.columns.get("follow_up")):
-        table.refuse(
-            np.isnan(follow_up) & (response == 0) & (status == EVALUABLE), column, "no value"
-        )
+        unknown = np.isnan(follow_up) & (response == 0) & (status == EVALUABLE)
+        table.refuse(unknown, column, "no value")
     return np.where(response > 0, EVALUABLE, status)
+
+
+def _flagged(cell: str, if_no: str, if_yes: str) -> str:
+    return {0.0: if_no, 1.0: if_yes}.get(yes_or_no(cell), "")
 
 
 def _roles(table: Table) -> Cells:
     roles = np.full(len(table), ESCALATION, object)
     if header := table.columns.get("role"):
-        text, flagged = table.text(header), role_of(header)
+        text = table.text(header)
+        flagged = role_of(header)
         found = each(text, role_of)
         if flagged in (BACKFILL, PLACEBO):
-            meanings = {0: ESCALATION, 1: flagged}
-            found = np.where(
-                found == "", each(text, lambda x: meanings.get(yes_or_no(x), "")), found
-            )
+            found = each(text, lambda x: role_of(x) or _flagged(x, ESCALATION, flagged))
         if kind_of(header) == "role":  # an arm's other values name the drug
             problem = f"write escalation, backfill or placebo, or pass ignore={header!r}"
             table.refuse((found == "") & (text != ""), header, problem)
@@ -226,10 +223,10 @@ def _id_key(text: str) -> str:
 
 def _dates(table: Table, dayfirst: bool | None, as_of: Any) -> dict[str, Floats]:
     """The hour of each patient's start, and the follow-up in its column's unit or in days."""
-    columns, found = table.columns, {}
-    dated = [
-        columns[x] for x in ("date", "follow_up") if x in columns and is_clock(table, columns[x])
-    ]
+    columns = table.columns
+    found = {}
+    timed = [columns[x] for x in ("date", "follow_up") if x in columns]
+    dated = [x for x in timed if is_clock(table, x)]
     if dayfirst is None and dated:
         dayfirst = day_comes_first({str(as_of)}.union(*map(table.text, dated)))
 
@@ -244,15 +241,11 @@ def _dates(table: Table, dayfirst: bool | None, as_of: Any) -> dict[str, Floats]
     if header and header not in dated:
         found["follow_up"] = durations(table, header)
         if not hours_in(table.unit("follow_up")):
-            units = [
-                x for x in words(header).split() if len(x) > 1 and (hours_in(x) or "month" in x)
-            ]
-            table.units[header] = "".join(units[:1])
+            spelt = (x for x in words(header).split() if len(x) > 1)
+            table.units[header] = next((x for x in spelt if hours_in(x) or "month" in x), "")
     elif header or as_of is not None:
         if "date" not in found:
-            raise DataError(
-                "follow-up to a date needs the date of each first dose: name it by date="
-            )
+            raise DataError("follow-up to a date needs each first dose's date: name it by date=")
         end = hours(header) if header else date_to_hours(str(as_of).split(" 00:")[0], dayfirst)
         if not header and np.isnan(end):
             raise DataError(f"as_of={as_of!r} is not a date such as 2024-03-01")

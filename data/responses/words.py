@@ -22,7 +22,8 @@ _KINDS = {
     r"|prior|baseline|history|studyid|domain|protocol|vital|smok\w+|mutation|biomarker|signed)\b"
     r"|^(study|trial)( id| no| number| name)?$|^(entered|checked|verified|reviewed) by",
     "efficacy": r"efficacy|tumou?r|recist|\b(best|overall|objective|clinical) (\w+ )?response"
-    r"|\b(orr|bor|pk|pd)\b|respon(der|ded)|benefit|surviv|progress|success|response eval",
+    r"|\b(orr|bor|pk|pd)\b|respon(der|ded)|benefit|surviv|progress|success|response eval"
+    r"|evaluable for response",
     "unit": r"^(dose )?units?$|^exdosu$",
     "n": rf"^({_COUNT} )+(of )?(dlt )?({_PERSON}s|{_PERSON} {_PEOPLE}|{_GIVEN})( \w+)?$"
     rf"|^{_PERSON}s {_PEOPLE}$|^(cohort|group|sample) size$|^size$|^n ?(total|pts|pat|treated)$",

@@ -139,12 +139,13 @@ class Table:
         self.adopt_unit(header, units, header)
         return values
 
-    def adopt_unit(self, header: str, units: Cells, place: str) -> None:
+    def adopt_unit(self, header: str, units: Cells, place: str, selectable: bool = True) -> None:
         """Take a column's unit from the rows' `units`, read in column `place`, if they agree."""
         for unit in pd.unique(units[self.kept & (units != "")]):
             first = self.units.setdefault(header, unit)
             if _plain_unit(unit) != _plain_unit(first):
-                fix = "" if place == header else f", or pick one with where={{{place!r}: {unit!r}}}"
+                pick = f", or pick one with where={{{place!r}: {unit!r}}}"
+                fix = pick if selectable and place != header else ""
                 problem = f"the units {first!r} and {unit!r} are never pooled: convert them{fix}"
                 self.refuse(units == unit, place, problem)
 

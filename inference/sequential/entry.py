@@ -29,25 +29,22 @@ def as_patients(dose: Any, response: Any, **others: Any) -> list[Patient]:
     if isinstance(dose, _NUMBER) and isinstance(response, _NUMBER) and not others:
         return [Patient(float(dose), float(response))]
     responses = np.atleast_1d(np.asarray(response, object))
-    if responses.ndim > 1 or not {np.shape(x) for x in (dose, *others.values())} <= {
-        (),
-        responses.shape,
-    }:
+    shapes = {np.shape(x) for x in (dose, *others.values())}
+    if responses.ndim > 1 or not shapes <= {(), responses.shape}:
         raise DataError("give one dose and cohort, or one for each response")
     columns = {"dose": dose, "response": responses} | others
     columns = [np.broadcast_to(np.asarray(x, object), responses.shape) for x in columns.values()]
+    rows = zip(*columns, strict=True)
     try:
-        return [
-            _patient(*row[:2], **dict(zip(others, row[2:], strict=True)))
-            for row in zip(*columns, strict=True)
-        ]
+        return [_patient(*x[:2], **dict(zip(others, x[2:], strict=True))) for x in rows]
     except (TypeError, ValueError) as error:
         raise DataError(f"doses, responses and follow-up must be numbers: {error}") from None
 
 
 def _patient(dose: Any, response: Any, follow_up: Any = None, **fields: Any) -> Patient:
     if isinstance(response, str) and (status := status_of(response)):
-        response, fields = None, fields | {"status": status}
+        response = None
+        fields = fields | {"status": status}
     if isinstance(label := fields.get("cohort"), str) and role_of(label) in (BACKFILL, PLACEBO):
         fields.setdefault("role", role_of(label))
     numbers = [math.nan if x is None else float(x) for x in (response, follow_up)]
@@ -143,10 +140,9 @@ def table_patients(design: Design, read: Responses, named_dose: bool) -> pd.Data
 
 def _window_units(design: Design, read: Responses) -> float:
     """The follow-up's unit, in the window's."""
-    header, unit = read.columns["follow_up"], read.units.get("follow_up", "")
+    header = read.columns["follow_up"]
+    unit = read.units.get("follow_up", "")
     if design.window is None:
-        advice = (
-            f"give the protocol a window=, or pass ignore={header!r} if every patient finished it"
-        )
+        advice = f"give the protocol a window=, or pass ignore={header!r} if all have finished it"
         raise DataError(f"column {header!r} gives follow-up, which needs a window: {advice}")
     return design.window_units(unit, header)

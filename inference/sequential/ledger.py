@@ -5,7 +5,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Hashable
 from copy import copy
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -41,6 +41,10 @@ class _Cohort(NamedTuple):
     dose: float  # its lowest
     members: tuple[int, ...]  # places in `Ledger.patients`
     places: int  # members who are, or may become, evaluable
+
+    @property
+    def rank(self) -> list[Any]:
+        return cohort_rank(self.label) or []
 
 
 class Ledger:
@@ -104,16 +108,11 @@ class Ledger:
         elif joins := label in self._labels:
             at = next(k for k in range(at, -1, -1) if cohorts[k].label == label)
             if at < len(cohorts) - 1 and self._is_full(cohorts[at]):
-                raise DataError(
-                    f"cohort {label} comes again after a later one: give it a new label"
-                )
-        elif (
-            at >= 0
-            and (rank := cohort_rank(label))
-            and rank < (cohort_rank(cohorts[at].label) or [])
-        ):
-            at = bisect(cohorts, rank, key=lambda x: cohort_rank(x.label) or []) - 1
-        place, counts = len(self.patients), patient.status != NOT_EVALUABLE
+                raise DataError(f"cohort {label} comes again after a later one: relabel it")
+        elif cohorts and (rank := cohort_rank(label)) and rank < cohorts[at].rank:
+            at = bisect(cohorts, rank, key=lambda x: x.rank) - 1
+        place = len(self.patients)
+        counts = patient.status != NOT_EVALUABLE
         if joins:
             name, dose, members, places = cohorts[at]
             cohorts[at] = _Cohort(name, min(dose, patient.dose), (*members, place), places + counts)
@@ -152,20 +151,22 @@ class Ledger:
         for patient in map(self.patients.__getitem__, self.pending):
             if (level := self._levels.get(patient.dose)) is not None:
                 waiting[level] += 1
-        common = look, look.doses, len(self.patients), *own
+        last_dose = None
+        responses = ()
+        progress = Progress()
         if final:  # as though the trial had just cleared the highest dose that it tried
-            tried = [
-                x.dose for x in self.patients if x.role == ESCALATION and x.status == EVALUABLE
-            ]
-            return State(*common, max(tried, default=None), (), pooled, waiting, Progress(), True)
-        if not self.cohorts:
-            return State(*common, None, (), pooled, waiting, Progress())
-        responses, progress = self._current()
-        return State(*common, self.cohorts[-1].dose, responses, pooled, waiting, progress)
+            counted = (x for x in self.patients if x.status == EVALUABLE)
+            last_dose = max((x.dose for x in counted if x.role == ESCALATION), default=None)
+        elif self.cohorts:
+            last_dose = self.cohorts[-1].dose
+            responses, progress = self._current()
+        common = look, look.doses, len(self.patients), own.subjects, own.responses
+        return State(*common, last_dose, responses, pooled, waiting, progress, final)
 
     def _current(self) -> tuple[tuple[float, ...], Progress]:
         """The last cohort, with as many before it at its dose as make up enough patients."""
-        last, weighs = self.cohorts[-1], self.design.weighs_pending
+        last = self.cohorts[-1]
+        weighs = self.design.weighs_pending
         needed = self.design.enough(last.dose, self.any_toxicity)
         members: list[int] = []
         seen = evidence = 0.0
@@ -182,7 +183,6 @@ class Ledger:
             members += cohort.members
         patients = [(k, self.patients[k]) for k in sorted(members)]
         responses = tuple(x.response for _, x in patients if x.status == EVALUABLE)
-        awaited = tuple(
-            k + 1 if x.patient is None else x.patient for k, x in patients if k in self.pending
-        )
+        pending = ((k, x.patient) for k, x in patients if k in self.pending)
+        awaited = tuple(k + 1 if name is None else name for k, name in pending)
         return responses, Progress(needed, evidence, places, awaited, weighs)

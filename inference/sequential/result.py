@@ -26,7 +26,8 @@ class DoseResponseResult:
 
     def target_histogram(self, edges: Any) -> Any:
         """The probability that the target dose lies between each pair of `edges`."""
-        posterior, edges = self.posterior, np.asarray(edges, float)
+        posterior = self.posterior
+        edges = np.asarray(edges, float)
         if all(x.model.escalation == "blrm" for x in posterior.beliefs):
             # The target is below a dose when that dose's toxicity is above the target's.
             return np.maximum(np.diff(posterior.exceeds(edges, self.model.target_response or 0)), 0)

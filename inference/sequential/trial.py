@@ -67,7 +67,7 @@ class Trial(DoseResponseResult):
     def _prior(self, particles: int, seed: int) -> Any:
         design = self.design
         if isinstance(design.model, RuleBased):
-            return Counts(design.model.levels, self.random_seed)
+            return Counts(design.doses, self.random_seed)
         models = enumerate(design.models.items())
         beliefs = {name: Belief(model, particles, seed, run) for run, (name, model) in models}
         return Posterior(beliefs, design.dose_range, self.random_seed, design.weights)
@@ -129,12 +129,11 @@ class Trial(DoseResponseResult):
             twin = Trial(design.with_placebo(), self.particles, self.random_seed)
             twin.add(self._entered)
             twin.add(patients, rows)
-            note = (
-                f"Took the dose {design.doses[0]:g} as placebo, since real doses share its cohorts."
-            )
+            note = f"Took the dose {design.doses[0]:g} as placebo: real doses share its cohorts."
             self._become(twin, (*self.notes, note))
             return
-        progress, self._progress = self._now, None  # until all are in, so nothing needs undoing
+        progress = self._now  # until all are in, so nothing needs undoing
+        self._progress = None
         self._advanced(progress, patients, rows)
         self._entered += patients
         self._progress = progress
@@ -151,9 +150,8 @@ class Trial(DoseResponseResult):
                     now.finished.absorb({(patient.dose, patient.response): 1.0})
             except DataError as error:
                 row = "" if rows is None else f"row {rows[place]}, "
-                outcome = (
-                    f"response {given.response:g}" if given.status == EVALUABLE else given.status
-                )
+                known = given.status == EVALUABLE
+                outcome = f"response {given.response:g}" if known else given.status
                 raise DataError(f"{row}{outcome} at dose {given.dose:g}: {error}") from None
         return now
 
@@ -172,7 +170,8 @@ class Trial(DoseResponseResult):
 
     def revise(self, news: dict[int, Patient]) -> None:
         """A quick `update` of pending patients, by their places, with records that are valid."""
-        now, self._progress = self._now, None
+        now = self._now
+        self._progress = None
         now.whole = None
         for place, patient in news.items():
             self._entered[place] = patient
@@ -304,20 +303,14 @@ class Trial(DoseResponseResult):
     def patients(self) -> pd.DataFrame:
         """Everyone treated. `weight` is how much of an evaluable patient each counts as."""
         ledger = self._now.ledger
-        table = pd.DataFrame(ledger.patients, columns=np.array(Patient._fields))
-        for name, default in (
-            ("patient", range(1, len(table) + 1)),
-            ("cohort", ledger.cohort_numbers()),
-        ):
-            table[name] = [
-                y if x is None else x
-                for x, y in zip((getattr(p, name) for p in ledger.patients), default, strict=True)
-            ]
+        table: Any = pd.DataFrame(ledger.patients, columns=np.array(Patient._fields))
+        numbered = list(enumerate(zip(ledger.patients, ledger.cohort_numbers(), strict=True), 1))
+        table["patient"] = [k if x.patient is None else x.patient for k, (x, _) in numbered]
+        table["cohort"] = [n if x.cohort is None else x.cohort for _, (x, n) in numbered]
         table["weight"] = [ledger.weight(x) * self.design.informs(x.dose) for x in ledger.patients]
         order = ["patient", "cohort", "role", "dose", "status", "response", "follow_up", "weight"]
-        return table[order].astype(
-            dict.fromkeys(("dose", "response", "follow_up", "weight"), float)
-        )
+        numbers = dict.fromkeys(("dose", "response", "follow_up", "weight"), float)
+        return table[order].astype(numbers)
 
     @property
     def outcomes(self) -> pd.DataFrame:
@@ -336,9 +329,8 @@ class Trial(DoseResponseResult):
         others |= {x: sum(p.role == x for p in patients) for x in (BACKFILL, PLACEBO)}
         listed = ", ".join(f"{count} {word}" for word, count in others.items() if count)
         people = "patients" if self.design.escalates else "subjects"
-        line = (
-            f"{counted} of {len(patients)} {people} count in full{f' ({listed})' * bool(listed)}."
-        )
+        aside = f" ({listed})" if listed else ""
+        line = f"{counted} of {len(patients)} {people} count in full{aside}."
         if self.design.weighs_pending and all(np.isnan(x.follow_up) for x in patients):
             line += " No follow-up is given, so each outcome is taken as final." * bool(patients)
         return " ".join([*self._accounts, line])
@@ -361,14 +353,10 @@ class Trial(DoseResponseResult):
     def problems(self) -> list[str]:
         """Reasons not to trust the estimates, in words. Empty if there are none."""
         ledger = self._now.ledger
-        unexplained = [
-            x for x in ledger.patients if x.response > 0 and not self.design.informs(x.dose)
-        ]
-        found = [f"{len(unexplained)} on placebo had a toxicity, which the model leaves out."]
-        found = found if unexplained else []
-        return found + (
-            model_problems(self.posterior, ledger.counts) if self.posterior.beliefs else []
-        )
+        unused = sum(x.response > 0 and not self.design.informs(x.dose) for x in ledger.patients)
+        found = model_problems(self.posterior, ledger.counts) if self.posterior.beliefs else []
+        left_out = f"{unused} on placebo had a toxicity, which the model leaves out."
+        return [left_out, *found] if unused else found
 
     def __repr__(self) -> str:
         size = f"{len(self._entered)} subjects so far."

@@ -43,10 +43,10 @@ def _below(parameters: Array, logs: Array, limits: Array) -> Array:
     mean_a, mean_b, log_sd_a, log_sd_b, tilt = parameters
     z = np.linspace(-6, 6, 801)
     weights = np.exp(-(z**2) / 2)
-    sd_a, correlation = np.exp(log_sd_a), np.tanh(tilt)
-    centre = (
-        mean_a + sd_a * correlation * z + logs[..., None] * np.exp(mean_b + np.exp(log_sd_b) * z)
-    )
+    sd_a = np.exp(log_sd_a)
+    correlation = np.tanh(tilt)
+    slopes = np.exp(mean_b + np.exp(log_sd_b) * z)
+    centre = mean_a + sd_a * correlation * z + logs[..., None] * slopes
     return ndtr((limits[..., None] - centre) * np.cosh(tilt) / sd_a) @ weights / weights.sum()
 
 
@@ -69,7 +69,8 @@ def blrm_prior(
     if not (ordered.all() and (np.diff(stated[1, doses.argsort()]) > 0).all()):
         raise ValueError("toxicities need 0 < lower < median < upper < 1, and medians that rise")
     levels = np.array([[(1 - prob) / 2], [0.5], [(1 + prob) / 2]])
-    logs, limits = np.log(doses / reference_dose), logit(stated)
+    logs = np.log(doses / reference_dose)
+    limits = logit(stated)
 
     def misfit(parameters: Array) -> Array:
         scores = ndtri(np.clip(_below(parameters, logs, limits), 1e-12, 1 - 1e-12)) - ndtri(levels)
@@ -84,6 +85,7 @@ def blrm_prior(
     if (gaps := np.abs(_below(best, logs, limits) - levels)).max() > _MOST_MISFIT:
         dose = doses[gaps.max(axis=0).argmax()]
         raise ValueError(f"no BLRM prior comes near these quantiles: reconsider those at {dose:g}")
-    sds, correlation = np.exp(best[2:4]), np.tanh(best[-1])
+    sds = np.exp(best[2:4])
+    correlation = np.tanh(best[-1])
     cov = np.outer(sds, sds) * [[1, correlation], [correlation, 1]]
     return {"reference_dose": reference_dose, "mean": best[:2].tolist(), "cov": cov.tolist()}

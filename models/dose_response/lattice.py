@@ -56,7 +56,8 @@ class Lattice(NamedTuple):
             return [ess < 2 * math.sqrt(math.pi) * _LEAST_SD[1][0]]
         rows = weights.reshape(self.shape) @ np.ones(self.shape[1])
         shared = rows[1:] @ rows[:-1] / (rows @ rows), weights[1:] @ weights[:-1] * ess
-        return [x < math.exp(-0.25 / sd**2) for x, sd in zip(shared, _LEAST_SD[2], strict=True)]
+        least = (math.exp(-0.25 / sd**2) for sd in _LEAST_SD[2])
+        return [bool(x < limit) for x, limit in zip(shared, least, strict=True)]
 
     def spills(self, weights: Array) -> bool:
         return weights[_border(self.shape)].sum() > _SPILL

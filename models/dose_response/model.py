@@ -164,11 +164,8 @@ class DoseResponse(Portable):
         model, lattice = escalation.crm(skeleton, levels, target, form, intercept, prior)
         dose_range = levels[0], levels[-1]
         self = cls(model, dose_range=dose_range, name=f"CRM {form}", target_response=target)
-        formula = (
-            "p = s^exp(b)"
-            if form == "power"
-            else f"logit p = {intercept:g} + exp(b) (logit s - {intercept:g})"
-        )
+        logistic = f"logit p = {intercept:g} + exp(b) (logit s - {intercept:g})"
+        formula = "p = s^exp(b)" if form == "power" else logistic
         values = ", ".join(f"{x:.4g}" for x in skeleton)
         prior = f"b is normal with mean {prior_mean:g} and SD {prior_sd:.4g}"
         self.statement = f"{formula}, with the skeleton s = {values}. {prior}."

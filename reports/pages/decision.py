@@ -12,7 +12,8 @@ _CHANCES = {"p_under": "P(under)", "p_target": "P(on target)", "p_over": "P(over
 
 
 def decision_report(trial: Trial) -> Report:
-    decision, patients = trial.recommend(), trial.patients
+    decision = trial.recommend()
+    patients = trial.patients
     # The rules about the next step have no say in a selection, so a stop shows its own table.
     final = trial.decide(final=True) if decision.stop and not decision.unsafe else None
     problems = trial.problems
@@ -55,9 +56,8 @@ def decision_report(trial: Trial) -> Report:
     _add_protocol(page, trial)
     add_notes(page, trial.notes)
     page.signatures("Investigator", "Statistician", "Chair of the safety committee")
-    add_record(
-        page, trial.design.name, trial.settings | {"SHA-256 of the patients": digest(patients)}
-    )
+    settings = trial.settings | {"SHA-256 of the patients": digest(patients)}
+    add_record(page, trial.design.name, settings)
     return page
 
 
@@ -120,23 +120,18 @@ def _add_protocol(page: Report, trial: Trial) -> None:
     lines += [f"Cohort size: {', '.join(map(str, sizes if len(set(sizes)) > 1 else sizes[:1]))}."]
     if design.cohort_size_after_toxicity > min(sizes):
         lines += [f"From the first toxicity on: at least {design.cohort_size_after_toxicity}."]
-    lines += (
-        [f"Window: {design.window:g} {design.window_unit}".strip() + "."] if design.window else []
-    )
+    if design.window:
+        lines += [f"Window: {design.window:g} {design.window_unit}".strip() + "."]
     lines += [] if design.placebo is None else [f"Placebo: the dose {design.placebo:g}."]
     lines += ["Doses that are not listed are admitted."] if design.other_doses else []
     if trial.has_target:
         for (name, model), weight in zip(design.models.items(), design.weights, strict=True):
             share = f", with prior weight {weight:.3g}" if weight < 1 else ""
             lines += [f"Model {name}{share}: {model.statement or 'see its priors below.'}"]
-        lines += [
-            f"Of the admissible doses, the one with the highest {design.utility_name} is given."
-        ]
+        lines += [f"The admissible dose with the highest {design.utility_name} is given."]
     page.bullets([*lines, *(f"{x.name}: {x.describe(design)}" for x in design.rules)])
     if trial.has_target:
         prior = trial.prior_table()
-        columns = {
-            "prior toxicity (95% interval)": _with_interval(prior),
-            "worth patients": prior["ess"].round(1),
-        }
+        worth = prior["ess"].round(1)
+        columns = {"prior toxicity (95% interval)": _with_interval(prior), "worth patients": worth}
         page.table("prior", pd.DataFrame(columns), "The prior, and its effective sample size.")

@@ -59,7 +59,8 @@ class Report:
     def table(self, name: str, data: pd.DataFrame, caption: str, whole: bool = False) -> None:
         """Show a table, or unless `whole` the start of a long one, and keep it for export."""
         self.export(name, lambda: data)
-        table, most = _flat(data), _MOST_WHOLE if whole else _MOST_ROWS
+        table = _flat(data)
+        most = _MOST_WHOLE if whole else _MOST_ROWS
         if len(table) > most:
             caption += f" The first {most} of {len(table):,} rows; {name}.csv has them all."
         shown = table.head(most)

@@ -16,9 +16,8 @@ def simulation_report(runs: xr.Dataset) -> Report:
         shared = {name: x for name, x in runs.items() if "trial" not in x.dims}
         runs = runs.expand_dims(design=["The design"]).assign(shared)
     several = "scenario" in runs.dims
-    scenarios = (
-        {x: runs.sel(scenario=x) for x in runs["scenario"].values} if several else {"": runs}
-    )
+    names = runs["scenario"].values if several else ()
+    scenarios = {x: runs.sel(scenario=x) for x in names} or {"": runs}
     table = operating_characteristics(runs)
     error = table.xs("selected", level="measure")["mcse"].max()
     summary = f"Selection shares have a Monte Carlo error of up to {error:.1%}"
@@ -29,19 +28,16 @@ def simulation_report(runs: xr.Dataset) -> Report:
     page.section("Operating characteristics")
     caption = "Means over trials. Where every dose is too toxic, selecting none is correct."
     page.table("protocol_table", simulation_table(runs).round(2), caption, whole=True)
+    shown = "Selection and allocation, ± 2 Monte Carlo errors."
     for name, scenario in scenarios.items():
-        caption = (
-            f"Scenario {name}. " * several + "Selection and allocation, ± 2 Monte Carlo errors."
-        )
+        caption = f"Scenario {name}. " * several + shown
         page.figure(plot_operating_characteristics(scenario), caption)
     overall = table[table.index.get_level_values("dose").isna()].droplevel("dose")
     cells = overall.apply(lambda row: f"{row['estimate']:.3g} ± {row['mcse']:.2g}", axis=1)
     caption = "Means over trials, ± their Monte Carlo error."
     page.table("overall", cells.unstack("design", sort=False), caption, whole=True)
     page.export("characteristics", lambda: table)
-    page.export(
-        "trials", lambda: runs[[x for x in runs if runs[x].dims[-1:] == ("trial",)]].to_dataframe()
-    )
+    page.export("trials", runs[[x for x in runs if runs[x].dims[-1:] == ("trial",)]].to_dataframe)
     settings = {"subjects": runs.sizes["subject"], "truth": runs["truth"].values.round(6).tolist()}
     settings |= runs.attrs
     add_record(page, settings.pop("designs", ""), settings)
@@ -49,7 +45,8 @@ def simulation_report(runs: xr.Dataset) -> Report:
 
 
 def _answer(runs: xr.Dataset) -> str:
-    table, best = operating_characteristics(runs)["estimate"], best_level(runs)
+    table = operating_characteristics(runs)["estimate"]
+    best = best_level(runs)
     names = runs["design"].values
     if best is None:
         return " ".join(f"{x} most often selects {table[x]['selected'].idxmax():g}." for x in names)

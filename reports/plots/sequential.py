@@ -86,7 +86,8 @@ def plot_utilities(trial: Trial, *, ax: Any = None) -> Any:
 
 def plot_history(trial: Trial, *, ax: Any = None) -> Any:
     """The dose that each subject had, and what happened. Backfill and placebo are off the line."""
-    event, table = _event(trial), trial.patients
+    event = _event(trial)
+    table = trial.patients
     who = "patient" if event == "toxicity" else "subject"
     ax = panel(ax, f"{who}, in order", _label(trial, "dose"), "The trial so far")
     table.index += 1

@@ -111,25 +111,21 @@ def decide(design: Design, state: State, values: Array, after_toxicity: bool) ->
 
     def table() -> pd.DataFrame:
         names = [", ".join(x for x, mask in excluded.items() if mask[d]) for d in range(len(doses))]
-        counts = {
-            "subjects": state.pooled.subjects.astype(int),
-            "responses": state.pooled.responses,
-        }
+        subjects, responses = state.pooled
+        counts = {"subjects": subjects.astype(int), "responses": responses}
         counts |= {"pending": state.pending.astype(int)} if state.pending.any() else {}
         columns = counts | chances | {"utility": values, "excluded_by": names}
         found = pd.DataFrame(columns, pd.Index(doses, name="dose"))
-        found.attrs = (
-            {"subjects": "patients", "responses": "toxicities"} if design.escalates else {}
-        )
+        if design.escalates:
+            found.attrs = {"subjects": "patients", "responses": "toxicities"}
         return found
 
     size = 0 if stop else design.size_at(dose, after_toxicity)
     if size and dose == state.last_dose and 0 < state.progress.places < state.progress.needed:
         size = state.progress.needed - state.progress.places  # the cohort is filled first
     awaited = state.progress.awaited if waits else ()
-    return Recommendation(
-        None if stop else dose, stop, " ".join(lines), unsafe, False, table, size, awaited
-    )
+    given = None if stop else dose
+    return Recommendation(given, stop, " ".join(lines), unsafe, False, table, size, awaited)
 
 
 def _on_the_cohort(state: State, waits: bool) -> list[str]:

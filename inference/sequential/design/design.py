@@ -242,9 +242,7 @@ class Design:
         doses = f"{'any dose' if self.continuous else f'{len(self.doses)} doses'} from {span}"
         sizes = " to ".join(map(str, sorted({min(self.cohort_sizes.values()), self.cohort_size})))
         parts = [self.name, doses, f"utility {self.utility_name}", f"cohorts of {sizes}"]
-        parts += (
-            [] if self.window is None else [f"window {self.window:g} {self.window_unit}".strip()]
-        )
+        parts += [f"window {self.window:g} {self.window_unit}".strip()] if self.window else []
         parts += [] if self.placebo is None else [f"placebo {self.placebo:g}"]
         rules = "".join(f"\n  {rule.name}: {rule.describe(self)}" for rule in self.rules)
         return f"Design: {'; '.join(parts)}{rules}"

@@ -44,7 +44,8 @@ class Belief(Cloud):
         It gets more nodes if it is still too coarse once it has been `moved`.
         """
         lattice: Any = self.lattice
-        spills, coarse = lattice.spills(self.weights), lattice.coarse_axes(self.weights, self.ess)
+        spills = lattice.spills(self.weights)
+        coarse = lattice.coarse_axes(self.weights, self.ess)
         if not (spills or any(coarse)):
             return False
         self.lattice = lattice.moved(*self.moments(), wider=spills)

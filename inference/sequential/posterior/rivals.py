@@ -30,9 +30,8 @@ class Posterior:
     def __init__(
         self, beliefs: dict[str, Belief], dose_range: Sequence[float], seed: int, shares: Any = None
     ) -> None:
-        self._log_shares = np.log(
-            np.full(len(beliefs), 1 / len(beliefs)) if shares is None else shares
-        )
+        equal = np.full(len(beliefs), 1 / len(beliefs))
+        self._log_shares = np.log(equal if shares is None else shares)
         self.names, self.beliefs = list(beliefs), list(beliefs.values())
         self.dose_range = dose_range
         self.span = dose_range[1] - dose_range[0]

@@ -1,18 +1,23 @@
 """What simulated trials show about a design."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-_BY_DOSE = {"selected": "selected, %", "subjects": "patients", "responses": "toxicities"}
+_IN_A_TRIAL = {"subjects": "patients", "responses": "toxicities"}
 _OVERALL = {
     "correct_selection": "correct, %",
     "stopped_early": "stopped early, %",
     "overdosed": "overdosed",
     "duration": "duration",
 }
+
+
+def _for_each(dim: str, runs: xr.Dataset, table: Callable[..., pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat({x: table(runs.sel({dim: x})) for x in runs[dim].values.tolist()}, names=[dim])
 
 
 def best_level(runs: xr.Dataset) -> int | None:
@@ -35,13 +40,8 @@ def operating_characteristics(runs: xr.Dataset) -> pd.DataFrame:
     Where every dose is an overdose, selecting none is correct.
     """
     for dim in (x for x in ("scenario", "design") if x in runs.dims):
-        parts = {
-            x: operating_characteristics(runs.sel({dim: x})) for x in runs[dim].values.tolist()
-        }
-        return pd.concat(parts, names=[dim])
-    dose, response, selected, target = (
-        runs[x].values for x in ("dose", "response", "selected", "target")
-    )
+        return _for_each(dim, runs, operating_characteristics)
+    dose, response, selected = (runs[x].values for x in ("dose", "response", "selected"))
     levels, truth = runs["level"].to_numpy(), runs["truth"].to_numpy()
     treated = ~np.isnan(dose)
     middles = (levels[1:] + levels[:-1]) / 2  # a dose from a range counts at the nearest level
@@ -52,18 +52,16 @@ def operating_characteristics(runs: xr.Dataset) -> pd.DataFrame:
     each |= {("responses", x): np.sum(response, 1, where=given == k) for k, x in enumerate(levels)}
     overall: dict[str, Any] = {}
     if (best := best_level(runs)) is not None:  # a dose with the same truth is as good
-        overall["correct_selection"] = (
-            chosen < 0 if best < 0 else (chosen >= 0) & (truth[chosen] == truth[best])
-        )
+        as_good = (chosen >= 0) & (truth[chosen] == truth[best])
+        overall["correct_selection"] = chosen < 0 if best < 0 else as_good
     overall |= {"no_selection": chosen < 0, "stopped_early": ~treated[:, -1]}
     overall |= {"sample_size": treated.sum(axis=1), "total_responses": np.nansum(response, axis=1)}
     if (limit := runs.attrs.get("overdose_above")) is not None:
         overall["overdosed"] = (np.interp(dose, levels, truth) > limit + 1e-9).sum(axis=1)
     if "duration" in runs:
         overall["duration"] = runs["duration"].to_numpy()
-    errors = target[~np.isnan(target)] - float(
-        runs.get("true_target", runs.attrs.get("true_target", np.nan))
-    )
+    true_target = float(runs.get("true_target", runs.attrs.get("true_target", np.nan)))
+    errors = runs["target"].dropna("trial").to_numpy() - true_target
     if np.isfinite(errors).any():
         overall |= {"target_bias": errors, "target_rmse": errors**2}
     each |= {(name, np.nan): x for name, x in overall.items()}
@@ -80,15 +78,9 @@ def simulation_table(runs: xr.Dataset) -> pd.DataFrame:
     Under "none" is the share of trials that select no dose. "all" has totals and overall measures.
     """
     if "scenario" in runs.dims:
-        parts = {
-            x: simulation_table(runs.sel(scenario=x)) for x in runs["scenario"].values.tolist()
-        }
-        return pd.concat(parts, names=["scenario"])
-    names = (
-        _BY_DOSE
-        if runs.attrs.get("escalation")
-        else {x: x for x in _BY_DOSE} | {"selected": "selected, %"}
-    )
+        return _for_each("scenario", runs, simulation_table)
+    names = {"selected": "selected, %", "subjects": "subjects", "responses": "responses"}
+    names |= _IN_A_TRIAL if runs.attrs.get("escalation") else {}
     labels = [f"{dose:.4g}" for dose in runs["level"].values]
     truth = "true toxicity" if runs.attrs.get("escalation") else "true response"
     rows = {("", truth): dict(zip(labels, runs["truth"].values, strict=True))}
@@ -98,9 +90,8 @@ def simulation_table(runs: xr.Dataset) -> pd.DataFrame:
         for measure, name in (names | _OVERALL).items():
             if measure in found:
                 values = found[measure].to_numpy() * (100 if "%" in name else 1)
-                rows[design, name] = dict(
-                    zip(labels if measure in names else ["all"], values, strict=True)
-                )
+                columns = labels if measure in names else ["all"]
+                rows[design, name] = dict(zip(columns, values, strict=True))
             if measure in totals:
                 rows[design, name]["all"] = found[totals[measure]].item()
         rows[design, names["selected"]]["none"] = 100 * found["no_selection"].item()

@@ -25,7 +25,8 @@ class Clock(NamedTuple):
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[list[float], list[float]]:
         """The time before each arrival, and the time to each toxicity if there is one."""
-        gaps, shares = rng.exponential(1 / self.accrual, size), rng.random(size)
+        gaps = rng.exponential(1 / self.accrual, size)
+        shares = rng.random(size)
         gaps[0] = 0
         shares = shares if self.onset is None else np.asarray(self.onset(shares), float)
         if shares.shape != gaps.shape or not ((shares >= 0) & (shares <= 1)).all():
@@ -52,18 +53,16 @@ def run_trial(
     trial = Trial(design, random_seed=int(rng.integers(2**31)))
     gaps, onsets = clock.draw(size, rng) if clock else ([0.0] * size, [0.0] * size)
     window = clock.window if clock else 0.0
+    followed = window if design.weighs_pending else math.nan
     treated: list[Patient] = []  # with their outcomes
     starts, ends = [], []
     pending: list[int] = []
     now, unsafe = 0.0, False
 
     def follow(time: float) -> None:
-        news = {
-            k: treated[k] if ends[k] <= time else _so_far(treated[k], time - starts[k])
-            for k in pending
-        }
-        trial.revise(news)
+        news = {k: treated[k] for k in pending}
         pending[:] = [k for k in pending if ends[k] > time]
+        trial.revise(news | {k: _so_far(treated[k], time - starts[k]) for k in pending})
 
     while (first := len(treated)) < size:
         if pending:
@@ -76,30 +75,25 @@ def run_trial(
         for k in places:
             now += gaps[k]
             response = truth.respond(dose, quantiles[k], (seed, number, k + 1))
-            treated.append(
-                Patient(dose, response, first, None, EVALUABLE, ESCALATION, window or math.nan)
-            )
+            treated.append(Patient(dose, response, first, None, EVALUABLE, ESCALATION, followed))
             starts.append(now)
             ends.append(now + (onsets[k] if response else window))
         if design.weighs_pending:
             trial.add([_so_far(x, 0.0) for x in treated[first:]])
             pending += places
         else:
-            trial.add(
-                [x._replace(follow_up=math.nan) for x in treated[first:]]
-                if window
-                else treated[first:]
-            )
+            trial.add(treated[first:])
             now = max(ends[first:])
     follow(math.inf)
     chooses = trial.has_target or design.selects_by_utility
     selected = trial.select() if chooses and not unsafe else None
     selected = math.nan if selected is None else selected
     target = trial.posterior.target_median() if trial.has_target else math.nan
-    outcomes = np.full((2, size), np.nan)
-    outcomes[:, : len(treated)] = [x.dose for x in treated], [x.response for x in treated]
+    doses, responses = np.full((2, size), np.nan)
+    doses[: len(treated)] = [x.dose for x in treated]
+    responses[: len(treated)] = [x.response for x in treated]
     by_rule = design.model.escalation == "rules"
-    return Run(*outcomes, selected, selected if by_rule else target, max(ends, default=0.0))
+    return Run(doses, responses, selected, selected if by_rule else target, max(ends, default=0.0))
 
 
 def _so_far(patient: Patient, follow_up: float) -> Patient:

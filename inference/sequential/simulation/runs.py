@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import cloudpickle
@@ -29,9 +29,13 @@ _LOADING = threading.Lock()
 def _loaded(job: bytes) -> Any:
     """A worker unpacks a job once. One trial is run here, so that threads never compile at once."""
     cases, subjects, seed = cloudpickle.loads(job)  # made by `simulate_trials` alone
-    for design, truth, clock in cases:
-        run_trial(design, truth, clock, design.cohort_size, seed, 0)
+    _warm(cases, seed)
     return cases, subjects, seed
+
+
+def _warm(cases: list[partial[Run]], seed: int) -> None:
+    for case in cases:
+        case(case.args[0].cohort_size, seed, 0)
 
 
 def _run_trials(job: bytes, numbers: range) -> list[Array]:
@@ -39,7 +43,7 @@ def _run_trials(job: bytes, numbers: range) -> list[Array]:
     with _LOADING:
         cases, subjects, seed = _loaded(job)
     with threadpool_limits(1):
-        runs = [[run_trial(*case, subjects, seed, k) for case in cases] for k in numbers]
+        runs = [[case(subjects, seed, k) for case in cases] for k in numbers]
     return [np.array([[run[k] for run in row] for row in runs]) for k in range(len(Run._fields))]
 
 
@@ -89,30 +93,27 @@ def simulate_trials(
     """
     rivals = isinstance(design, Mapping | Sequence)
     listed = design.values() if isinstance(design, Mapping) else design if rivals else [design]
-    designs, truths = list(map(as_design, listed)), _scenarios(truth)
+    designs = list(map(as_design, listed))
+    truths = _scenarios(truth)
     size = subjects * trials * len(designs) * len(truths or [truth])
     if not (min(subjects, trials) >= 1 and 0 < size <= _MOST_OUTCOMES):
-        raise ValueError(
-            f"scenarios, designs, trials and subjects must give 1 to {_MOST_OUTCOMES:,} outcomes"
-        )
+        factors = "scenarios, designs, trials and subjects"
+        raise ValueError(f"{factors} must give 1 to {_MOST_OUTCOMES:,} outcomes")
     if len(kinds := {x.model.outcomes for x in designs}) > 1:
         raise ValueError("rival designs must have the same kind of response")
     levels = np.unique(np.concatenate([x.doses for x in designs]))
     scenarios = [Truth(x, levels, *kinds) for x in (truths.values() if truths else [truth])]
-    clock, seed = _clock(designs, window, accrual, onset), chosen_seed(random_seed)
-    cases = [(each, scenario, clock) for scenario in scenarios for each in designs]
-    for each, *rest in cases:  # compiled here, and then read from the cache by the workers
-        run_trial(each, *rest, each.cohort_size, seed, 0)
+    clock = _clock(designs, window, accrual, onset)
+    seed = chosen_seed(random_seed)
+    cases = [partial(run_trial, x, scenario, clock) for scenario in scenarios for x in designs]
+    _warm(cases, seed)  # compiled here, and then read from the cache by the workers
     fields = _gathered(cloudpickle.dumps((cases, subjects, seed)), trials, executor, progressbar)
-    names = (
-        list(design) if isinstance(design, Mapping) else distinct_names([x.name for x in designs])
-    )
+    names = distinct_names([x.name for x in designs])
+    names = list(design) if isinstance(design, Mapping) else names
     coords = {"trial": np.arange(trials), "scenario": list(truths or [""]), "design": names}
     fields = [x.reshape(*map(len, coords.values()), *x.shape[2:]) for x in fields]
     coords["subject"] = np.arange(1, subjects + 1)
-    variables = {
-        name: (list(coords)[: x.ndim], x) for name, x in zip(Run._fields, fields, strict=True)
-    }
+    variables = dict(zip(Run._fields, ((list(coords)[: x.ndim], x) for x in fields), strict=True))
     runs = xr.Dataset(variables, coords | {"level": levels}).transpose("scenario", "design", ...)
     runs["truth"] = ("scenario", "level"), [[x.mean(dose) for dose in levels] for x in scenarios]
     runs.attrs = {"random_seed": str(seed), "designs": "\n".join(map(repr, designs))}
@@ -131,8 +132,9 @@ def _scenarios(truth: Any) -> dict[str, Any]:
     """Several truths by name, or nothing if there is only one."""
     if isinstance(truth, Mapping):
         return {str(name): x for name, x in truth.items()}
-    several = not callable(truth) and any(callable(x) or np.ndim(x) for x in truth)
-    return {str(number): x for number, x in enumerate(truth, 1)} if several else {}
+    if callable(truth) or not any(callable(x) or np.ndim(x) for x in truth):
+        return {}
+    return {str(number): x for number, x in enumerate(truth, 1)}
 
 
 def _clock(designs: list[Design], window: Any, accrual: Any, onset: Any) -> Clock | None:

@@ -97,3 +97,22 @@ def test_assay_and_comparison_reports():
     other = fit(fits["log"].model, fits["log"].outcomes.iloc[1:], draws=100, **QUIET)
     with pytest.raises(ValueError, match="same data"):
         report(fits | {"other": other})
+
+
+def test_a_decision_report_has_what_a_committee_signs():
+    model = DoseResponse.blrm(60, [-1.386, 0], [[4, 0], [0, 1]], 0.25)
+    trial = Trial(Design(model, [15, 30, 45, 60], cohort_size=3, window=28))
+    trial.observe(
+        [15] * 3 + [30] * 3, [0, 0, 0, 1, 0, 0], None, [28] * 5 + [7], patient=[*"abcde", HOSTILE]
+    )
+    page, decision = report(trial), trial.recommend()
+    excluded = decision.table.index[decision.table["excluded_by"] != ""]
+    assert len(excluded) and not any(f"{dose:g}" in page.answer for dose in excluded)
+    assert "constant" not in page.html and "<script" not in page.html
+    assert all(
+        x in page.html for x in ("means -1.386 and 0, SDs 2 and 1", "Normal(0, 1)", "toxicities")
+    )
+    assert page.tables["patients"]["counts as"].tolist() == [1] * 5 + [0.25]
+    row = trial.curve().sel(dose=30)
+    shown = "{:.0%} ({:.0%} to {:.0%})".format(*(row[x].item() for x in ("mean", "lower", "upper")))
+    assert page.tables["toxicity"]["toxicity (95% interval)"][1] == shown

@@ -14,6 +14,7 @@ from posology.inference import (
     Trial,
     operating_characteristics,
     simulate_trials,
+    simulation_table,
 )
 from posology.models import DoseResponse
 
@@ -119,3 +120,55 @@ def test_a_truth_may_be_a_mean_a_distribution_or_a_sampler(truth):
 def test_an_impossible_truth_is_refused(design):
     with pytest.raises(ValueError, match="not a possible mean"):
         simulate_trials(design, 100 * TRUTH, **QUIET)
+
+
+@pytest.fixture(scope="module")
+def timed(design):
+    return Design(design.model, cohort_size=3, window=28)
+
+
+def test_when_patients_arrive_slowly_a_window_changes_nothing(design, timed):
+    runs = simulate_trials([design, timed], TRUTH, trials=40, accrual=1e-6, **QUIET)
+    for name in "dose", "response", "selected":
+        np.testing.assert_array_equal(*runs[name].values)
+
+
+def test_a_simulated_time_to_event_trial_is_the_live_one(timed):
+    runs = simulate_trials(timed, TRUTH, trials=8, accrual=0.2, **QUIET)
+    for number in range(8):
+        rng = np.random.default_rng([1, number])
+        rng.random(30), rng.integers(2**31)
+        gaps, onsets = rng.exponential(5, 30), 28 * rng.random(30)
+        starts = np.cumsum(np.r_[0, gaps[1:]])
+        doses, toxic = (runs[name].values[number] for name in ("dose", "response"))
+        for k in range(0, np.isfinite(doses).sum(), 3):
+            watched, trial = starts[k] - starts[:k], Trial(timed)
+            trial.observe(doses[:k], toxic[:k] * (onsets[:k] <= watched), follow_up=watched)
+            assert trial.recommend().dose == doses[k]
+        ends = starts + np.where(toxic == 1, onsets, 28)
+        assert runs["duration"][number] == pytest.approx(ends[np.isfinite(doses)].max())
+
+
+def test_a_design_that_waits_for_each_cohort_takes_a_window_for_each(timed):
+    runs = simulate_trials([timed, BOIN(LEVELS, 0.25)], [0] * 5, trials=200, accrual=0.5, **QUIET)
+    expected = [29 * 2 + 28, 29 * 2 + 10 * 28]
+    assert_allclose(runs["duration"].mean("trial"), expected, atol=3)
+    with ProcessPoolExecutor(1) as pool:
+        again = simulate_trials(
+            [timed, BOIN(LEVELS, 0.25)], [0] * 5, 30, 200, accrual=0.5, executor=pool, **QUIET
+        )
+    assert again.identical(runs)
+
+
+def test_scenarios_give_the_protocols_table_and_stopping_can_be_the_success(design):
+    scenarios = {"middle": TRUTH, "toxic": [0.6, 0.7, 0.8, 0.85, 0.9]}
+    runs = simulate_trials([design, ThreePlusThree(LEVELS)], scenarios, trials=50, **QUIET)
+    alone = simulate_trials(design, TRUTH, trials=50, **QUIET)
+    assert runs["dose"].sel(scenario="middle", design="CRM power", drop=True).equals(alone["dose"])
+    table = simulation_table(runs)
+    middle, toxic = (table.loc[name].loc["CRM power"] for name in scenarios)
+    assert middle.loc["correct, %", "all"] == 100 * (alone["selected"] == 3).mean()
+    assert middle.loc["patients", "2"] == (alone["dose"] == 2).sum() / 50
+    assert middle.loc["toxicities", "all"] == pytest.approx(float(alone["response"].sum()) / 50)
+    assert toxic.loc["correct, %", "all"] == toxic.loc["selected, %", "none"] > 85
+    assert toxic.loc["selected, %"].sum() == pytest.approx(100)
