@@ -1,6 +1,6 @@
 """The error of the estimated target, in simulated trials.
 
-python -m benchmarks.trial_accuracy [wu-tian] [utilities]
+python -m benchmarks.trial_accuracy [wu-tian] [utilities] [nodes]
 """
 
 from benchmarks.common import show  # isort: skip
@@ -17,6 +17,7 @@ from scipy.special import expit, ndtr, ndtri
 
 from posology.inference import Design, Trial
 from posology.models import DoseResponse
+from tests.blrm import worst_error
 
 CURVES = {  # on doses 0 to 1, as the linear predictor
     "linear": lambda d: -3 + 6 * d,
@@ -72,7 +73,7 @@ def by_utility(case):
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["wu-tian", "utilities"]
+    parts = sys.argv[1:] or ["wu-tian", "utilities", "nodes"]
     with ProcessPoolExecutor() as pool:
         if "wu-tian" in parts:
             table = pd.DataFrame(pool.map(wu_tian, [0.5, 1.0, 2.0, 3.0, 4.0]))
@@ -80,6 +81,10 @@ if __name__ == "__main__":
                 "Wu and Tian's problem: RMSE",
                 [*table.to_dict("records"), dict(table.mean(), guess="mean")],
             )
+        if "nodes" in parts:
+            errors = {n: list(pool.map(worst_error, range(300), [n] * 300)) for n in (30, 120)}
+            rows = [{"most patients": n, "worst error": max(x)} for n, x in errors.items()]
+            show("BLRM's interval probabilities, in 300 random trials", rows)
         if "utilities" in parts:
             cases = product(("poisson", "binary"), CURVES, ("linear", "power"))
             show("The target's RMSE, on doses 0 to 1", list(pool.map(by_utility, cases)))

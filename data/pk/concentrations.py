@@ -175,12 +175,13 @@ def _subjects(table: Table) -> Cells:
         table.notes.append("No column names the subjects, so each row is its own; see subject=.")
         index = table.cells.index
         return index.to_numpy() if index.is_unique else np.arange(1, len(table) + 1)
+    table.set_aside_summaries(header)
     text = table.text(header)
     table.refuse(text == "", header, "no value")
     if table.is_numeric(header):
         return table.cells[header].to_numpy()
     if not table.typed:
-        return to_labels(text)
+        return to_labels(np.where(table.kept, text, "0"))
     own = table.cells[header].to_numpy(dtype=object)
     return np.where([isinstance(x, str) for x in own], text, own)
 

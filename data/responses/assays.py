@@ -76,6 +76,7 @@ def _assay_in(table: Table, given: dict[str, Any]) -> Responses:
     table.find(_COLUMNS, given)
     table.require("dose", "response")
     columns = table.columns
+    table.set_aside_summaries(columns["dose"])
     rows = {"dose": table.optional("dose"), "response": table.optional("response", _WORDS)}
     size = _group_sizes(table, rows["response"], given["n"] is None) if "n" in columns else None
     for role, values in rows.items():

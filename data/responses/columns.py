@@ -208,7 +208,8 @@ def _only(table: Table, headers: list[str], option: str, purpose: str = "") -> s
 def _same(table: Table, first: str, second: str) -> bool:
     def meanings(header: str) -> list[Any]:
         cells = table.text(header)[table.kept]
-        return [x if np.isnan(flag := yes_or_no(x)) else flag for x in cells]
+        numbers = np.fmin(each(cells, yes_or_no, float), _numbers(cells))
+        return np.where(np.isnan(numbers), each(cells, words), numbers).tolist()
 
     return meanings(first) == meanings(second)
 
@@ -226,7 +227,7 @@ def _check_unused(table: Table, header: str, kind: str | None) -> None:
     if kind not in _COULD_BE or not len(_filled(table, header)):
         return
     follows_dose = (count_within(cells, doses) == 1).all()
-    varies = len(set(cells)) > 1
+    varies = len(set(map(words, cells))) > 1
     if kind == "level" and follows_dose:
         return
     if kind == "treatment":

@@ -30,7 +30,6 @@ from .words import kind_of, role_of, status_of, words, yes_or_no
 
 MOST_ROWS = 100_000
 OPTIONS = (*PURPOSES, "ignore", "dayfirst", "as_of", "sheet", "decimal", "encoding")
-_TOTAL = re.compile("totals?|all( doses)?|overall|sum")
 _MENTIONS = re.compile(r"\b((not|non|in|un) ?evaluable|pending|back ?fill|placebo|withdr[ae]w)")
 
 
@@ -66,7 +65,9 @@ def patients_in(
         raise DataError(f"there is no option {unknown[0]!r}: choose from {list(OPTIONS)}")
     if len(table) > MOST_ROWS:
         raise DataError(f"a trial's table has at most {MOST_ROWS:,} rows")
-    table.set_aside(_summary_rows(table), "with totals")
+    for header in table.headers:
+        if header == table.headers[0] or kind_of(header) in ("dose", "level", "patient", "cohort"):
+            table.set_aside_summaries(header)
     unused = assign_columns(table, given, [ignore] if isinstance(ignore, str) else ignore)
     columns = table.columns
     response, size = _toxicities(table)
@@ -90,11 +91,6 @@ def patients_in(
     taken = {"toxicity" if x == "response" else x: header for x, header in columns.items()}
     unused = tuple(x for x in unused if x not in taken.values())
     return Responses(outcomes, tuple(table.notes), units, table.name, taken, unused, patients)
-
-
-def _summary_rows(table: Table) -> Any:
-    firsts = table.text(table.headers[0]) if table.headers else np.zeros(0, object)
-    return each(firsts, lambda x: bool(_TOTAL.fullmatch(words(x))), bool)
 
 
 def _doses(table: Table) -> Floats:

@@ -38,8 +38,8 @@ _KINDS = {
     "adverse": r"\b(s?aes?|teaes?|adverse|grade|side effects?)\b",
     "date": r"date|\bc 1 d 1\b|\b(start|started|first dose|dosed|enrol\w+|day 1|treated on)\b"
     r"|^(trtsdt|rfstdtc|rfxstdtc|exstdtc)$",
-    "level": r"^(dose )?(level|dl|step)( no| number| index)?$",
-    "dose": r"\b(ex)?dos(e|es|age|is)[ab]?\b|\blevel\b",
+    "level": r"^(dose ?)?(level|dl|step)( no| number| index)?$",
+    "dose": r"\b(ex)?dos(e|es|age|is)(a|b|mg|amt|level)?\b|\blevel\b",
     "cohort": r"^(dose |escalation )?(cohort|kohorte|cohorte)( no| nr| number| id| label| n)?$",
     "patient": rf"^usubjid$|^subjid$|^((unique |study |trial )?{_PERSON} ?|id ?)(id|no|nr|num"
     r"|number|code|identifier)?$|^(screening|randomi[sz]ation|enrol\w+|record) (no|number|id)$",

@@ -18,6 +18,7 @@ type Cells = NDArray[Any]
 
 _MISSING = {"", ".", "-", "--", "–", "—", "na", "n/a", "n.a.", "#n/a", "nan", "nat", "<na>", "null"}
 _QUANTITY = re.compile(rf"([-+]?[\d.,][\d.,' ]*(?:e[-+]?\d+)?) ?({UNIT.pattern})?", re.IGNORECASE)
+_EXPONENT = re.compile(r"\d(\.\d+)?[eE]\+\d\d")  # a spreadsheet's scientific format
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{other}' ]\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
@@ -97,6 +98,7 @@ def proves(digits: str, mark: str) -> bool:
 
 def to_labels(text: Cells) -> Cells:
     """Integers if every label is one, written plainly; else the text, so "007" is not "7"."""
+    text = each(text, lambda x: f"{float(x):.17g}" if _EXPONENT.fullmatch(x) else x)
     distinct = set(text.tolist()) - {""}
     plain = all(re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0+)?", label) for label in distinct)
     if plain and len({label.split(".")[0] for label in distinct}) == len(distinct):

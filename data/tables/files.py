@@ -196,7 +196,7 @@ def _tabulate(
     rows: list[Row], make: Callable[..., Table], separator: str, names: Names, hashed_rows: bool
 ) -> Table:
     """`separator` is empty for a spreadsheet, whose cells keep their types."""
-    rows = [row for row in rows if any(str(x).strip() for x in row[1])]
+    rows = [row for row in rows if any(str(x).strip().strip("-") for x in row[1])]
     if not rows:
         raise DataError("the file is empty")
     start = int(np.argmax(_scores(rows, names)))

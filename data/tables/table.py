@@ -1,5 +1,6 @@
 """A source's cells, with an account of the rows that were set aside or reinterpreted."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,8 +11,10 @@ import pandas as pd
 from ..errors import DataError, name_rows
 from . import cells
 from .cells import EITHER_MARK, Cells, Floats, Mask, clean, each, proves, split_quantity, to_number
-from .headers import HOURS, Vocabulary, candidates, named, split_header
+from .headers import HOURS, Vocabulary, candidates, named, spelling, split_header
 
+_SUMMARY = re.compile("totals?|sum|overall|alldoses|(geo|geometric)?mean|average|median")
+_SPREAD = re.compile("sd|stdev|sem?|cv|min|max|n|count|range")
 YES_NO: dict[str, float] = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
 
 
@@ -82,6 +85,15 @@ class Table:
     def set_aside(self, rows: Mask, reason: str) -> None:
         self.note(rows, f"Set aside ROWS {reason}.")
         self.kept = self.kept & ~rows
+
+    def set_aside_summaries(self, header: str) -> None:
+        """Rows that this column labels as statistics. "SD" or "Max" alone may be somebody."""
+        if self.is_numeric(header):
+            return
+        names = each(self.text(header), spelling)
+        plain, spread = (each(names, x.fullmatch).astype(bool) for x in (_SUMMARY, _SPREAD))
+        if plain.any():
+            self.set_aside(plain | spread, "with totals or statistics")
 
     def is_numeric(self, header: str) -> bool:
         return self.cells[header].dtype.kind in "iuf"

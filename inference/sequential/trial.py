@@ -241,8 +241,13 @@ class Trial(DoseResponseResult):
                 return decision
 
     def recommend(self) -> Recommendation:
-        """The admissible dose of highest utility, or a stop, with the reasons."""
+        """The admissible dose of highest utility, or a stop, with the reasons.
+
+        When an escalation has run its course, the table is that of the selection.
+        """
         decision = self.decide()
+        if decision.stop and not decision.unsafe and self.design.escalates:
+            decision = replace(decision, _table=self.decide(final=True)._table)
         return replace(decision, account=self.account) if self._accounts else decision
 
     def select(self) -> float | None:

@@ -14,20 +14,18 @@ _CHANCES = {"p_under": "P(under)", "p_target": "P(on target)", "p_over": "P(over
 def decision_report(trial: Trial) -> Report:
     decision = trial.recommend()
     patients = trial.patients
-    # The rules about the next step have no say in a selection, so a stop shows its own table.
-    final = trial.decide(final=True) if decision.stop and not decision.unsafe else None
     problems = trial.problems
     if decision.close_call:
         problems.insert(0, "The decision is too close to call, so the safer one was taken.")
     passed = "The toxicities inform the decision, and do not drift from the model."
     title = f"Dose decision after {len(patients)} patients"
     passed = passed if trial.has_target else "The decision follows from the counts alone."
-    page = Report(title, headline(trial, decision, final), problems, passed, trial.account)
+    page = Report(title, headline(trial, decision), problems, passed, trial.account)
     page.section("Reasons")
     page.bullets([decision.reason])
 
     page.section("Toxicity by dose")
-    table = (final or decision).table
+    table = decision.table
     page.table("toxicity", _by_dose(trial, table), _caption(trial))
     page.export("decision", lambda: decision.table)
     curve = trial.curve()
@@ -65,17 +63,17 @@ def _unit(trial: Trial) -> str:
     return f" {trial.units['dose']}" if "dose" in trial.units else ""
 
 
-def headline(trial: Trial, decision: Recommendation, final: Recommendation | None) -> str:
+def headline(trial: Trial, decision: Recommendation) -> str:
     """The decision alone. It names no dose but the one to give, or the one selected."""
     if decision.dose is not None:
         who = "patient" if decision.cohort_size == 1 else f"{decision.cohort_size} patients"
         waits = " Escalation waits for pending patients." if decision.waiting_for else ""
         return f"Give {decision.dose:g}{_unit(trial)} to the next {who}.{waits}"
-    if final is None or final.dose is None:
+    if decision.unsafe or (selected := trial.select()) is None:
         return "Stop the trial: no dose is shown to be safe."
     pending = (trial.patients["status"] == "pending").any()
     so_far = ", until the pending patients are evaluated" if pending else ""
-    return f"Stop enrolment. The selected dose is {final.dose:g}{_unit(trial)}{so_far}."
+    return f"Stop enrolment. The selected dose is {selected:g}{_unit(trial)}{so_far}."
 
 
 def _percent(x: float) -> str:

@@ -101,7 +101,8 @@ def decide(design: Design, state: State, values: Array, after_toxicity: bool) ->
         lines = [f"Stop: {'; '.join(causes if possible else ['no dose is admissible', *causes])}."]
     else:
         lines = [_give(design, dose, " of the admissible doses" if excluded else "")]
-    lines += [f"{name} excludes {_listed(doses, mask)}." for name, mask in excluded.items()]
+    if unsafe or not stop:  # otherwise no dose comes next, and none is ruled out of the selection
+        lines += [f"{name} excludes {_listed(doses, mask)}." for name, mask in excluded.items()]
     waits = any(isinstance(x, WaitForCohort) and x.waits(state) for x in design.rules)
     lines += _on_the_cohort(state, waits and not stop)
     chances = {}

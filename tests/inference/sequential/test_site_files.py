@@ -93,6 +93,9 @@ SITES = {
     "hashed ids": PLAIN | {"patient": [*IDS[:6], "#7", "#A8", 9]},
     "row numbers": {"#": IDS, "Patient ID": [f"P-{k}" for k in IDS], "Dose": DOSE, "DLT": DLT},
     "counts": "Dose (mg),No. of patients,No. of DLTs / 5,3,0 / 10,3,0 / 20,3,1 / Total,9,1",
+    "a total under the dose": "DLTs,N,Dose / 0,3,5 / 0,3,10 / 1,3,20 / 1,9,Total",
+    "run together": {"PATIENTID": IDS, "DOSEMG": DOSE, "HADDLT": DLT},
+    "spelt two ways": PLAIN | {"Arm": last("mono", "Mono"), "Planned dose": [*map(float, DOSE)]},
     "fractions": "Dose,DLT / 5,0/3 / 10,0/3 / 20,1/3",
     "counts with a rate": "Cohort,Dose,N evaluable,DLTs,DLT rate / "
     "3,20,3,1,0.33 / 1,5,3,0,0 / 2,10,3,0,0",
