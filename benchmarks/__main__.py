@@ -2,7 +2,7 @@
 
     python -m benchmarks [PART ...] [--old-python python3.11]
 
-It needs Linux, the `benchmarks` extra and, for mgcv and nlme, Rscript.
+It needs Linux, the `benchmarks` extra and, for mgcv, nlme and nlmixr2, Rscript.
 """
 
 from benchmarks.common import show  # isort: skip
@@ -15,7 +15,14 @@ from functools import partial
 
 os.environ["MPLBACKEND"] = "agg"
 
-from benchmarks import commands, escalation_speed, features, population_speed, trial_speed
+from benchmarks import (
+    commands,
+    dosing_speed,
+    escalation_speed,
+    features,
+    population_speed,
+    trial_speed,
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help="by default, all of them")
@@ -28,6 +35,7 @@ parts = {
     "start": commands.first_answers,
     "classic": population_speed.classic,
     "default": population_speed.default,
+    "dosing": dosing_speed.run,
     "trial": partial(trial_speed.run, options.old_python),
     "escalation": escalation_speed.run,
 }
