@@ -12,14 +12,15 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..tables.cells import Cells, Floats, Mask, to_labels
+from ..tables.cells import Cells, Floats, Mask, combine, to_labels
 from ..tables.clock import hours_in
 from ..tables.files import Source, read_table
 from ..tables.headers import all_names, named, spelling, split_header
 from ..tables.table import Table
-from . import cdisc, events, groups, times
+from . import cdisc, doses, events, groups, tidy, times
+from .doses import Dosing
 from .limits import censor, read_limits, read_values
-from .routes import read_route
+from .routes import Routes, common_route, read_routes
 from .selection import column_doses, select_samples, set_aside_controls
 from .study import Study
 from .vocabulary import CONCENTRATION_COLUMNS
@@ -28,12 +29,13 @@ _JUST_BEFORE = 0.1  # the share of the last time within which a pre-dose sample 
 
 
 class _Records(NamedTuple):
-    """What each row says by itself. A `course` is a run of rows that share a clock."""
+    """What each row says by itself. A `course` is a subject within a period or the like."""
 
     subject: Cells
     is_dose: Mask
     value: Floats
     below: Mask
+    above: Mask
     factors: dict[str, Cells]
     course: Cells
 
@@ -73,30 +75,49 @@ def read_concentrations(
     records = _records(table, analyte, where or {})
     has_events = bool(records.is_dose.any())
     times.choose_time(table, time_headers)
-    clock = times.read_clock(table, records.course, has_events, "day" in given, dose_time, dayfirst)
-    dosing = _dosing(table, records, clock.time)
+    course = records.course
+    if has_events and (reset := events.resets(table)).any():
+        course = combine(course, events.within(course, reset, "cumsum"))
+    clock = times.read_clock(table, course, has_events, "day" in given, dose_time, dayfirst)
+    routes_of = partial(read_routes, table, route=route, infusion_time=infusion_time)
+    start = 0.0
+    routes = None
+    if has_events:
+        dosing, routes = _event_dosing(table, records, clock.time, routes_of)
+    else:
+        dosing, start = _tidy_dosing(table, records, clock.time)
     limit = read_limits(table, lloq)
-    low = records.below | (records.value == 0) | (records.value < limit)
-    elapsed, nominal = times.with_nominal(table, dosing.time, dosing.repeated)
-    times.check_times(table, elapsed, has_events, chosen=time is not None)
+    low = (records.below | (records.value == 0) | (records.value < limit)) & ~records.above
+    elapsed, nominal = times.with_nominal(table, dosing.time, dosing.repeated, start)
+    times.check_times(table, elapsed, has_events, dosing.repeated, chosen=time is not None)
     set_aside_controls(table, dosing.dose, dosing.factors.get("group"), ~low & (records.value > 0))
     asked, named_factors = groups.asked_factors(table, group, dosing.factors)
     clock = times.Clock(elapsed, clock.day)
     if "day" in table.columns and not has_events:
         clock = times.profile_days(table, elapsed, "day" in (asked or ()))
-    factors = dosing.factors | named_factors | _present(day=clock.day, dose=dosing.dose)
-    given_by = read_route(table, dosing.row[table.kept], dosing.amount, route, infusion_time)
+    factors = dosing.factors | named_factors | _present(day=clock.day)
+    if routes is None:
+        amount = np.zeros(len(table)) if dosing.dose is None else dosing.dose
+        routes = routes_of(table.kept, table.kept, amount)
+        written = np.where(np.isnan(dosing.study_time), elapsed + start, dosing.study_time)
+        dosing = dosing._replace(study_time=written if clock.time is elapsed else clock.time)
     predose = _before_dose(table, clock.time, low)
     samples = _present(
         subject=records.subject,
         time=np.maximum(clock.time, 0),
         concentration=np.where(predose, 0.0, censor(table, records.value, low, limit)),
-        censored=low & ~predose,
+        censored=(low | records.above) & ~predose,
         dose=dosing.dose,
         nominal_time=nominal,
     )
-    frame, levels = groups.assemble(table, samples, predose, factors, asked, has_events)
-    return _study(table, frame, predose[table.kept], levels, given_by)
+    frame, levels = groups.assemble(table, samples, predose, factors, asked, dosing)
+    if (above := records.above[table.kept]).any():
+        frame["above"] = above
+    if dosing.doses is None:
+        listed = _profile_doses(table, frame, ~predose & (clock.time >= 0), predose, routes, start)
+    else:
+        listed = _event_doses(table, frame, predose, dosing, routes)
+    return _study(table, frame, predose[table.kept], levels, listed)
 
 
 def _present(**columns: Cells | None) -> dict[str, Cells]:
@@ -162,12 +183,11 @@ def _records(table: Table, analyte: Any, where: Mapping[str, Any]) -> _Records:
     is_dose = events.find_dose_rows(table, subject)
     select_samples(table, is_dose, analyte, where)
     is_dose &= table.kept
-    value, below = read_values(table)
+    value, below, above = read_values(table)
     roles = [role for role in groups.FACTORS if role in table.columns]
     factors = {role: groups.read_factor(table, table.columns[role]) for role in roles}
-    factors |= _present(period=events.occasions(table, subject))
     course = events.courses(table, subject, factors, is_dose)
-    return _Records(subject, is_dose, value, below, factors, course)
+    return _Records(subject, is_dose, value, below, above, factors, course)
 
 
 def _subjects(table: Table) -> Cells:
@@ -186,19 +206,46 @@ def _subjects(table: Table) -> Cells:
     return np.where([isinstance(x, str) for x in own], text, own)
 
 
-def _dosing(table: Table, records: _Records, time: Floats) -> events.Dosing:
-    """Each sample's dose, from the dose rows or else from a column. Only samples stay in use."""
-    _, is_dose, value, below, factors, course = records
-    is_sample = events.sample_rows(table, is_dose, value, below)
-    if is_dose.any():
-        dosing = events.after_dose(table, course, time, value, is_dose, is_sample, factors)
-    else:
-        dose = column_doses(table, course)
-        amount = np.zeros(len(table)) if dose is None else dose
-        dosing = events.Dosing(time, np.arange(len(table)), factors, is_dose, dose, amount)
-    table.set_aside(is_dose & ~is_sample, "with a dose and no sample")
+def _event_dosing(
+    table: Table, records: _Records, time: Floats, routes_of: Callable[..., Routes]
+) -> tuple[Dosing, Routes]:
+    """The doses that the dose rows record. Only samples stay in use."""
+    subject, is_dose, value, below, above, factors, course = records
+    is_sample = events.sample_rows(table, is_dose, value, below | above)
+    occasion, restarts = events.occasions(table, subject, course, factors, is_dose, time)
+    if restarts.any() and "period" not in factors:
+        factors = factors | {"period": restarts + 1}
+    amount, level = doses.read_amounts(table, is_dose)
+    given = is_dose & (amount > 0) & np.isin(occasion, occasion[is_sample])
+    routes = routes_of(given, is_sample, amount)
+    if routes.by_compartment:
+        factors = factors | {"route": routes.kind}
+    time = doses.from_first_dose(table, occasion, time, given)
+    listed = doses.list_doses(table, occasion, time, given, amount, routes)
+    if listed.empty:
+        raise DataError("no sample has a dose: each subject and period needs a positive amount")
+    dosing = doses.after_dose(table, listed, occasion, course, time, is_sample, level, factors)
+    table.note(given, "Took ROWS as doses.")
+    table.kept = table.kept & (is_sample | ~given)
+    table.set_aside(is_dose & ~is_sample, "with a dose of 0, or a dose that has no samples")
     table.set_aside(~is_sample, "with no concentration")
-    return dosing
+    return dosing, routes
+
+
+def _tidy_dosing(table: Table, records: _Records, time: Floats) -> tuple[Dosing, float]:
+    """Each sample's dose from a column, and the time of the dose. Only samples stay in use."""
+    is_sample = events.sample_rows(
+        table, records.is_dose, records.value, records.below | records.above
+    )
+    dose = column_doses(table, records.course)
+    value = np.where(is_sample, np.where(records.below, 0, records.value), np.nan)
+    if start := tidy.late_start(time[table.kept], value[table.kept]):
+        note = f"The times start at {start:g} and the curve then climbs"
+        table.notes.append(f"{note}, so the dose was put there, and times count from it.")
+    table.set_aside(~is_sample, "with no concentration")
+    elapsed = (time - start).round(8) if start else time
+    factors = records.factors | _present(dose=dose)
+    return Dosing(elapsed, time, dose, factors, records.is_dose), start
 
 
 def _before_dose(table: Table, time: Floats, low: Mask) -> Mask:
@@ -211,9 +258,38 @@ def _before_dose(table: Table, time: Floats, low: Mask) -> Mask:
     return predose
 
 
-def _study(table: Table, rows: pd.DataFrame, predose: Mask, levels: Any, route: Any) -> Study:
+def _profile_doses(
+    table: Table, rows: pd.DataFrame, after: Mask, predose: Mask, routes: Routes, start: float
+) -> pd.DataFrame:
+    """One dose for each profile. A trough at a bolus's time is moved to just before it."""
+    kept = table.kept
+    trough = np.zeros(len(table), dtype=bool)
+    trough[kept] = tidy.bolus_troughs(rows, (after & (routes.kind == "bolus"))[kept])
+    table.note(trough, "Took ROWS, lower than the next samples, as taken just before the bolus.")
+    rows["study_time"] -= tidy.INSTANT * trough[kept]
+    used = kept & ~predose
+    listed = tidy.single_doses(rows[used[kept]], routes.kind[used], routes.duration[used])
+    return listed.assign(time=start)
+
+
+def _event_doses(
+    table: Table, rows: pd.DataFrame, predose: Mask, dosing: Any, routes: Routes
+) -> pd.DataFrame:
+    """The doses of the occasions that have samples, under the samples' labels."""
+    owners = rows[["subject", "occasion"]].assign(code=dosing.occasion[table.kept])
+    owners = owners[~predose[table.kept]].drop_duplicates()
+    listed = dosing.doses.rename(columns={"occasion": "code"}).sort_values("row", kind="stable")
+    listed["route"] = routes.kind[listed["row"]]
+    return tidy.in_order(listed.merge(owners, on="code"))
+
+
+def _study(
+    table: Table, rows: pd.DataFrame, predose: Mask, levels: Any, listed: pd.DataFrame
+) -> Study:
     if "dose" in rows and "dose" not in table.columns:
         table.columns["dose"] = table.columns["amount"]
+    if listed["occasion"].max() == 1:
+        rows = rows.drop(columns="occasion")
     units = {x: table.unit(x) for x in ("time", "concentration", "dose") if table.unit(x)}
     about = tuple(table.notes), table.columns, units, table.name
-    return Study(rows[~predose], rows[predose], *about, *route, factors=levels)
+    return Study(rows[~predose], rows[predose], *about, *common_route(listed), levels, listed)

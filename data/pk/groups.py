@@ -11,6 +11,8 @@ from ..errors import DataError
 from ..tables.cells import Cells, Floats, Mask, combine, count_within, each, natural_key
 from ..tables.headers import named, spelling
 from ..tables.table import Table
+from .doses import Dosing
+from .tidy import number_occasions
 
 type Factors = Mapping[str, Cells]  # each has an entry for each row in use
 
@@ -72,12 +74,13 @@ def separate_subjects(table: Table, subject: Cells, time: Floats, factors: Facto
     return each(subject, str) + " (" + label_rows(reused) + ")"
 
 
-def default_factors(table: Table, subject: Cells, factors: Factors, events: bool) -> list[str]:
+def default_factors(table: Table, subject: Cells, factors: Factors, dosing: Dosing) -> list[str]:
     """The factors that groups are made of, when the user names none."""
     sizes = {name: len(pd.unique(levels)) for name, levels in factors.items()}
-    varied = [name for name in factors if sizes[name] > 1]
+    varied = [x for x in factors if sizes[x] > 1 and x not in dosing.unplanned]
     within = [x for x in varied if (count_within(factors[x], subject) > 1).any()]
     individual = sizes.get("dose", 0) > min(_MOST_DOSES, max(len(pd.unique(subject)) / 2, 1))
+    individual |= "dose" in dosing.unplanned
     chosen, between = [], []
 
     def codes(names: Sequence[str]) -> Cells:
@@ -96,7 +99,7 @@ def default_factors(table: Table, subject: Cells, factors: Factors, events: bool
             continue
         elif name == "dose" and individual:
             reason = "doses are individual, not a few planned levels"
-        elif name == "sex" and events and individual:
+        elif name == "sex" and dosing.doses is not None and individual:
             reason = "it is a covariate of individually dosed subjects"
         elif subjects < _FEWEST_SUBJECTS or np.bincount(cells).min() < _FEWEST_SAMPLES:
             reason = f"that leaves under {_FEWEST_SUBJECTS} subjects or {_FEWEST_SAMPLES} samples"
@@ -116,7 +119,7 @@ def default_factors(table: Table, subject: Cells, factors: Factors, events: bool
 
 
 def make_groups(
-    table: Table, subject: Cells, factors: Factors, chosen: Sequence[str]
+    table: Table, subject: Cells, factors: Factors, chosen: Sequence[str], dosing: Dosing
 ) -> pd.DataFrame | None:
     """Each group's levels, or None for a single group."""
     used = {name: factors[name] for name in chosen}
@@ -124,9 +127,11 @@ def make_groups(
         table.refuse(_on_rows(table, levels == ""), table.columns.get(name, name), "no value")
     codes = combine(np.zeros(len(subject)), *used.values())
     for name in ("dose", "day", "dose_number", "period", "formulation"):
-        if name in factors and (mixed := count_within(factors[name], subject, codes) > 1).any():
+        if name not in factors or name in dosing.unplanned:
+            continue
+        if (mixed := count_within(factors[name], subject, codes) > 1).any():
             problem = f"subject {subject[mixed.argmax()]} has more than one {name} in a group"
-            if name == "dose":
+            if name == "dose" and dosing.doses is None:
                 raise DataError(f"{problem}: name the dose or the period in group=")
             table.notes.append(f"Profiles are pooled: {problem}. Name it in group= to split them.")
     if codes.max() == 0:
@@ -165,7 +170,7 @@ def assemble(
     predose: Mask,
     factors: Mapping[str, Cells],
     asked: list[str] | None,
-    has_events: bool,
+    dosing: Dosing,
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """The samples with the pre-dose rows, which rejoin `table.kept`; and the groups' levels."""
     kept = table.kept = table.kept | predose
@@ -174,24 +179,33 @@ def assemble(
     for name in {"day", "dose_number"} & set(factors):
         if not (factors[name] % 1).any():
             factors[name] = factors[name].astype(int)
-    subject = rows["subject"] = separate_subjects(table, rows["subject"], rows["time"], factors)
+    planned = {name: x for name, x in factors.items() if name not in dosing.unplanned}
+    subject = rows["subject"] = separate_subjects(table, rows["subject"], rows["time"], planned)
     used = ~predose[kept]
     table.kept = kept & ~predose
-    sampled = {name: x[used] for name, x in factors.items()}
     default = asked is None
+    if "period" not in (asked or ()) and spelling(table.columns.get("period", "")) == "visit":
+        spans = pd.Series(rows["time"][used]).groupby(factors["period"][used]).agg(["min", "max"])
+        if spans["min"].max() > spans["max"].min():  # the visits are parts of one profile
+            del factors["period"]
+    sampled = {name: x[used] for name, x in factors.items()}
     if asked is None:
-        if spelling(table.columns.get("period", "")) == "visit":
-            spans = pd.Series(rows["time"][used]).groupby(sampled["period"]).agg(["min", "max"])
-            if spans["min"].max() > spans["max"].min():  # the visits are parts of one profile
-                del sampled["period"]
-        asked = default_factors(table, subject[used], sampled, has_events)
+        asked = default_factors(table, subject[used], sampled, dosing)
     asked = [name for name in asked if name in factors]
-    levels = make_groups(table, subject[used], sampled, asked)
-    labels = np.zeros(len(used))
+    levels = make_groups(table, subject[used], sampled, asked, dosing)
     if levels is not None:
-        labels = rows["group"] = label_rows({name: factors[name] for name in asked})
+        rows["group"] = label_rows({name: factors[name] for name in asked})
+    if dosing.occasion is None:
+        parts = [x for x in factors.values() if x.dtype != object or (x != "").all()]
+        occasion = combine(subject, *parts)
+    else:
+        occasion = dosing.occasion[kept]
+    rows["study_time"] = dosing.study_time[kept]
+    order = [factors[x] for x in ("period", "day") if x in factors]
+    order = [pd.factorize(x, sort=True)[0] for x in order if not isinstance(x[0], str)]
+    rows["occasion"] = number_occasions(subject, occasion, ~used, *order)
     again = np.zeros(len(table), dtype=bool)
-    moment = combine(subject, labels, rows["time"], used)
+    moment = combine(subject, occasion, rows["time"], rows["study_time"], used)
     again[kept] = pd.Index(moment).duplicated()
     if default and (header := table.columns.get("date")):
         again_later = again.copy()

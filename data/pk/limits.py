@@ -1,4 +1,4 @@
-"""Concentrations, and the values below the limit of quantification."""
+"""Concentrations, and the values beyond the limits of quantification."""
 
 import re
 
@@ -15,51 +15,62 @@ _BELOW = re.compile(
 )
 _NO_SAMPLE = {"ns", "nr", "nosample", "noresult", "notdone", "missing", "notcollected", "qns"}
 _LESS = re.compile(r"([a-z ]*?)[ (]*(?:<=?|≤)[ (]*(?:l?loq|[bql]{3})?[ (=]*(.*?)\)?", re.IGNORECASE)
-_ABOVE = "a value above the upper limit is not supported: give the diluted result, or empty it"
+_MORE = re.compile(
+    r"(?=.)(?:alq|aql|a?uloq)?[ (]*(?:(?:>=?|≥)[ (]*(?:uloq|ulq)?[ (=]*(.*?))?\)?", re.I
+)
+_NO_LIMIT = "above the upper limit, which is not given: write it as in '>100', or add a ULOQ column"
 
 
-def _split_cell(text: str) -> tuple[bool, str]:
-    """Whether the cell says that it is below a limit, and its number's text."""
+def _split_cell(text: str) -> tuple[int, str]:
+    """1 if the cell says that it is below a limit, -1 if above, else 0; and its number's text."""
     if text[:1].isdigit() or len(text) > 100:
-        return False, text
+        return 0, text
     word = spelling(text)
     if word in _NO_SAMPLE:
-        return False, ""
-    if not text.startswith(">") and _BELOW.fullmatch(word):
-        return True, ""
+        return 0, ""
+    if text[:1] not in "()" and (found := _MORE.fullmatch(text)):
+        return -1, found[1] or ""
+    if _BELOW.fullmatch(word):
+        return 1, ""
     found = _LESS.fullmatch(text)
     if found and (not found[1] or _BELOW.fullmatch(spelling(found[1]))):
-        return True, found[2]
-    return False, text
+        return 1, found[2]
+    return 0, text
 
 
-def read_values(table: Table) -> tuple[Floats, Mask]:
-    """Each row's number, and whether its text or a flag puts it below the limit."""
+def read_values(table: Table) -> tuple[Floats, Mask, Mask]:
+    """Each row's number, and whether its text or a flag puts it below a limit, or above one."""
     header = table.columns["concentration"]
     if re.match(r"log|ln\b", table.unit("concentration"), re.IGNORECASE):
         raise DataError(f"column {header!r} holds logarithms: give the concentrations themselves")
-    below = np.zeros(len(table), dtype=bool)
+    side = np.zeros(len(table))
     text = None
     if not table.is_plain(header):
         cells = table.text(header)
-        high = each(cells, lambda x: x[:1] == ">" or x.upper() in ("ALQ", "AQL", "ULOQ"), bool)
-        table.refuse(high, header, _ABOVE)
         unsure = each(cells, lambda x: x.upper() in ("ND", "N.D.", "N/D"), bool)
         table.refuse(unsure, header, "write BLQ for 'not detected', or nothing for 'not done'")
         parts = each(cells, _split_cell).reshape(-1, 2)
-        below = parts[:, 0].astype(bool)
+        side = parts[:, 0].astype(float)
         text = parts[:, 1]
     value = table.numbers(header, text)
-    table.refuse(below & (value <= 0), header, "a limit must be positive")
+    table.refuse((side != 0) & (value <= 0), header, "a limit must be positive")
     if flags := table.columns.get("censored"):
-        flag = np.nan_to_num(table.numbers(flags, words=YES_NO | {"blq": 1, "bql": 1}))
-        table.refuse(flag == -1, flags, _ABOVE)
-        table.refuse((flag != 0) & (flag != 1), flags, "must be 1 below the limit, else 0")
-        below = below | (flag == 1)
+        words = YES_NO | {"blq": 1, "bql": 1, "alq": -1, "aql": -1}
+        flag = np.nan_to_num(table.numbers(flags, words=words))
+        problem = "must be 1 below the limit, -1 above it, else 0"
+        table.refuse(~np.isin(flag, (-1, 0, 1)), flags, problem)
+        table.refuse(flag * side < 0, flags, f"contradicts column {header!r}")
+        side = np.where(flag == 0, side, flag)
         if "limit" in table.columns:
-            bounded = below & (table.optional("limit") > 0)
-            table.note(bounded, "Ignored the lower bound of ROWS, which may be as low as 0.")
-    return value, below
+            bounded = table.optional("limit") > 0
+            note = "Ignored the lower bound of ROWS, which may be as low as 0."
+            table.note(bounded & (side > 0), note)
+            table.note(bounded & (side < 0), "Ignored the upper bound of ROWS.")
+    if (above := side < 0).any():
+        value = np.where(above & ~(value > 0), table.optional("uloq"), value)
+        table.refuse(above & ~(value > 0), header, _NO_LIMIT)
+        table.note(above, "Censored ROWS above the upper limit of quantification.")
+    return value, side > 0, above
 
 
 def read_limits(table: Table, lloq: float | str | None) -> Floats:

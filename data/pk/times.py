@@ -61,12 +61,15 @@ def check_agreement(table: Table, time: Floats, other: str, values: Floats) -> N
         table.refuse(bad, header, f"{problem}: {advice}")
 
 
-def check_times(table: Table, time: Floats, has_doses: bool, chosen: bool) -> None:
+def check_times(table: Table, time: Floats, has_doses: bool, repeated: Mask, chosen: bool) -> None:
     """Each sample needs a time. Unless the user has `chosen`, any time after dose must agree."""
     table.refuse(np.isnan(time), table.columns["time"], "no value")
     if (header := table.columns.get("after_dose")) and not chosen:
         stated = in_time_unit(table, header)
         stated[has_doses & ((time <= 0) | (stated < time / 10))] = np.nan  # troughs
+        earlier = repeated & (stated > 1.02 * time + 0.01)
+        table.note(earlier, f"Check ROWS: {header!r} counts from an earlier dose than the last.")
+        stated[earlier] = np.nan
         check_agreement(table, time, header, stated)
 
 
@@ -220,10 +223,13 @@ def profile_days(table: Table, time: Floats, as_groups: bool) -> Clock:
     return Clock(time, np.where(carried, day - elapsed, day))
 
 
-def with_nominal(table: Table, time: Floats, shifted: Mask) -> tuple[Floats, Floats | None]:
+def with_nominal(
+    table: Table, time: Floats, shifted: Mask, start: float
+) -> tuple[Floats, Floats | None]:
     """The actual times, with any gaps filled, and the nominal ones.
 
-    `shifted` marks the rows whose nominal time may count from an earlier dose.
+    `shifted` marks the rows whose nominal time may count from an earlier dose. `start` is the time
+    of a late dose, which has been taken from `time`.
     """
     if (header := table.columns.get("nominal_time")) is None:
         return time, None
@@ -234,6 +240,8 @@ def with_nominal(table: Table, time: Floats, shifted: Mask) -> tuple[Floats, Flo
         return time, None
     if np.isnan(nominal[table.kept]).all():
         return time, None
+    if start and (first := np.nanmin(nominal)) > start / 2:
+        nominal = nominal - first
     gaps = np.isnan(time) & ~np.isnan(nominal) & ~shifted
     table.note(gaps, "Used the nominal time for ROWS with no actual time.")
     slack = np.maximum(0.5 * np.abs(nominal), 1 / (hours_in(table.unit("time")) or 1))

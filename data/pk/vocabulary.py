@@ -20,6 +20,7 @@ CONCENTRATION_COLUMNS = {
     "cp cobs plasmaconcentration plasmaconc serumconcentration serumconc bloodconcentration "
     "drugconcentration drugconc | obs observation aval result | y value",
     "lloq": "lloq loq pclloq limitofquantification lowerlimitofquantification",
+    "uloq": "uloq pculoq upperlimitofquantification",
     "censored": "cens censored censoring | blq bql bloq blqflag",
     "limit": "limit",
     "unit": "pcstresu | concentrationunit concentrationunits concunit concunits avalu pcorresu "
@@ -35,7 +36,7 @@ CONCENTRATION_COLUMNS = {
     "evid": "evid eventid",
     "mdv": "mdv",
     "addl": "addl",
-    "interval": "ii",
+    "interval": "ii | interval",
     "steady_state": "ss",
     "rate": "rate infusionrate",
     "duration": "dur tinf infusiontime infusionduration exdur | duration",
