@@ -15,8 +15,8 @@ from ..tables.table import Table
 from .events import NO_DOSE, steady_infusions, within
 from .profiles import label_doses
 from .routes import Routes
-from .times import check_days
 from .tidy import INSTANT
+from .times import check_days
 
 _TROUGH = 0.1  # the share of an interval by which a trough may precede a later steady-state dose
 
@@ -169,7 +169,7 @@ def after_dose(
 def _last_doses(
     doses: pd.DataFrame, occasion: Cells, time: Floats, places: Cells
 ) -> tuple[Cells, Mask, Mask]:
-    """Each sample's dose; and whether the sample precedes it, with no drug or as a steady trough."""
+    """Each sample's dose; and whether it precedes that dose, undosed or as a steady trough."""
     owner, given, interval = (doses[x].to_numpy() for x in ("occasion", "given", "interval"))
     order = np.lexsort((np.r_[doses["place"], places], np.r_[given, time], np.r_[owner, occasion]))
     counted = np.empty(len(order), dtype=int)

@@ -1,6 +1,7 @@
 """Event tables, as NONMEM, Monolix and nlmixr2 write them: their dose rows and occasions."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from ..tables.table import YES_NO, Table
 NO_DOSE: dict[str, float] = dict.fromkeys(("control", "vehicle", "placebo"), 0.0)
 
 
-def within(keys: Cells, values: Cells, how: str) -> Cells:
+def within(keys: Cells, values: Cells, how: Any) -> Cells:
     """For each row, a statistic such as "min" or "cumsum" of the values that share its key."""
     return pd.Series(values).groupby(keys, sort=False).transform(how).to_numpy()
 

@@ -25,7 +25,7 @@ def label_doses(
     level: Floats,
     factors: Mapping[str, Cells],
 ) -> tuple[dict[str, Cells], tuple[str, ...]]:
-    """Labels for the samples, taken at `time` after the doses `which`; and those that only drift."""
+    """Labels for the samples, whose last doses are `which`; and the names that only drift."""
     row = doses["row"].to_numpy()
     run = combine(doses["occasion"].to_numpy(), course[row])
     labels: dict[str, Cells] = {}

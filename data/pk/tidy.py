@@ -39,7 +39,7 @@ def bolus_troughs(rows: pd.DataFrame, bolus: Mask) -> Mask:
 
 
 def number_occasions(subject: Cells, code: Cells, *order: Cells) -> Cells:
-    """Count each subject's distinct codes from 1: by the least of each `order`, then as they come."""
+    """Number each subject's codes from 1: by the least of each `order`, then as they come."""
     person = combine(subject)
     pair = combine(person, code)
     firsts = np.unique(pair, return_index=True)[1]

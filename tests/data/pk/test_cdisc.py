@@ -65,12 +65,14 @@ def folder(tmp_path):
 
 def test_a_send_folder(folder):
     study = read_concentrations(folder)
-    assert study.samples.to_numpy().tolist() == [
+    assert study.samples.iloc[:, :6].to_numpy().tolist() == [
         ["02", 8, 1200, False, 6, "day 1"],
         ["02", 24, 20, True, 6, "day 1"],
         ["02", 8, 900, False, 6, "day 28"],
         ["02", 24, 30, False, 6, "day 28"],
     ]
+    assert study.samples["occasion"].tolist() == [1, 1, 2, 2]
+    assert study.doses["amount"].tolist() == [6, 6]
     assert study.route == "extravascular"
     assert study.units == {"time": "h", "concentration": "ng/mL", "dose": "mg/kg"}
 

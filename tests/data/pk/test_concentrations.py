@@ -54,14 +54,33 @@ def test_bundled_studies_know_their_route():
 )
 def test_text_below_the_limit(cell, limit):
     study = read_concentrations(table(concentration=[cell, 4, 2, cell]))
-    assert study.samples.iloc[-1].tolist() == [1, 8, limit, True]
-    assert study.predose.iloc[0].tolist() == [1, 0, 0, False]
+    assert study.samples.iloc[-1].tolist() == [1, 8, limit, True, 8]
+    assert study.predose.iloc[0].tolist() == [1, 0, 0, False, 0]
 
 
-@pytest.mark.parametrize("cell", [">100", "ND", "#DIV/0!", "5 or 6", "<-1", "<0"])
+@pytest.mark.parametrize("cell", ["ALQ", ">ULOQ", ">0", "ND", "#DIV/0!", "5 or 6", "<-1", "<0"])
 def test_other_text_is_refused(cell):
     with pytest.raises(DataError, match="row 3, column 'concentration'"):
         read_concentrations(table(concentration=[0, 4, 2, cell]))
+
+
+@pytest.mark.parametrize(
+    ("cell", "columns"),
+    [
+        (">100", {}),
+        ("ALQ (> 100)", {}),
+        ("≥100", {}),
+        ("ALQ", {"ULOQ": 100}),
+        (">ULOQ", {"ULOQ": 100}),
+        (100, {"CENS": [0, -1, 0, 0]}),
+    ],
+)
+def test_values_above_the_upper_limit_are_censored(cell, columns):
+    study = read_concentrations(table(concentration=[0, cell, 2, "<1"], **columns))
+    found = study.samples[["concentration", "censored", "above"]].to_numpy().tolist()
+    assert found == [[100, True, True], [2, False, False], [1, True, False]]
+    assert list(study.predose) == list(study.samples)
+    assert "above" not in read_concentrations(table()).samples
 
 
 def test_negative_values_are_kept_unless_there_is_a_limit():
@@ -77,7 +96,7 @@ def test_negative_values_are_kept_unless_there_is_a_limit():
 
 def test_samples_before_the_dose():
     study = read_concentrations(table(time=[-24, -0.25, 2, 8], concentration=[3, 1, 2, None]))
-    assert study.samples.to_numpy().tolist() == [[1, 0, 1, False], [1, 2, 2, False]]
+    assert study.samples.to_numpy().tolist() == [[1, 0, 1, False, -0.25], [1, 2, 2, False, 2]]
     assert all(f"row {row}" in " ".join(study.notes) for row in (0, 1, 3))
 
 

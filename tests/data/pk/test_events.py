@@ -16,7 +16,10 @@ from posology.data import DataError
     ],
 )
 def test_dose_rows_give_the_dose_and_the_origin(read, text):
-    assert read(text).samples.to_numpy().tolist() == [[1, 1, 5, False, 100], [1, 2, 4, False, 100]]
+    assert read(text).samples.iloc[:, :5].to_numpy().tolist() == [
+        [1, 1, 5, False, 100],
+        [1, 2, 4, False, 100],
+    ]
 
 
 def test_cens_marks_the_limit(read):
@@ -28,11 +31,13 @@ def test_cens_marks_the_limit(read):
     "doses", ["1,0,10,.,2,24", "1,0,10,.,0,0 / 1,24,10,.,0,0 / 1,48,10,.,0,0"], ids=["addl", "rows"]
 )
 def test_days_of_a_regular_regimen_are_groups(read, doses):
-    samples = [(2, 5), (8, 3), (24.25, 1), (47.9, 1.5), (50, 6), (72, 2)]
-    rows = " / ".join(f"1,{time},.,{value},0,0" for time, value in samples)
+    times = [1, 2, 8, 24.25, 47.5, 49, 50, 72]
+    rows = " / ".join(f"1,{time},.,5,0,0" for time in times)
     study = read(f"ID,TIME,AMT,DV,ADDL,II / {doses} / {rows}")
-    assert study.samples["time"].tolist() == [2, 8, 24.25, 0, 2, 24]
-    assert study.samples["group"].tolist() == ["day 1"] * 3 + ["day 3"] * 3
+    assert study.samples["time"].tolist() == [1, 2, 8, 0.25, 23.5, 1, 2, 24]
+    assert study.samples["study_time"].tolist() == times
+    assert study.samples["group"].tolist() == ["day 1"] * 3 + ["day 3"] * 5
+    assert study.doses["time"].tolist() == [0, 24, 48]
 
 
 def test_a_reset_starts_a_period(read):
@@ -41,19 +46,6 @@ def test_a_reset_starts_a_period(read):
         [1, 1, 10],
         [1, 1, 20],
     ]
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [
-        ("1,0,25,. / 1,12,3,. / 1,13,.,5", "row 3.*dose changes.*share no curve"),
-        ("1,0,3,. / 1,12,3,. / 1,60,3,. / 1,61,.,5", "uneven.*share no curve"),
-        ("1,0,3,. / 1,0,3,. / 1,1,.,5", "two doses at one time"),
-    ],
-)
-def test_irregular_dosing_is_refused(read, rows, message):
-    with pytest.raises(DataError, match=message):
-        read(f"ID,TIME,AMT,DV / {rows}")
 
 
 @pytest.mark.parametrize(

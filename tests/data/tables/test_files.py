@@ -35,7 +35,7 @@ EXPECTED = [[1, 0.5, 1250.5, False], [1, 2, 0.05, True], [2, 0.5, 2.25, False]]
 )
 def test_spellings_of_one_table_agree(write, text):
     study = read_concentrations(write(text))
-    assert study.samples.to_numpy().tolist() == EXPECTED
+    assert study.samples.iloc[:, :4].to_numpy().tolist() == EXPECTED
     assert study.units == {"time": "h", "concentration": "ng/mL"}
 
 
@@ -108,7 +108,7 @@ def test_excel_sheets(tmp_path):
         pd.DataFrame({"About": ["a study"]}).to_excel(book, sheet_name="Cover")
         table.to_excel(book, sheet_name="PK", startrow=2, index=False)
     samples = read_concentrations(path, dose_time="08:00").samples
-    assert samples.to_numpy().tolist() == [[1, 0.5, 1.234, False], [1, 2, 0.5, True]]
+    assert samples.iloc[:, :4].to_numpy().tolist() == [[1, 0.5, 1.234, False], [1, 2, 0.5, True]]
     assert samples.index.tolist() == [4, 5]
     with pd.ExcelWriter(path, mode="a") as book:
         table.to_excel(book, sheet_name="Again")
@@ -146,4 +146,4 @@ def test_any_table_is_read_back_exactly(tmp_path_factory, rows, form, title):
     path = tmp_path_factory.mktemp("table") / "pk.txt"
     path.write_text(title + text)
     samples = read_concentrations(path).samples
-    assert list(samples.itertuples(index=False, name=None)) == rows
+    assert list(samples.iloc[:, :4].itertuples(index=False, name=None)) == rows
