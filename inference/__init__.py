@@ -5,8 +5,8 @@ from .fitting import fit
 from .population.curves.newcomer import NewSubject
 from .population.exposure.classical import bailer, trapezoid
 from .population.result import PopulationFit
-from .population.samplers.collapsed import PopulationGibbs
 from .population.samplers.conjugate import ConjugateGibbs
+from .population.samplers.gibbs import PopulationGibbs
 from .sequential.assay import DoseResponseFit
 from .sequential.design.comparators import BOIN, ThreePlusThree
 from .sequential.design.decision import Recommendation

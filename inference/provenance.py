@@ -8,7 +8,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 
 
-def described_priors(model: pm.Model) -> dict[str, str]:
+def described_priors(model: pm.Model, names: Any = None) -> dict[str, str]:
     """Each prior's family with its numbers. An argument that rests on parameters names them."""
 
     def argument(x: Any) -> str:
@@ -18,7 +18,7 @@ def described_priors(model: pm.Model) -> dict[str, str]:
         return " ".join(f"{value:.4g}" for value in values[:8]) + " ..." * (len(values) > 8)
 
     found = {}
-    for rv in model.free_RVs:
+    for rv in (x for x in model.free_RVs if names is None or x.name in names):
         op = rv.owner.op
         family, *_ = getattr(op, "_print_name", [type(op).__name__])
         given = op.dist_params(rv.owner) if hasattr(op, "dist_params") else ()

@@ -11,17 +11,17 @@ import xarray as xr
 from ...data import DataError
 from ...models import PopulationGP
 from ...models.arrays import Array
-from ...models.population.classic import ClassicForm
-from ..diagnostics import Diagnosed, convergence_problems, leave_one_out, scalar_draws
+from ..diagnostics import Diagnosed, convergence_problems, diagnose, leave_one_out, scalar_draws
 from ..provenance import described_priors
-from ..summaries import FIELDS, summarise_mixture
+from ..summaries import FIELDS
 from . import storage
-from .checks import pointwise, replicates
+from .checks import agreement, pointwise, replicates
 from .checks.problems import model_problems
 from .checks.sensitivity import prior_sensitivity
 from .curves.gaussian import Curves
 from .curves.grids import Grid, Kind, checked_times, prediction_rows, subject_grid, typical_grid
-from .curves.newcomer import NewSubject
+from .curves.kinetic import KineticCurves
+from .curves.newcomer import GaussianSubject, KineticSubject, NewSubject
 from .exposure import comparisons, tables
 from .exposure.window import Time, Window
 
@@ -38,15 +38,16 @@ class PopulationFit(Diagnosed):
         self.study, self.notes = model.study, model.notes
         self.subjects, self.groups = model.subjects, model.groups
         self.seed = int(idata.attrs.get("random_seed", 0))
-        self._scale = model.form.scale
+        self._scale = model.scale
         self._deferred = None
         if "log_likelihood" not in idata.children:
             idata["log_likelihood"] = pointwise.deferred_log_likelihood(self)
             self._deferred = idata["log_likelihood"]
 
     @cached_property
-    def curves(self) -> Curves:
-        return Curves(self.model, self.idata["posterior"].to_dataset(), self.seed)
+    def curves(self) -> Any:
+        kind = KineticCurves if self.model.kind == "default" else Curves
+        return kind(self.model, self.idata["posterior"].to_dataset(), self.seed)
 
     def __reduce__(self) -> Any:
         lazy = [name for name, group in self.idata.children.items() if group is self._deferred]
@@ -68,7 +69,7 @@ class PopulationFit(Diagnosed):
         model, sizes = self.model, self.idata["posterior"].sizes
         found = {name: self.idata.attrs.get(name) for name in ("sampler", "random_seed")}
         found |= {"chains": sizes["chain"], "draws": sizes["draw"]} | model.options | model.fixed
-        return found | ({} if model.lost_priors else described_priors(model.pymc))
+        return found | ({} if model.lost_priors else described_priors(model.pymc, model.sampled))
 
     @cached_property
     def parameters(self) -> dict[str, Array]:
@@ -76,7 +77,10 @@ class PopulationFit(Diagnosed):
 
     @property
     def convergence_problems(self) -> list[str]:
-        found = convergence_problems(self.diagnostics, "Take more draws.")
+        table = self.diagnostics
+        if self.model.kind == "default":
+            table = pd.concat([table, diagnose(self.curves.landmarks())])
+        found = convergence_problems(table, "Take more draws.")
         stats: Any = self.idata.get("sample_stats") or {}
         if "diverging" in stats and (count := int(stats["diverging"].sum())):
             found.append(f"NUTS diverged {count} times. Raise target_accept, or use Gibbs.")
@@ -95,27 +99,21 @@ class PopulationFit(Diagnosed):
         `dose` defaults to each group's own, or else to the median dose.
         """
         grid = typical_grid(self.model, checked_times(times), dose, kind)
-        moments = self.curves.population(grid.rows, kind)
-        return self._dataset(grid, summarise_mixture(*moments, prob, self._scale), prob, kind=kind)
+        return self._dataset(grid, self.curves.typical(grid.rows, kind, prob), prob, kind=kind)
 
     def individual(self, times: Any, *, subjects: Any = None, prob: float = 0.95) -> xr.Dataset:
         """The curve of each subject, or of those in `subjects`, without measurement noise."""
         grid = subject_grid(self.model, checked_times(times), subjects)
-        fields = np.empty((len(FIELDS), len(grid.rows)))
-        for places, means, variances, _ in self.curves.subjects(grid.rows):
-            fields[:, places] = summarise_mixture(means, variances, prob, self._scale)
-        return self._dataset(grid, fields, prob)
+        return self._dataset(grid, self.curves.individual(grid.rows, prob), prob)
 
     def predict(self, frame: pd.DataFrame, *, prob: float = 0.95) -> pd.DataFrame:
         """A new measurement, noise included, at each row's subject and time.
 
+        A `study_time` in place of the time is on the study's clock, under the subject's own doses.
         A subject that the study lacks is predicted from the population, and marked `new_subject`.
         """
         rows = prediction_rows(self.model, frame)
-        fields = np.empty((len(FIELDS), len(rows)))
-        for places, means, variances, noise in self.curves.subjects(rows):
-            variances += self.model.form.new_noise(frame.iloc[places], noise, means)
-            fields[:, places] = summarise_mixture(means, variances, prob, self._scale)
+        fields = self.curves.measurements(rows, frame, prob)
         new = rows["subject"].to_numpy() >= len(self.subjects)
         return frame.assign(**dict(zip(FIELDS, fields, strict=True)), new_subject=new)
 
@@ -198,7 +196,8 @@ class PopulationFit(Diagnosed):
         group: Any = None,
     ) -> NewSubject:
         """A subject outside the study, from their samples. A `censored` value is the limit."""
-        return NewSubject(self.curves, times, concentrations, censored, group, dose)
+        kind = KineticSubject if self.model.kind == "default" else GaussianSubject
+        return kind(self.curves, times, concentrations, censored, group, dose)
 
     def best_times(
         self, count: int, *, dose: float | None = None, group: Any = None, **options: Any
@@ -206,13 +205,26 @@ class PopulationFit(Diagnosed):
         """The best `count` sampling times for a new subject's AUC. See `NewSubject.best_times`."""
         return self.new_subject(dose=dose, group=group).best_times(count, **options)
 
+    def wild(self) -> pd.DataFrame:
+        """The samples, with the probabilities that each is wild and that its subject is."""
+        if self.model.kind != "default":
+            raise ValueError("the classic model has no wild component")
+        samples, subjects = agreement.wild_probabilities(self.curves)
+        return self.samples.assign(p_wild=samples, p_wild_subject=subjects[self.model.rows["subject"]])
+
+    def mean_check(self) -> pd.DataFrame:
+        """The samples' own mean beside the population's, by group and time."""
+        if self.model.kind != "default":
+            raise ValueError("for the classic model, see predictive_check")
+        return agreement.mean_check(self.curves)
+
     def network_weights(self) -> pd.DataFrame:
         """The regularization network's weights, c̄ and c̃ of Propositions 1 and 2, by sample.
 
         E z̄(t) = Σ γ̄(u(t), axis) `typical` over all samples, and a subject's E z̃(t) is
         Σ γ̃(u(t), axis) `shift` over its own. Only the classic model has fixed γ̄ and γ̃.
         """
-        if not isinstance(self.model.form, ClassicForm):
+        if self.model.kind != "classic":
             raise ValueError("only PopulationGP.classic is a regularization network")
         draws = self.curves.draws
         variances = [[x.value["lambda2_typical"], x.value["lambda2_shift"]] for x in draws]

@@ -15,7 +15,7 @@ from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.tensor.elemwise import Elemwise
 
 from ..arrays import Array
-from .jit import KernelOp, kernel, kernel_in_order
+from .jit import KernelOp, kernel, kernel_in_order, kernel_part
 from .tensor import pt
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -79,6 +79,18 @@ def log_near_one(x: float) -> float:
     """A faster `log1p` for x from -1/2 to 1: 2 artanh(x / (2 + x))."""
     s = x / (2 + x)
     return s * _polynomial(_LONG_LOG_SERIES, s * s)
+
+
+@kernel_part
+def exp_in_place(x: Array) -> None:
+    for i in range(len(x)):
+        x[i] = exp(x[i])
+
+
+@kernel_part
+def log_in_place(x: Array) -> None:
+    for i in range(len(x)):
+        x[i] = log(x[i])
 
 
 @kernel

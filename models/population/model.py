@@ -1,40 +1,46 @@
-"""The population model that users build."""
+"""The population models that users build."""
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 
 from ...data import DataError, Study
 from ...data.errors import name_rows
+from ..arrays import Array
 from ..compiled.portable import Portable
 from ..priors import Prior, declare
 from .classic import ClassicForm
 from .distribution import Depth, PopulationNormal
-from .form import Form, TimeAxis
-from .rows import coded_rows, group_labels, kernel_order, starts
-from .scales import ScaleName
-from .standard import StandardForm
+from .form import TimeAxis
+from .kinetic.axis import SHIFT_SITES
+from .kinetic.graph import observe, working
+from .kinetic.hierarchy import Design, Hierarchy
+from .kinetic.profiles import Profiles
+from .rows import coded_rows, empty_before_dose, group_labels, kernel_order, starts
+from .scales import SCALES, ScaleName
 
 
 class PopulationGP(Portable):
-    """Each subject's curve is a typical curve plus a shift, both Gaussian processes.
+    """Each subject has a response to a unit dose, and their doses add up.
 
-    `StandardForm` gives the formula and names the parameters. `priors` replaces any of them with
-    a number, a `.dist()` or a function of the name. `poles` fixes the shift's two poles, on a time
-    axis of length about 1. `time_axis` is "log", "sqrt", "linear" or a rising function of time.
-    `scale` is "log", which keeps curves positive, or "linear".
+    `Hierarchy` gives the formula and names the parameters. `priors` replaces any of them with a
+    number, a `.dist()` or a function of the name. `poles` fixes the shift's two poles, on a time
+    axis of length 1. `time_axis` is "log", "sqrt", "linear" or a rising function of time. `scale`
+    is that of the noise: "log" or "linear".
 
     `pymc` is the PyMC model. Its observed variable, "y", lists `rows`, in the study's order.
     `sorted_rows` are the same in the solver's order, which does not depend on the source's.
     """
 
-    form: Form
+    form: Any
+    design: Design
+    starts: Array
+    kind = "default"
     lost_priors: tuple[str, ...] = ()  # replaced before a fit was saved, and not given on loading
     options: dict[str, Any]
 
@@ -50,14 +56,27 @@ class PopulationGP(Portable):
         if poles is not None and not (len(poles) == 2 and max(poles) < 0):
             raise ValueError(f"poles must be two negative numbers, not {poles}")
         self.options = {"poles": poles, "time_axis": time_axis, "scale": scale}
-        self._take(study, scale)
-        rises = self.starts == "zero"
-        self.form = StandardForm(self.sorted_rows, rises, study.infusion_time, self.options)
-        self._build(priors or {})
+        profiles = Profiles(study, self._coded(study, scale), self.subjects)
+        self.form = Hierarchy(profiles, empty_before_dose(study), self.options)
+        self.profiles = profiles.own[["subject", "group", "dose"]].reset_index(drop=True)
+        rows = profiles.rows.assign(occasion=profiles.rows["history"], scale=1.0)
+        rows["dose"] = self.profiles["dose"].to_numpy()[rows["profile"]]
+        self._keep(rows, self.form.reached, profiles.starts(self.form.carried))
+        self.design = self.form.design(self.rows)
+        if not profiles.regular.all():
+            note = "Dosing histories differ, so the population's curve is that of a single dose"
+            self.notes += (f"{note}, and a subject's runs from their first.",)
+        groups = [""] if self.groups is None else self.groups
+        coords = {"subject": self.subjects, "site": SHIFT_SITES.round(3), "group": groups}
+        coords |= {"occasion": range(self.design.occasions), "coefficient": self.form.shared.index}
+        # The sweep works with logs, so an SD that is fixed at 0 is fixed very near it.
+        tiny = {x: 1e-6 for x, y in (priors or {}).items() if x.endswith("_sd") and isinstance(y, Real) and y == 0}
+        with self._declared({**(priors or {}), **tiny}, coords):
+            observe(self.form, self.parameters, self.design, self.rows)
+        self.pymc.population = self  # for `PopulationGibbs`  # pyright: ignore
 
-    @classmethod
+    @staticmethod
     def classic(
-        cls,
         study: Study,
         *,
         cv: float | None = None,
@@ -69,7 +88,7 @@ class PopulationGP(Portable):
         scale: ScaleName = "linear",
         initial_typical: Any = None,
         initial_shift: Any = None,
-    ) -> Self:
+    ) -> "ClassicGP":
         """The model of Neve, De Nicolao and Marchesi: y = z̄(u) + z̃(u) + v, with u = ln(t + 1).
 
         z̄ is an integrated Wiener process with variance λ̄² (`lambda2_typical`), and z̃ a two-pole
@@ -86,71 +105,49 @@ class PopulationGP(Portable):
             raise ValueError(f"poles must be two numbers, neither positive, not {poles}")
         if sd is not None and np.shape(sd) not in ((), (len(study.samples),)):
             raise DataError(f"sd needs one value for each of the {len(study.samples)} samples")
-        self = cls.__new__(cls)
-        self.options = {"cv": 0.1 if cv is None and sd is None else cv, "sd": sd, "poles": poles}
-        self.options |= {"precision_prior": precision_prior, "time_axis": time_axis, "scale": scale}
-        self.options |= {"initial_typical": initial_typical, "initial_shift": initial_shift}
-        self._take(study, scale)
-        if sd is not None:
-            sd = np.full(len(study.samples), sd, float)[self.sorted_rows["position"]]
-        self.form = ClassicForm(self.sorted_rows, sd, self.options)
-        self._build(priors or {})
-        return self
+        options = {"cv": 0.1 if cv is None and sd is None else cv, "sd": sd, "poles": poles}
+        options |= {"precision_prior": precision_prior, "time_axis": time_axis, "scale": scale}
+        options |= {"initial_typical": initial_typical, "initial_shift": initial_shift}
+        return ClassicGP(study, priors or {}, options)
 
-    def _take(self, study: Study, scale: ScaleName) -> None:
+    def _coded(self, study: Study, scale: ScaleName) -> pd.DataFrame:
         if not isinstance(study, Study):
             raise TypeError("a model takes a Study: pass the table to read_concentrations first")
         self.study = study
-        self.notes = study.notes
         self.groups = group_labels(study)
-        rows, self.subjects = coded_rows(study, scale)
-        self.profiles = rows.groupby(["subject", "group"], as_index=False)[["dose"]].median()
-        self.starts = starts(study, rows)
-        early = (rows["time"] == 0).to_numpy() & (self.starts == "zero")[rows["group"]]
-        if early.any():
-            left_out = f"{name_rows(rows.index[early])} measured at time 0"
+        rows, self.subjects, notes = coded_rows(study, scale)
+        self.scale = SCALES[scale]
+        self.notes = study.notes + notes
+        return rows
+
+    def _keep(self, rows: pd.DataFrame, kept: Array, starts: Array) -> None:
+        self.starts = starts
+        if not kept.any():
+            raise DataError("no sample comes after a dose")
+        if not kept.all():
+            left_out = f"{name_rows(rows.index[~kept])} measured at time 0"
             self.notes += (f"Most profiles start at zero, so the model leaves out {left_out}.",)
-        if "open" in self.starts:
+        if "open" in starts:
             self.notes += (
                 "The data do not show what happens before the first sample, so exposure starts "
                 'there. To start at the dose, give route="bolus", "extravascular" or "infusion".',
             )
         # `sample` is a row's place in `sorted_rows`.
-        self.rows = rows[~early].assign(sample=np.argsort(kernel_order(rows[~early])))
+        self.rows = rows[kept].assign(sample=np.argsort(kernel_order(rows[kept])))
 
     @property
     def sorted_rows(self) -> pd.DataFrame:
         return self.rows.sort_values("sample")
 
-    def _build(self, priors: Mapping[str, Prior]) -> None:
-        rows = self.rows
-        censored = np.flatnonzero(self.rows["censored"])
-        with pm.Model(coords={"observation": rows["position"].to_numpy()}, model=None) as self.pymc:
+    def _declared(self, priors: Mapping[str, Prior], coords: dict[str, Any]) -> pm.Model:
+        """The PyMC model, with the parameters."""
+        coords = coords | {"observation": self.rows["position"].to_numpy()}
+        with pm.Model(coords=coords, model=None) as self.pymc:
             self.parameters = declare(self.form.priors(), priors)
-            self.fixed = {name: x for name, x in priors.items() if isinstance(x, Real)}
-            self.replaced = sorted(set(priors) - set(self.fixed))
-            data = {name: _data(name, column) for name, column in self.form.columns(rows).items()}
-            terms = self.form.terms(data, self.parameters, pt)
-            if len(censored):
-                self.pymc.add_coord("censored_observation", rows["position"].to_numpy()[censored])
-                start = 0.3 * self.form.scale.relative(rows["value"].to_numpy()[censored])
-                start = pm.Data("depth_start", start)
-                terms["censored"] = _data("censored_rows", censored)
-                terms["depth"] = Depth("depth", start, dims="censored_observation")
-            PopulationNormal(
-                "y",
-                order=_data("order", np.argsort(rows["sample"].to_numpy())),
-                subject=_data("subject_code", rows["subject"]),
-                profile=_data("group_code", rows["group"]),
-                observed=pm.Data("value", rows["value"].to_numpy(copy=True), dims="observation"),
-                dims="observation",
-                **terms,
-            )
-
-    @property
-    def sampled(self) -> list[str]:
-        """The hyperparameters that are sampled, and that play a part in this study."""
-        return [rv.name for rv in self.pymc.free_RVs if rv.name not in ("depth", *self.form.idle)]
+        self.fixed = {name: x for name, x in priors.items() if isinstance(x, Real)}
+        self.replaced = sorted(set(priors) - set(self.fixed))
+        self.sampled = [rv.name for rv in self.pymc.free_RVs]
+        return self.pymc
 
     def require_priors(self) -> None:
         if self.lost_priors:
@@ -160,11 +157,44 @@ class PopulationGP(Portable):
             )
 
     def __repr__(self) -> str:
-        kind = "classic" if isinstance(self.form, ClassicForm) else "default"
         size = f"{len(self.rows)} samples, {len(self.subjects)} subjects"
-        return f"PopulationGP ({kind}, {self.form.scale.name} scale) of {self.study.name}: {size}"
+        return f"PopulationGP ({self.kind}, {self.scale.name} scale) of {self.study.name}: {size}"
 
 
-def _data(name: str, column: Any) -> Any:
-    """A graph input. It is a working array, so it stays out of the model's named data."""
-    return pytensor.shared(np.array(column, order="C"), name)
+class ClassicGP(PopulationGP):
+    """What `PopulationGP.classic` makes."""
+
+    kind = "classic"
+
+    def __init__(self, study: Study, priors: Mapping[str, Prior], options: dict[str, Any]) -> None:
+        self.options = options
+        rows = self._coded(study, options["scale"])
+        if (above := rows["side"] > 0).any():
+            raise DataError(f"{name_rows(rows.index[above])}: the classic model has no upper limit")
+        self.profiles = rows.groupby(["subject", "group"], as_index=False)[["dose"]].median()
+        begin = starts(study, rows)
+        early = (rows["time"] == 0).to_numpy() & (begin == "zero")[rows["group"]]
+        self._keep(rows.assign(clock=rows["time"]), ~early, begin)
+        if (sd := options["sd"]) is not None:
+            sd = np.full(len(study.samples), sd, float)[self.sorted_rows["position"]]
+        self.form = ClassicForm(self.sorted_rows, sd, options)
+        with self._declared(priors, {}):
+            self._observe(self.rows)
+
+    def _observe(self, rows: pd.DataFrame) -> None:
+        data = {name: working(name, column) for name, column in self.form.columns(rows).items()}
+        terms = self.form.terms(data, self.parameters, pt)
+        if len(censored := np.flatnonzero(rows["censored"])):
+            self.pymc.add_coord("censored_observation", rows["position"].to_numpy()[censored])
+            start = pm.Data("depth_start", 0.3 * self.scale.relative(rows["value"].to_numpy()[censored]))
+            terms["censored"] = working("censored_rows", censored)
+            terms["depth"] = Depth("depth", start, dims="censored_observation")
+        PopulationNormal(
+            "y",
+            order=working("order", np.argsort(rows["sample"].to_numpy())),
+            subject=working("subject_code", rows["subject"]),
+            profile=working("group_code", rows["group"]),
+            observed=pm.Data("value", rows["value"].to_numpy(copy=True), dims="observation"),
+            dims="observation",
+            **terms,
+        )

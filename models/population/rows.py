@@ -23,11 +23,16 @@ def starts(study: Study, rows: pd.DataFrame) -> Array:
     by_time = level.groupby(np.round(2 * np.log(later["time"] / later["time"].min()))).mean()
     climbs = len(by_time) > 0 and by_time.to_numpy().argmax() > 0
     usual = {None: "zero" if climbs else "open", "bolus": "bolus"}.get(study.route, "zero")
-    count = rows["group"].max() + 1
-    zeros = np.bincount(group_codes(study, study.predose) + 1, minlength=count + 1)[1:]
+    zeros = empty_before_dose(study)
     measured = np.bincount(rows["group"], rows["time"] == 0)
     has_later = np.bincount(rows["group"], rows["time"] > 0) > 0
     return np.where((measured > zeros * (usual == "zero")) | ~has_later, "measured", usual)
+
+
+def empty_before_dose(study: Study) -> Array:
+    """The number of each group's samples that were zero at or before the dose."""
+    count = group_codes(study, study.samples).max() + 1
+    return np.bincount(group_codes(study, study.predose) + 1, minlength=count + 1)[1:]
 
 
 def group_labels(study: Study) -> pd.Index | None:
@@ -46,10 +51,10 @@ def group_codes(study: Study, table: pd.DataFrame) -> Array:
     return labels.get_indexer(pd.Index(table["group"]))
 
 
-def coded_rows(study: Study, scale: ScaleName) -> tuple[pd.DataFrame, pd.Index]:
-    """The samples with subjects as codes and `value` on the model's scale, and the subjects.
+def coded_rows(study: Study, scale: ScaleName) -> tuple[pd.DataFrame, pd.Index, tuple[str, ...]]:
+    """The samples with subjects as codes and `value` on the model's scale; the subjects; any note.
 
-    `position` is a row's place in `study.samples`.
+    `position` is a row's place in `study.samples`. `side` is -1 below a limit and 1 above one.
     """
     samples = study.samples
     if scale not in SCALES:
@@ -59,12 +64,14 @@ def coded_rows(study: Study, scale: ScaleName) -> tuple[pd.DataFrame, pd.Index]:
     if "group" in samples and samples["group"].nunique() > MOST_GROUPS:
         raise DataError(f"the study has more than {MOST_GROUPS} groups: choose fewer with group=")
     concentration = samples["concentration"].to_numpy(float)
-    if SCALES[scale].positive and (concentration <= 0).any():
-        raise DataError(
-            f"{name_rows(samples.index[concentration <= 0])}, column "
-            f"{study.columns.get('concentration', 'concentration')!r}: a negative concentration "
-            "has no logarithm. Correct it, give lloq= to censor it, or use scale='linear'"
-        )
+    censored = samples["censored"].to_numpy(bool)
+    notes = ()
+    if SCALES[scale].positive and (negative := concentration <= 0).any():
+        least = concentration[~negative].min()
+        concentration = np.where(negative, least, concentration)
+        censored = censored | negative
+        rows = name_rows(samples.index[negative])
+        notes = (f"Censored {rows}, negative, at the smallest positive value, {least:g}.",)
     codes, subjects = pd.factorize(samples["subject"], sort=True)
     columns = {
         "subject": codes,
@@ -73,10 +80,13 @@ def coded_rows(study: Study, scale: ScaleName) -> tuple[pd.DataFrame, pd.Index]:
         "dose": samples["dose"].to_numpy(float) if "dose" in samples else 1.0,
         "concentration": concentration,
         "value": SCALES[scale].value(concentration),
-        "censored": samples["censored"].to_numpy(bool),
+        "censored": censored,
+        "side": censored * np.where(samples.get("above", False), 1, -1),
+        "occasion": samples["occasion"].to_numpy() if "occasion" in samples else 1,
+        "study_time": samples["study_time"].to_numpy(float),
         "position": np.arange(len(samples)),
     }
-    return pd.DataFrame(columns, samples.index), pd.Index(subjects, name="subject")
+    return pd.DataFrame(columns, samples.index), pd.Index(subjects, name="subject"), notes
 
 
 def kernel_order(rows: pd.DataFrame) -> Array:

@@ -18,7 +18,10 @@ from xarray.core import indexing
 from ....data import DataError
 from ....models.arrays import Array
 from ....models.population import solver
+from ...seeds import Stream, generator
+from ..curves import integrals
 from ..curves.gaussian import Curves, Draw
+from ..curves.kinetic import KineticCurves
 
 MOST_VALUES = 200_000_000
 _MOST_SAMPLES_A_SUBJECT = 300
@@ -35,16 +38,23 @@ def standardised(curves: Curves, draw: Draw) -> tuple[Array, Array]:
 
 def _jacobian(curves: Curves) -> Array:
     measured = ~curves.model.rows["censored"].to_numpy()
-    return -np.log(curves.scale.slope(curves.whole.value)) * measured
+    return -np.log(curves.scale.slope(curves.model.rows["value"].to_numpy())) * measured
+
+
+def _integrated(curves: KineticCurves, indices: Array) -> integrals.Subjects:
+    return integrals.of_the_study(curves, indices, generator(curves.seed, Stream.OWN))
 
 
 def by_sample(curves: Curves, indices: Array) -> Array:
     """(draw, sample). A censored sample scores its exact probability of being below the limit."""
-    censored = np.flatnonzero(curves.model.rows["censored"])
+    rows = curves.model.rows
+    censored = np.flatnonzero(rows["censored"])
     if len(indices) * len(curves.model.rows) > MOST_VALUES:
         raise DataError(f"draws × samples is above {MOST_VALUES:,}: loo() thins the draws")
-    result = np.empty((len(indices), len(curves.model.rows)))
     jacobian = _jacobian(curves)
+    if isinstance(curves, KineticCurves):
+        return integrals.by_sample(_integrated(curves, indices))[:, rows["sample"]] + jacobian
+    result = np.empty((len(indices), len(rows)))
     for place, draw in enumerate(map(curves.draw, indices)):
         z, root = standardised(curves, draw)
         result[place] = np.log(root) - 0.5 * (z * z + math.log(2 * math.pi)) + jacobian
@@ -55,7 +65,10 @@ def by_sample(curves: Curves, indices: Array) -> Array:
 
 def by_subject(curves: Curves, indices: Array) -> tuple[Array, Array]:
     """The subjects' codes, and (draw, subject) for the draws at `indices`."""
-    subject = curves.whole.subject
+    subject = curves.model.rows["subject"].to_numpy()
+    codes, jacobian = np.unique(subject), np.bincount(subject, _jacobian(curves))
+    if isinstance(curves, KineticCurves):
+        return codes, integrals.by_subject(_integrated(curves, indices))[:, codes] + jacobian[codes]
     if np.bincount(subject).max() > (most := _MOST_SAMPLES_A_SUBJECT):
         raise DataError(f"leaving out a subject needs at most {most} samples each")
     result = []
@@ -63,19 +76,19 @@ def by_subject(curves: Curves, indices: Array) -> tuple[Array, Array]:
         y, terms = curves.data(draw)
         depths = draw.depths(curves.whole.sample)
         result.append(solver.subject_log_likelihoods(terms, y, draw.shared, depths))
-    codes = np.unique(subject)
-    return codes, (np.array(result) + np.bincount(subject, _jacobian(curves)))[:, codes]
+    return codes, (np.array(result) + jacobian)[:, codes]
 
 
 def thinned(curves: Curves, whole: xr.Dataset, by: str) -> xr.DataTree:
     """The posterior, with fewer draws if the study is large, and its log-likelihood."""
     if by not in ("sample", "subject"):
         raise ValueError(f"by must be 'sample' or 'subject', not {by!r}")
-    most = 1000 if by == "subject" and "depth" in whole else 4000
+    costly = isinstance(curves, KineticCurves) or (by == "subject" and "depth" in whole)
+    most = 1000 if costly else 4000
     most = int(np.clip(_LOO_VALUES // len(curves.model.rows), _LEAST_LOO_DRAWS, most))
     kept = slice(None, None, max(curves.total // most, 1))
     indices = np.arange(curves.total).reshape(whole.sizes["chain"], -1)[:, kept]
-    posterior = whole.isel(draw=kept).drop_dims("censored_observation", errors="ignore")
+    posterior = whole[curves.model.sampled].isel(draw=kept)
     coords: dict[str, Any] = {x: posterior[x].values for x in ("chain", "draw")}
     if by == "subject":
         codes, values = by_subject(curves, indices.ravel())

@@ -16,7 +16,9 @@ from ....models.arrays import Array
 from ....models.population.classic import ClassicForm
 from ...diagnostics import prior_conflict
 from ..curves.gaussian import Curves
+from ..curves.kinetic import KineticCurves
 from ..exposure.window import nominal_bins
+from . import agreement
 from .pointwise import standardised
 
 _MOST_CENSORED = 0.7
@@ -27,8 +29,11 @@ _PRIOR_TAIL = 1e-3
 
 def model_problems(curves: Curves, parameters: dict[str, Array]) -> list[str]:
     """A sentence for each of wild values, heavy censoring and a prior that the data contradict."""
-    found = [*_wild_values(curves), *_censoring(curves.model)]
-    return found + prior_conflict(_in_prior_tails(curves.model, parameters))
+    if isinstance(curves, KineticCurves):
+        found = [*agreement.wild_problems(curves), *agreement.mean_problems(curves)]
+    else:
+        found = _wild_values(curves)
+    return found + _censoring(curves.model) + prior_conflict(_in_prior_tails(curves.model, parameters))
 
 
 def _wild_values(curves: Curves) -> list[str]:
@@ -74,7 +79,7 @@ def _medians(values: Array, bins: Array) -> Array:
 
 def _censoring(model: PopulationGP) -> list[str]:
     group = model.rows["group"].to_numpy()
-    shares = np.bincount(group, model.rows["censored"]) / np.maximum(np.bincount(group), 1)
+    shares = np.bincount(group, model.rows["side"] < 0) / np.maximum(np.bincount(group), 1)
     if shares.max() <= _MOST_CENSORED:
         return []
     where = "" if model.groups is None else f" in “{model.groups[int(shares.argmax())]}”"

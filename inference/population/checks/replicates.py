@@ -22,18 +22,23 @@ def replicates(curves: Curves, count: int) -> Array:
     return curves.replicates(count, generator(curves.seed, Stream.REPLICATES))
 
 
+def _limits(rows: pd.DataFrame, side: int) -> Array:
+    """Each sample's own limit on that side, or else the usual one."""
+    own = rows["concentration"].where(rows["side"] == side)
+    return own.fillna(own.median() if own.notna().any() else side * np.inf).to_numpy()
+
+
 def predictive_check(curves: Curves, count: int, prob: float) -> pd.DataFrame:
     """Percentiles and the censored share at each time, beside their spread over replicates.
 
-    Values below the limit count as the limit, in the study and its replicates alike.
+    Values beyond a limit count as the limit, in the study and its replicates alike.
     """
     rows = time_bins(curves.model.rows)
     found = []
-    limit = rows["concentration"][rows["censored"]].median() if rows["censored"].any() else -np.inf
-    limits = np.where(rows["censored"], rows["concentration"], limit)
+    limits, tops = (_limits(rows, side) for side in (-1, 1))
     simulated = curves.scale.concentration(replicates(curves, count))
-    values = np.maximum(np.vstack([rows["concentration"], simulated]), limits)
-    below = np.vstack([rows["censored"], simulated < limits])
+    values = np.clip(np.vstack([rows["concentration"], simulated]), limits, tops)
+    below = np.vstack([rows["censored"], (simulated < limits) | (simulated > tops)])
     for _, part in rows.groupby(["group", "bin"]):
         group = "all" if curves.model.groups is None else curves.model.groups[part["group"].iloc[0]]
         percentiles = np.percentile(values[:, part.index], _PERCENTILES, axis=1)
@@ -53,8 +58,9 @@ def prediction_errors(curves: Curves, count: int) -> Array:
     """
     rows = curves.model.sorted_rows
     simulated = replicates(curves, count)
-    simulated = simulated[:, np.argsort(curves.whole.sample)]
-    y = rows["value"].to_numpy() - curves.draws[-1].depths(np.arange(len(rows)))
+    places = curves.model.rows["sample"].to_numpy()
+    simulated = simulated[:, np.argsort(places)]
+    y = curves.completed()
     errors = np.empty(len(rows))
     for own in rows.groupby("subject").indices.values():
         if 4 * len(own) > count:
@@ -63,4 +69,4 @@ def prediction_errors(curves: Curves, count: int) -> Array:
         root = np.linalg.cholesky(centred[1:].T @ centred[1:])
         white = solve_triangular(root, centred.T, lower=True)
         errors[own] = ndtri(((white[:, 1:] < white[:, :1]).sum(axis=1) + 0.5) / (count + 1))
-    return errors[curves.whole.sample]
+    return errors[places]

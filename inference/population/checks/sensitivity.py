@@ -11,6 +11,7 @@ import xarray as xr
 from ....models.arrays import Array
 from ..curves.gaussian import Curves
 from ..curves.grids import typical_grid
+from ..curves.kinetic import KineticCurves
 from ..exposure.tables import typical_draws
 from ..exposure.window import AUC, CMAX, Window
 
@@ -20,6 +21,8 @@ def prior_sensitivity(curves: Curves, idata: Any, parameters: dict[str, Array]) 
     import arviz_stats  # slow to import
 
     model, indices = curves.model, curves.indices
+    if isinstance(curves, KineticCurves):  # as many as `typical_draws` takes
+        indices = curves.resized(min(curves.total, max(2000 // curves.form.groups, 400))).indices
     model.require_priors()
     draws = {name: x.ravel()[indices] for name, x in parameters.items()}
     window = Window(model)

@@ -1,4 +1,4 @@
-"""Curves given each draw of the hyperparameters: Gaussian, so exact (the paper's section IV)."""
+"""The classic model's curves: Gaussian given each draw, so exact (the paper's section IV)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from ....models import PopulationGP
 from ....models.arrays import Array
 from ....models.population import solver
 from ....models.population.solver import Terms
+from ...summaries import FIELDS, summarise_mixture
 
 _BLOCK_CELLS = 4_000_000  # rows × draws or columns held at once
 _COLUMNS = ("subject", "group", "time", "dose", "sample")
@@ -104,6 +105,26 @@ class Curves:
         """At the study's samples, with every curve integrated out."""
         y, terms = self.data(draw)
         return solver.smooth_whole(terms, y, draw.shared)
+
+    def typical(self, targets: pd.DataFrame, kind: str, prob: float) -> Array:
+        return summarise_mixture(*self.population(targets, kind), prob, self.scale)
+
+    def individual(self, targets: pd.DataFrame, prob: float) -> Array:
+        return self.measurements(targets, None, prob)
+
+    def measurements(self, targets: pd.DataFrame, frame: pd.DataFrame | None, prob: float) -> Array:
+        """Subjects' curves, with the noise of the user's rows if they are given in `frame`."""
+        fields = np.empty((len(FIELDS), len(targets)))
+        for places, means, variances, noise in self.subjects(targets):
+            if frame is not None:
+                variances += self.form.new_noise(frame.iloc[places], noise, means)
+            fields[:, places] = summarise_mixture(means, variances, prob, self.scale)
+        return fields
+
+    def completed(self) -> Array:
+        """The samples in the solver's order, with one draw of each censored value."""
+        values = self.model.sorted_rows["value"].to_numpy()
+        return values - self.draws[-1].depths(np.arange(len(values)))
 
     def population(self, targets: pd.DataFrame, kind: str) -> tuple[Array, Array]:
         """Means and variances, as (target, draw), of the mean or the median subject's curve."""

@@ -12,7 +12,7 @@ from ....data.errors import name_rows
 from ....data.tables.cells import label_text
 from ....models import PopulationGP
 from ....models.arrays import Array
-from ....models.population.classic import ClassicForm
+from .kinetic import JUST_BEFORE
 
 type Kind = Literal["mean", "median"]
 
@@ -95,24 +95,69 @@ def prediction_rows(model: PopulationGP, frame: pd.DataFrame) -> pd.DataFrame:
     """Code a user's rows. Each subject that the study lacks gets a code of its own."""
     if frame.empty:
         raise DataError("there are no rows to predict")
-    subject, time = (_column(model, frame, role) for role in ("subject", "time"))
+    subject, time, on_clock = _column(model, frame, "subject"), *_times(model, frame)
     if subject is None or time is None:
         raise DataError(f"the rows need a subject and a time column, but have {list(frame)}")
     times = pd.to_numeric(time, errors="coerce").to_numpy(float)
-    if (bad := ~(np.isfinite(times) & (times >= 0))).any():
+    if (bad := ~(np.isfinite(times) & (on_clock | (times >= 0)))).any():
         place = f"{name_rows(frame.index[bad])}, column {time.name!r}"
         raise DataError(f"{place}: not a time after the dose")
     codes = _codes(model.subjects, subject)
     new = len(model.subjects) + pd.factorize(subject, use_na_sentinel=False)[0]
     rows = pd.DataFrame({"subject": np.where(codes < 0, new, codes), "time": times})
-    rows["group"] = _groups(model, frame, rows["subject"])
+    if on_clock:
+        rows = _on_study_clock(model, frame, rows)
+    rows["group"] = _groups(model, frame, rows)
     rows = rows.merge(model.profiles, how="left", on=["subject", "group"])
     usual = rows["group"].map(model.profiles.groupby("group")["dose"].median())
     rows["dose"] = rows["dose"].fillna(usual)
     if uses_dose(model) and (dose := _column(model, frame, "dose")) is not None:
         given = pd.to_numeric(dose).to_numpy(float)
-        rows["dose"] = _checked_doses(model, np.where(np.isnan(given), rows["dose"], given))
+        own_doses = rows["study_time"].notna() & (rows["history"] >= 0) if on_clock else False
+        given = np.where(np.isnan(given) | (own_doses & _varies(model, rows)), rows["dose"], given)
+        rows["dose"] = _checked_doses(model, given)
     return rows
+
+
+def _varies(model: PopulationGP, rows: pd.DataFrame) -> Array:
+    """Whether each row is in a group whose doses are no one level."""
+    return model.kind == "default" and ~model.form.profiles.regular[rows["group"]]
+
+
+def _times(model: PopulationGP, frame: pd.DataFrame) -> tuple[Any, bool]:
+    """The column of times, and whether it is on the study's clock, as an event table's own is."""
+    if model.kind == "default" and "study_time" in frame:
+        return frame["study_time"], True
+    source = "time" not in frame and "amount" in model.study.columns
+    return _column(model, frame, "time"), model.kind == "default" and source
+
+
+def _on_study_clock(model: PopulationGP, frame: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Each row's `history`, or -1 for a new subject, and the time `until` which its doses count.
+
+    A time since the last dose beside it settles ties. If that names no dose, it is used alone.
+    """
+    profiles, time = model.form.profiles, rows["time"].to_numpy()
+    occasions = profiles.occasions.to_frame(index=False)
+    if "occasion" in frame:
+        history = profiles.occasions.get_indexer(pd.MultiIndex.from_arrays([rows["subject"], frame["occasion"]]))
+    else:
+        only = occasions.reset_index().drop_duplicates("subject", keep=False).set_index("subject")["index"]
+        history = rows["subject"].map(only).fillna(-1).to_numpy(int)
+    known = rows["subject"].to_numpy() < len(model.subjects)
+    if (lost := known & (history < 0)).any() and _column(model, frame, "group") is None:
+        raise DataError(f"{name_rows(frame.index[lost])}: needs one of the subject's occasions")
+    first = profiles.histories.latest(np.maximum(history, 0), np.full(len(time), -1e300))
+    until = np.where(np.abs(time - first) < JUST_BEFORE, time, time - JUST_BEFORE)
+    if "time" in frame and "study_time" in frame:
+        since = pd.to_numeric(frame["time"], errors="coerce").to_numpy(float)
+        dosed = profiles.histories.latest(np.maximum(history, 0), time - since)
+        agrees = (history >= 0) & ((np.abs(time - since - dosed) < JUST_BEFORE) | (since == 0))
+        alone = ~agrees & (since >= 0)
+        rows["time"] = np.where(alone, since, time)
+        until = np.where(agrees, time - since, until)
+        time = np.where(alone, np.nan, time)
+    return rows.assign(study_time=time, until=until, history=history)
 
 
 def group_code(model: PopulationGP, group: Any) -> int:
@@ -124,14 +169,21 @@ def group_code(model: PopulationGP, group: Any) -> int:
     return int(code)
 
 
-def _groups(model: PopulationGP, frame: pd.DataFrame, subjects: pd.Series) -> Array:
+def _groups(model: PopulationGP, frame: pd.DataFrame, rows: pd.DataFrame) -> Array:
     if model.groups is None:
         return np.zeros(len(frame), int)
     if (group := _column(model, frame, "group")) is not None:
         codes = _codes(model.groups, group)
     else:
         only = model.profiles.drop_duplicates("subject", keep=False).set_index("subject")["group"]
-        codes = subjects.map(only).fillna(-1).to_numpy(int)
+        codes = rows["subject"].map(only).fillna(-1).to_numpy(int)
+        if "history" in rows:  # the group of the nearest sample on that clock
+            keys = ["study_time", "history"]
+            wanted = rows[keys].assign(place=np.arange(len(rows))).dropna().sort_values("study_time")
+            samples = model.rows[[*keys, "group"]].sort_values("study_time")
+            near = pd.merge_asof(wanted, samples, on="study_time", by="history", direction="nearest").dropna()
+            codes = codes.copy()
+            codes[near["place"]] = near["group"]
     if (codes < 0).any():
         place = name_rows(frame.index[codes < 0])
         raise DataError(f"{place}: needs a group, one of {list(model.groups)}")
@@ -149,7 +201,7 @@ def _codes(known: pd.Index, labels: pd.Series) -> Array:
 
 
 def uses_dose(model: PopulationGP) -> bool:
-    return "dose" in model.study.samples and not isinstance(model.form, ClassicForm)
+    return "dose" in model.study.samples and model.kind == "default"
 
 
 def _checked_doses(model: PopulationGP, doses: Array) -> Array:

@@ -1,6 +1,8 @@
 """A subject outside the study: their curve from a few samples, and when to sample them next."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +16,11 @@ from ....models.population import solver
 from ....models.population.covariance import covariance
 from ...seeds import Stream, generator
 from ...summaries import labelled, summarise_mixture
-from ..exposure.window import Time, Window, exposure_table, time_bins
-from .gaussian import Curves, Draw, Rows
+from ..exposure import areas
+from ..exposure.window import AUC, Time, Window, exposure_table, time_bins
+from .gaussian import Draw, Rows
 from .grids import checked_times, group_code, typical_grid
+from .integrals import given_samples
 
 _MOST_SAMPLES, _COMPONENTS, _DESIGN_COMPONENTS = 50, 200, 25
 
@@ -30,15 +34,14 @@ class _Curve(NamedTuple):
     log_density: float
 
 
-class NewSubject:
+class NewSubject(ABC):
     """The fit serves as this subject's prior, so nothing is refitted.
 
-    Given the hyperparameters, their curve is a Gaussian process that includes the uncertainty of
-    the typical curve. Their samples condition it, and reweight the hyperparameters' draws.
+    Their samples condition their curve, and reweight the population's draws.
     """
 
     def __init__(
-        self, curves: Curves, times: Any, concentrations: Any, censored: Any, group: Any, dose: Any
+        self, curves: Any, times: Any, concentrations: Any, censored: Any, group: Any, dose: Any
     ) -> None:
         self._curves, self._scale = curves, curves.scale
         self._group = group_code(curves.model, group)
@@ -54,6 +57,118 @@ class NewSubject:
             raise DataError("this curve starts from zero, so leave out the sample at time 0")
         self._values = self._scale.value(values)
         self._censored = np.broadcast_to(np.asarray(censored, bool), values.shape)
+        self._condition()
+
+    @abstractmethod
+    def _condition(self) -> None: ...
+
+    @abstractmethod
+    def _moments(self, candidates: Array, window: Window) -> Any:
+        """By component: the AUC's relative variance, and its covariance with measurements at the
+        `candidates`, and theirs."""
+
+    @abstractmethod
+    def curve(self, times: Any, prob: float = 0.95) -> xr.Dataset:
+        """The subject's curve, without measurement noise."""
+
+    @abstractmethod
+    def exposure(self, start: Time = None, end: Time = None, *, prob: float = 0.95) -> pd.DataFrame:
+        """As `PopulationFit.exposure`, for this subject."""
+
+    def best_times(
+        self, count: int = 1, *, candidates: Any = None, start: Time = None, end: Time = None
+    ) -> pd.Series:
+        """The `count` further sampling times that leave this subject's AUC least uncertain.
+
+        The values are the AUC's relative SD, to first order, after each time in turn. `candidates`
+        defaults to the study's own times. The set is found by exchanging one time at a time.
+        """
+        model, group = self._curves.model, self._group
+        candidates = self._usual_times() if candidates is None else candidates
+        candidates = np.unique(checked_times(candidates, 300))
+        window = Window(model, start, end)
+        if not 1 <= count <= min(len(candidates), 20):
+            raise DataError(f"count must be from 1 to {min(len(candidates), 20)}")
+        variances, links, covs = self._moments(candidates, window)
+        size = len(candidates)
+
+        def left(chosen: list[int]) -> float:
+            solved = np.linalg.solve(covs[:, chosen][:, :, chosen], links[:, chosen, None])[..., 0]
+            return float(np.mean(variances - (solved * links[:, chosen]).sum(axis=1)))
+
+        def extended(chosen: list[int]) -> list[int]:
+            return min((sorted([*chosen, i]) for i in range(size) if i not in chosen), key=left)
+
+        chosen: list[int] = []
+        for _ in range(count):
+            chosen = extended(chosen)
+        before: list[int] = []
+        while chosen != before:
+            before = chosen
+            exchanged = (extended([i for i in before if i != out]) for out in before)
+            chosen = min(before, *exchanged, key=left)
+        sds = [max(left(chosen[: k + 1]), 0) ** 0.5 for k in range(count)]
+        return pd.Series(sds, pd.Index(candidates[chosen], name="time"), name="relative_sd")
+
+    def next_time(self, *, candidates: Any = None, **window: Any) -> float:
+        """The best single time after the last sample. Takes the options of `best_times`."""
+        times = np.ravel(self._usual_times() if candidates is None else candidates)
+        if not len(later := times[times > self.times.max(initial=0)]):
+            raise DataError("no candidate time is after the last sample")
+        return float(self.best_times(1, candidates=later, **window).index[0])
+
+    def _usual_times(self) -> Array:
+        rows = self._curves.model.rows
+        rows = time_bins(rows[(rows["group"] == self._group) & (rows["time"] > 0)])
+        return rows.groupby("bin")["time"].median().to_numpy()
+
+
+class KineticSubject(NewSubject):
+    """Under the default model: draws of the whole curve, after the group's usual doses."""
+
+    def _condition(self) -> None:
+        curves, rng = self._curves, generator(self._curves.seed, Stream.NEWCOMER)
+        self._table = pd.DataFrame({"subject": [0], "group": self._group, "dose": self.dose})
+        known = curves.form.profiles.usual.iloc[[self._group]].assign(subject=0)
+        curves = copy(curves)
+        curves.known, curves.first_history = known, known["history"].item()
+        if len(self.times):
+            rows = curves.located(self._targets(self.times)).assign(occasion=0)
+            rows = rows.assign(value=self._values, side=-self._censored.astype(int))
+            self._own = given_samples(curves, rows, rng)
+        else:
+            curves = curves.resized(2000)
+            _, value = curves.strangers().design(curves.located(self._targets(np.ones(1))), rng)
+            self._own = curves.at(curves.indices, **value)
+
+    def _targets(self, times: Array) -> pd.DataFrame:
+        return self._table.merge(pd.DataFrame({"time": times}), "cross")
+
+    def curve(self, times: Any, prob: float = 0.95) -> xr.Dataset:
+        times = checked_times(times, 1000)
+        return labelled(self._own.individual(self._targets(times), prob), "time", times, prob)
+
+    def _measured(self, window: Window) -> Array:
+        span = areas.spans(self._own, window, self._table.drop(columns="subject"))
+        return areas.measured(self._own, self._table, span, "subject")
+
+    def exposure(self, start: Time = None, end: Time = None, *, prob: float = 0.95) -> pd.DataFrame:
+        window = Window(self._curves.model, start, end)
+        return exposure_table(self._measured(window), window.labels("subject", np.array([self._group])), prob)
+
+    def _moments(self, candidates: Array, window: Window) -> Any:
+        targets = self._targets(candidates)
+        blocks = zip(*(x[1:] for x in self._own.blocks(targets)), strict=True)
+        logs, sd = (np.hstack(x) for x in blocks)
+        whole = np.cov(np.log(self._measured(window)[:, 0, AUC]), self._scale.from_log(logs).T)
+        return whole[None, 0, 0], whole[None, 0, 1:], whole[None, 1:, 1:] + np.diag((sd**2).mean(axis=0))
+
+
+class GaussianSubject(NewSubject):
+    """Under the classic model: a Gaussian process, given each draw of the variances."""
+
+    def _condition(self) -> None:
+        curves, values = self._curves, self._values
         rng = generator(curves.seed, Stream.NEWCOMER)
         self._log_quantiles = -rng.standard_exponential((len(curves.draws), len(values)))
         self._key = None
@@ -106,14 +221,12 @@ class NewSubject:
         return (self._given(index, times) for index in self._chosen[:: _COMPONENTS // count])
 
     def curve(self, times: Any, prob: float = 0.95) -> xr.Dataset:
-        """The subject's curve, without measurement noise."""
         times = checked_times(times, 1000)
         parts = [(x.mean, np.maximum(np.diag(x.cov), 0)) for x in self._components(times)]
         means, variances = np.array(parts).transpose(1, 2, 0)
         return labelled(summarise_mixture(means, variances, prob, self._scale), "time", times, prob)
 
     def exposure(self, start: Time = None, end: Time = None, *, prob: float = 0.95) -> pd.DataFrame:
-        """As `PopulationFit.exposure`, for this subject."""
         window = Window(self._curves.model, start, end)
         rng = generator(self._curves.seed, Stream.NEW_EXPOSURE)
         draws = []
@@ -124,20 +237,8 @@ class NewSubject:
         labels = window.labels("subject", group)
         return exposure_table(window.measure_draws(draws, group), labels, prob)
 
-    def best_times(
-        self, count: int = 1, *, candidates: Any = None, start: Time = None, end: Time = None
-    ) -> pd.Series:
-        """The `count` further sampling times that leave this subject's AUC least uncertain.
-
-        The values are the AUC's relative SD, to first order, after each time in turn. `candidates`
-        defaults to the study's own times. The set is found by exchanging one time at a time.
-        """
-        model, group = self._curves.model, self._group
-        candidates = self._usual_times() if candidates is None else candidates
-        candidates = np.unique(checked_times(candidates, 300))
-        window = Window(model, start, end)
-        if not 1 <= count <= min(len(candidates), 20):
-            raise DataError(f"count must be from 1 to {min(len(candidates), 20)}")
+    def _moments(self, candidates: Array, window: Window) -> Any:
+        group = self._group
         grid = np.unique(np.clip(window.times, window.start[group], window.end[group]))
         widths = (np.r_[grid[1:], grid[-1]] - np.r_[grid[0], grid[:-1]]) / 2
         size = len(candidates)
@@ -148,34 +249,4 @@ class NewSubject:
             linked = cov[:, size:] @ slope
             measured = cov[:size, :size] + np.diag(noise[:size] + 1e-300)
             parts.append((slope @ linked[size:], linked[:size], measured))
-        variances, links, covs = map(np.array, zip(*parts, strict=True))
-
-        def left(chosen: list[int]) -> float:
-            solved = np.linalg.solve(covs[:, chosen][:, :, chosen], links[:, chosen, None])[..., 0]
-            return float(np.mean(variances - (solved * links[:, chosen]).sum(axis=1)))
-
-        def extended(chosen: list[int]) -> list[int]:
-            return min((sorted([*chosen, i]) for i in range(size) if i not in chosen), key=left)
-
-        chosen: list[int] = []
-        for _ in range(count):
-            chosen = extended(chosen)
-        before: list[int] = []
-        while chosen != before:
-            before = chosen
-            exchanged = (extended([i for i in before if i != out]) for out in before)
-            chosen = min(before, *exchanged, key=left)
-        sds = [max(left(chosen[: k + 1]), 0) ** 0.5 for k in range(count)]
-        return pd.Series(sds, pd.Index(candidates[chosen], name="time"), name="relative_sd")
-
-    def next_time(self, *, candidates: Any = None, **window: Any) -> float:
-        """The best single time after the last sample. Takes the options of `best_times`."""
-        times = np.ravel(self._usual_times() if candidates is None else candidates)
-        if not len(later := times[times > self.times.max(initial=0)]):
-            raise DataError("no candidate time is after the last sample")
-        return float(self.best_times(1, candidates=later, **window).index[0])
-
-    def _usual_times(self) -> Array:
-        rows = self._curves.model.rows
-        rows = time_bins(rows[(rows["group"] == self._group) & (rows["time"] > 0)])
-        return rows.groupby("bin")["time"].median().to_numpy()
+        return map(np.array, zip(*parts, strict=True))

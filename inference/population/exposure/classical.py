@@ -16,8 +16,19 @@ type Rule = Literal["linear", "linear-up/log-down"]
 
 
 def _all_rows(study: Study, time: str) -> pd.DataFrame:
-    rows = pd.concat([study.predose.assign(**{time: 0.0}), study.samples], ignore_index=True)
-    measured = rows["concentration"].where(~rows["censored"].astype(bool), 0.0)
+    """A profile's times count from the dose that most of its samples follow."""
+    samples = study.samples
+    if time == "time":
+        keys = [samples[x] for x in ("subject", "group", "occasion") if x in samples]
+        dosed = (samples["study_time"] - samples["time"]).round(6)
+        counts = dosed.groupby([*keys, dosed]).transform("size")
+        origin = dosed.where(counts == counts.groupby(keys).transform("max")).groupby(keys).transform("max")
+        clock = samples["time"].where(dosed == origin, samples["study_time"] - origin)
+        slack = 0.1 * samples["time"].max()
+        samples = samples.assign(time=clock.clip(lower=0))[clock.between(-slack, 11 * slack)]
+    rows = pd.concat([study.predose.assign(**{time: 0.0}), samples], ignore_index=True)
+    below = rows["censored"].astype(bool) & (rows.get("above", False) != True)  # noqa: E712
+    measured = rows["concentration"].where(~below, 0.0)
     return rows.assign(time=rows[time], concentration=measured)
 
 

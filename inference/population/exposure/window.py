@@ -20,7 +20,7 @@ _GRID = 90
 
 
 class Window:
-    """The times at which curves are drawn, and each group's rules for the two ends.
+    """Each group's span and, for the classic model, its times and its rules for the two ends.
 
     Before the first sample, a curve from zero is the model's own, and a bolus continues the log
     slope between t₁ and 2 t₁. The tail starts at the last time when at least half of the group is
@@ -28,7 +28,8 @@ class Window:
     """
 
     def __init__(self, model: PopulationGP, start: Time = None, end: Time = None) -> None:
-        self.scale = model.form.scale
+        self.scale = model.scale
+        self.asked_end = end is not None
         self.bolus = model.starts == "bolus"
         by_group = model.rows.groupby("group")
         self.first, self.last = (by_group["time"].agg(x).to_numpy() for x in ("min", "max"))

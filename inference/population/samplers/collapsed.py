@@ -1,4 +1,4 @@
-"""The default sampler: hyperparameters with every curve integrated out."""
+"""The classic model's sampler: hyperparameters with every curve integrated out."""
 
 import math
 from typing import Any
@@ -11,6 +11,7 @@ from ...metropolis import Chain
 from ...mixture import Mixture
 from .censoring import FollowingConditional
 from .densities import Conditional, Point, mode
+from .gibbs import PopulationGibbs
 from .proposal import fit_proposal
 from .step import PopulationStep, PopulationStepState, Step
 
@@ -30,7 +31,7 @@ class PopulationGibbsState(PopulationStepState):
     record: tuple[tuple[bool, float], ...] = ()  # of tuning: accepted at once, and that excess
 
 
-class PopulationGibbs(PopulationStep):
+class CollapsedGibbs(PopulationStep, PopulationGibbs):
     """A collapsed Gibbs step for a model that observes a `PopulationNormal`.
 
     It moves its variables as one block, under the model's own density, with proposals from a
@@ -38,7 +39,6 @@ class PopulationGibbs(PopulationStep):
     are drawn afterwards, exactly and jointly, by `PopulationFit`.
     """
 
-    name = "population_gibbs"
     stats_dtypes_shapes = {"proposals": (int, [])}  # noqa: RUF012
     _state_class = PopulationGibbsState
     default_tune_steps = 100

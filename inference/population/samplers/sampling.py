@@ -12,52 +12,78 @@ from ....models import PopulationGP
 from ....models.compiled.graphs import CompiledGraph
 from ...seeds import chosen_seed
 from ..result import PopulationFit
-from .collapsed import PopulationGibbs
 from .conjugate import ConjugateGibbs
+from .gibbs import PopulationGibbs
+from .sweep import running
+from .sweep.hyperpriors import unsupported
 
 type Sampler = Literal["gibbs", "conjugate", "nuts"]
 
 _STEPS = {"gibbs": PopulationGibbs, "conjugate": ConjugateGibbs, "nuts": None}
-_PARALLEL_WORK = 15_000  # distinct samples × columns, below which workers cost more than they save
+_PARALLEL_WORK, _PARALLEL_PARTS = 15_000, 1500  # distinct samples × columns; samples × doses
 
 
 def fit_population(
     model: PopulationGP,
     *,
     sampler: Sampler = "gibbs",
-    draws: int = 1000,
+    draws: int | None = None,
     chains: int = 4,
     cores: int | None = None,
     random_seed: int | None = None,
     progressbar: bool = True,
     **options: Any,
 ) -> PopulationFit:
-    """Sample the hyperparameters. `options`, such as `tune`, go to `pm.sample`."""
+    """Sample the posterior. The default model's sweep runs until it has converged.
+
+    `draws` are kept from each chain: by default 500, or 1,000 for the classic model. With `options`
+    other than `tune`, `pm.sample` takes them and runs the step for just that many draws.
+    """
+    default = model.kind == "default"
+    draws = (500 if default and sampler != "nuts" else 1000) if draws is None else draws
     if sampler not in _STEPS:
         raise ValueError(f"sampler must be one of {list(_STEPS)}, not {sampler!r}")
     if draws < 4 or chains < 1:
         raise ValueError("a fit needs at least 4 draws and 1 chain")
     model.require_priors()
     seed = chosen_seed(random_seed)
+    sampler = "nuts" if default and sampler == "gibbs" and unsupported(model) else sampler
     if cores is None:
-        # Subjects with one design share most of their work.
-        distinct = len(model.rows[["group", "dose", "time"]].drop_duplicates())
-        work = distinct * (len(model.form.wiener.knots) + 4) + len(model.rows)
-        heavy = work > _PARALLEL_WORK or model.rows["censored"].any() or sampler == "nuts"
-        cores = min(chains, os.cpu_count() or 1) if heavy else 1
+        cores = min(chains, os.cpu_count() or 1) if sampler == "nuts" or _is_heavy(model) else 1
+    if default and sampler == "gibbs" and set(options) <= {"tune"}:
+        tune = options.get("tune", running.TUNING)
+        idata = running.sample(model, draws, chains, cores, seed, tune, progressbar)
+    else:
+        options |= {"chains": chains, "cores": cores, "random_seed": seed}
+        idata = _by_pymc(model, sampler, draws, options | {"progressbar": progressbar})
+    idata.attrs |= {"sampler": sampler, "random_seed": str(seed)}
+    return PopulationFit(model, idata)
+
+
+def _is_heavy(model: PopulationGP) -> bool:
+    """Whether workers save more than they cost."""
+    if model.kind == "default":
+        return len(model.design.source) > _PARALLEL_PARTS
+    # Subjects with one design share most of their work.
+    distinct = len(model.rows[["group", "dose", "time"]].drop_duplicates())
+    work = distinct * (len(model.form.wiener.knots) + 4) + len(model.rows)
+    return work > _PARALLEL_WORK or bool(model.rows["censored"].any())
+
+
+def _by_pymc(model: PopulationGP, sampler: Sampler, draws: int, options: dict[str, Any]) -> Any:
     if (step_type := _STEPS[sampler]) is None:
         options = {"nuts_sampler": "pymc"} | options
+    elif model.kind == "default":
+        options = {"step": step_type(model=model.pymc)} | options
     else:
-        options = _step_options(model.pymc, step_type, cores, "initvals" in options) | options
-    options |= {"chains": chains, "cores": cores, "model": model.pymc, "random_seed": seed}
-    options |= {"progressbar": progressbar, "quiet": not progressbar}
+        options = _step_options(model.pymc, step_type, options["cores"], "initvals" in options) | options
+    options |= {"model": model.pymc, "quiet": not options["progressbar"]}
     # PyMC catches a KeyboardInterrupt, goes on to the next chain, and returns what it has.
     with interrupts_raised_after(meanwhile=SystemExit):
         idata: Any = pm.sample(draws, compute_convergence_checks=False, **options)
-    if (idata.posterior.sizes["chain"], idata.posterior.sizes["draw"]) != (chains, draws):
+    if (idata.posterior.sizes["chain"], idata.posterior.sizes["draw"]) != (options["chains"], draws):
         raise KeyboardInterrupt
-    idata.attrs |= {"sampler": sampler, "random_seed": str(seed)}
-    return PopulationFit(model, idata)
+    return idata
 
 
 class _Trace(NDArray):

@@ -1,0 +1,227 @@
+"""The default model's curves. Each draw holds whole curves, so every answer is measured on them."""
+
+from collections.abc import Iterator
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import log_ndtr, ndtri_exp, softmax
+
+from ....models import PopulationGP
+from ....models.arrays import Array
+from ....models.population.kinetic.hierarchy import Design
+from ....models.population.kinetic.response import mean_response, totals
+from ...seeds import Stream, generator
+from ...summaries import FIELDS, summarise_draws, summarise_mixture
+
+JUST_BEFORE = 1e-6  # a time at which a later dose is given is its trough
+_BLOCK_CELLS = 4_000_000  # parts × draws held at once
+
+
+def _nodes(*axes: tuple[float, int]) -> tuple[Array, Array]:
+    """Evenly spaced standard normals, and their weights. Each axis is a reach and a count."""
+    grids = np.meshgrid(*(np.linspace(-reach, reach, count) for reach, count in axes))
+    nodes = np.reshape(grids, (len(axes), -1)).T
+    return nodes, softmax(-0.5 * (nodes**2).sum(axis=1))
+
+
+_RATES, _ABSORPTIONS = _nodes((5.0, 11)), _nodes((3.5, 11), (3**0.5, 3))
+_ONE = np.ones(1)
+
+
+class KineticCurves:
+    """Evenly thinned draws. Targets have a group, a time and a dose; and a subject, if they are one's.
+
+    Curves are given as log concentrations, (draw, target).
+    """
+
+    forgets = False
+    first_history = 0  # whose effects come first
+
+    def __init__(self, model: PopulationGP, posterior: xr.Dataset, seed: int = 0) -> None:
+        self.model, self.form, self.scale, self.seed = model, model.form, model.scale, seed
+        self._chains = posterior.sizes["chain"]
+        self.total = self._chains * posterior.sizes["draw"]
+        self._flat = {str(x): y.values.reshape(-1, *y.shape[2:]) for x, y in posterior.items()}
+        self._flat |= {x: np.full(self.total, float(y)) for x, y in model.fixed.items()}
+        for name in model.parameters.keys() - self._flat.keys():
+            raise ValueError(f"the draws have no {name}: make it a pm.Deterministic of that name")
+        self.known = self.form.profiles.own
+        self.indices = self._spaced(int(np.clip(120_000 // len(model.subjects), 400, 2000)))
+
+    def _spaced(self, count: int) -> Array:
+        return np.linspace(0, self.total - 1, min(count, self.total)).round().astype(int)
+
+    def at(self, indices: Array, **changes: Any) -> Self:
+        """The same, at other places in the chains. `changes` replace some of the draws."""
+        twin = copy(self)
+        vars(twin).pop("roots", None)
+        twin.indices = indices
+        twin.value = {x: y[indices] for x, y in self._flat.items()} | changes
+        return twin
+
+    def resized(self, count: int) -> Self:
+        return self.at(np.linspace(0, self.total - 1, count).round().astype(int))
+
+    @cached_property
+    def value(self) -> dict[str, Array]:
+        return {x: y[self.indices] for x, y in self._flat.items()}
+
+    @cached_property
+    def roots(self) -> Array:
+        return self.form.shift_roots(self.value)
+
+    def located(self, targets: pd.DataFrame) -> pd.DataFrame:
+        """Put targets on the study's clock. `source` is their occasion, or -1 if it is a new one."""
+        subject = targets["subject"].to_numpy() if "subject" in targets else np.full(len(targets), -1)
+        group = targets["group"].to_numpy()
+        keys = pd.MultiIndex.from_frame(self.known[["subject", "group"]])
+        place = keys.get_indexer(pd.MultiIndex.from_arrays([subject, group]))
+        table = pd.concat([self.known, self.form.profiles.usual])
+        profile = table.iloc[np.where(place < 0, len(self.known) + group, place)]
+        origin, history = profile["origin"].to_numpy(), profile["history"].to_numpy()
+        time = origin + targets["time"].to_numpy()
+        rows: Any = {"subject": subject, "group": group, "history": history, "study_time": time}
+        rows["until"] = np.clip(time - JUST_BEFORE, origin, profile["cutoff"])
+        if "study_time" in targets:
+            given = targets["study_time"].notna().to_numpy()
+            rows |= {x: np.where(given, targets[x], rows[x]) for x in ("study_time", "until")}
+            rows["history"] = np.where(targets["history"] >= 0, targets["history"], history)
+        rows["dose"] = targets["dose"].to_numpy()
+        rows["scale"] = rows["dose"] / profile["dose"].to_numpy()
+        rows["source"] = np.where(place < 0, -1, rows["history"] - self.first_history)
+        return pd.DataFrame({name: np.asarray(x) for name, x in rows.items()})
+
+    def design(self, rows: pd.DataFrame, rng: Any) -> tuple[Design, dict[str, Array]]:
+        """For `located` rows, with their effects. A new subject's are drawn by `rng`, or else 0."""
+        subject, subjects = pd.factorize(rows["subject"])
+        occasion = rows.groupby(["subject", "history"], sort=False).ngroup().to_numpy()
+        codes = {"subject": np.where(np.isin(subjects, self.known["subject"]), subjects, -1)}
+        codes["occasion"] = rows["source"].to_numpy()[np.unique(occasion, return_index=True)[1]]
+        codes = {name: np.full_like(x, -1) for name, x in codes.items()} if self.forgets else codes
+        value, count = dict(self.value), len(self.indices)
+        for name, (_, dims) in self.form.effects().items():
+            if (code := codes.get(dims[0])) is None:
+                value.setdefault(name, np.zeros((count, self.form.groups)))
+                continue
+            own = value[name][:, code] if name in value else np.zeros((count, len(code)))
+            shape = own[:, code < 0].shape
+            own[:, code < 0] = 0.0 if rng is None else rng.standard_normal(shape)
+            value[name] = own
+        return self.form.design(rows.assign(subject=subject, occasion=occasion)), value
+
+    def logs(self, design: Design, value: dict[str, Array], mean: bool = False) -> Array:
+        """With `mean`, each part is averaged over subjects: exactly in x, by nodes in the kinetics.
+
+        The rate and the absorption are averaged apart, since only w joins them.
+        """
+        form, count = self.form, len(self.indices)
+        kinetics = np.ascontiguousarray(form.kinetics(value, design.sources))
+
+        def averaged(moves: Array, weights: Array) -> Array:
+            return mean_response(design.source, design.table, kinetics, moves, weights)
+
+        parts = averaged(np.zeros((count, 1, 4)), _ONE)
+        if mean:
+            lifts = form.own_variance(value, self.roots, design) / 2
+            sd = value["rate_sd"]
+            steps = np.transpose([[sd, 0 * sd, 0 * sd, sd * value["level_slope"]]], (2, 0, 1))
+            lifts += averaged(_RATES[0] @ steps, _RATES[1]) - parts
+            if design.table[2].any():
+                steps = np.zeros((count, 2, 4))
+                steps[:, 0, 1], steps[:, 1, 2] = value["absorption_time_sd"], value["absorption_shape_sd"]
+                lifts += averaged(_ABSORPTIONS[0] @ steps, _ABSORPTIONS[1]) - parts
+            parts += lifts
+        parts += design.offset + form.coefficients(value, self.roots) @ design.matrix.T
+        return totals(design.starts, parts)
+
+    def blocks(self, targets: pd.DataFrame, rng: Any = None, mean: bool = False) -> Iterator[tuple[Array, Array, Array]]:
+        """Blocks of whole subjects' targets: their places, their logs, and the noise's SD."""
+        rows = self.located(targets)
+        order = np.lexsort((rows["group"], rows["subject"]))
+        parts = len(self.model.design.source) / len(self.model.rows)
+        size = max(int(_BLOCK_CELLS / parts / len(self.indices)), 1)
+        whose = rows["subject"].to_numpy()[order]
+        cuts = np.arange(size, len(order), size)
+        cuts = cuts if rng is None else np.unique(np.searchsorted(whose, whose[cuts]))
+        for places in filter(len, np.split(order, cuts)):
+            design, value = self.design(rows.iloc[places], rng)
+            yield places, self.logs(design, value, mean), self.noise_sd(design) * design.unit
+
+    def noise_sd(self, design: Design) -> Array:
+        value = {x: self.value[x][:, None] for x in ("noise_sd", "noise_trend")}
+        return self.form.noise_sd(value, design.position)
+
+    def at_targets(self, targets: pd.DataFrame, rng: Any = None, mean: bool = False) -> Array:
+        result = np.empty((len(self.indices), len(targets)))
+        for places, logs, _ in self.blocks(targets, rng, mean):
+            result[:, places] = logs
+        return result
+
+    def typical(self, targets: pd.DataFrame, kind: str, prob: float) -> Array:
+        return self._summaries(self.blocks(targets, mean=kind == "mean"), len(targets), prob)
+
+    def individual(self, targets: pd.DataFrame, prob: float) -> Array:
+        return self._summaries(self.blocks(targets), len(targets), prob)
+
+    def _summaries(self, blocks: Any, count: int, prob: float) -> Array:
+        fields = np.empty((len(FIELDS), count))
+        for places, logs, _ in blocks:
+            fields[:, places] = summarise_draws(concentrations(logs), prob)
+        return fields
+
+    def measurements(self, targets: pd.DataFrame, frame: pd.DataFrame, prob: float) -> Array:
+        fields = np.empty((len(FIELDS), len(targets)))
+        for places, logs, sd in self.blocks(targets, generator(self.seed, Stream.NEWCOMER)):
+            fields[:, places] = summarise_mixture(self.scale.from_log(logs).T, sd.T**2, prob, self.scale)
+        return fields
+
+    def joint(self, typical: pd.DataFrame, own: pd.DataFrame, kind: str, count: int, rng: Any) -> Any:
+        curves = self.at(rng.choice(self.total, count, replace=count > self.total))
+        logs = curves.at_targets(typical, mean=kind == "mean"), curves.at_targets(own)
+        return zip(*map(self.scale.from_log, logs), strict=True)
+
+    def landmarks(self) -> dict[str, Array]:
+        """Each group's median curve at its peak, halfway and at the end, as (chain, draw)."""
+        axis, labels = self.form.axis, self.model.groups
+        usual = self.form.profiles.usual[["group", "dose"]]
+        targets = usual.merge(pd.DataFrame({"time": [axis.peak, axis.longest / 2, axis.longest]}), "cross")
+        logs = self.at(np.arange(self.total)).at_targets(targets).T.reshape(len(targets), self._chains, -1)
+        of = [""] if labels is None else [f" of “{x}”" for x in labels]
+        names = (f"the curve{of[g]} at {t:.3g}" for g, t in zip(targets["group"], targets["time"], strict=True))
+        return dict(zip(names, logs, strict=True))
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """The study's samples as targets, in the solver's order."""
+        return self.model.sorted_rows.reset_index(drop=True)
+
+    def replicates(self, count: int, rng: np.random.Generator) -> Array:
+        """The study again, on the model's scale: the fitted typical curve, and new subjects."""
+        result = np.empty((count, len(self.samples)))
+        for places, logs, sd in self.resized(count).strangers().blocks(self.samples, rng):
+            result[:, places] = self.scale.from_log(logs) + sd * rng.standard_normal(sd.shape)
+        return result[:, self.model.rows["sample"]]
+
+    def strangers(self) -> Self:
+        """The same doses, given to new subjects."""
+        twin = copy(self)
+        twin.forgets = True
+        return twin
+
+    def completed(self) -> Array:
+        """The samples in the solver's order, with one draw of each censored value."""
+        ((places, logs, sd),) = self.at(self.indices[-1:]).blocks(self.samples)
+        rows = self.samples.iloc[places]
+        value, side, curve = rows["value"].to_numpy(), rows["side"].to_numpy(), self.scale.from_log(logs[0])
+        quantiles = -generator(self.seed, Stream.OWN).standard_exponential(len(rows))
+        beyond = curve - side * sd[0] * ndtri_exp(quantiles + log_ndtr(side * (curve - value) / sd[0]))
+        return np.where(side == 0, value, beyond)[np.argsort(places)]
+
+
+def concentrations(logs: Array) -> Array:
+    """With an exact 0 where no dose has arrived."""
+    return np.where(logs > -690, np.exp(logs), 0.0)

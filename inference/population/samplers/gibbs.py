@@ -1,0 +1,92 @@
+"""`PopulationGibbs`, and the form that it takes for the default model."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pymc.step_methods.compound import BlockedStep
+
+from ....models.compiled.tensor import pt
+from .densities import Point
+from .step import Step
+from .sweep.chain import Problem
+from .sweep.hyperpriors import unsupported
+from .sweep.running import TUNING
+from .sweep.tuning import started
+
+_SWEEPS = 4  # in a step
+
+
+class PopulationGibbs(BlockedStep):
+    """A Gibbs step for a `PopulationGP`, or for any model that observes a `PopulationNormal`.
+
+    For the default model it is a `SweepGibbs`, and for the others a `CollapsedGibbs`.
+    """
+
+    name = "population_gibbs"
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        from .collapsed import CollapsedGibbs  # which is a subclass
+
+        if cls is PopulationGibbs:
+            default = hasattr(pm.modelcontext(options.get("model")), "population")
+            cls = SweepGibbs if default else CollapsedGibbs  # noqa: PLW0642
+        return super().__new__(cls, *args, **options)
+
+    def step(self, point: Point) -> Step:
+        raise NotImplementedError
+
+
+class SweepGibbs(PopulationGibbs):
+    """Each sweep moves, in turn:
+
+    1. every subject's k, τₐ and γ, given the shared coefficients;
+    2. their means and SDs: with the subjects' values held, and then with their standard scores;
+    3. the shared coefficients;
+    4. the variances.
+
+    The other coefficients are carried along, which integrates them out. A chain starts from the
+    point's parameters, and tunes itself before its first step.
+    """
+
+    stats_dtypes_shapes = {"sweeps": (int, [])}  # noqa: RUF012
+    default_tune_steps = 10
+
+    def __init__(self, vars: Any = None, *, model: Any = None, rng: Any = None, **kw: Any) -> None:
+        model = pm.modelcontext(model)
+        self.vars = model.value_vars
+        if reason := unsupported(model.population):
+            raise ValueError(f"PopulationGibbs cannot sample this model, since {reason}: use NUTS")
+        if vars is not None and len(vars) < len(self.vars):
+            raise ValueError("on the default model, PopulationGibbs takes every variable")
+        self.problem = Problem(model.population)
+        self.sampled = model.population.sampled
+        rvs = [model[name] for name in self.sampled]
+        self.names = [model.rvs_to_values[rv].name for rv in rvs]
+        natural = [pt.dscalar() for _ in rvs]
+        transforms = map(model.rvs_to_transforms.get, rvs)
+        free = [x if t is None else t.forward(x, *rv.owner.inputs) for rv, x, t in zip(rvs, natural, transforms, strict=True)]
+        free = pytensor.graph.replace.graph_replace(free, dict(zip(rvs, natural, strict=True)), strict=False)
+        self._to_point = pytensor.function(natural, free, mode="FAST_COMPILE")
+        values = [model.rvs_to_values[rv] for rv in rvs]
+        self._from_point = pytensor.function(values, model.replace_rvs_by_values(rvs), mode="FAST_COMPILE")
+        self.setup_chain(rng, 0, 0)
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        super().setup_chain(rng, tune, draws)
+        self.chain = None
+
+    def step(self, point: Point) -> Step:
+        if self.chain is None:
+            prior = self.problem.prior
+            given = dict(zip(self.sampled, self._from_point(*map(point.get, self.names)), strict=True))
+            h = np.where(prior.free, prior.vector(given), prior.mean)
+            (self.chain,) = started(self.problem, [self.rng], TUNING, h=h)
+        chain = self.chain
+        for _ in range(_SWEEPS):
+            chain.sweep()
+        named = self.problem.named(*(x[None] for x in (chain.h, chain.groups, chain.effects, chain.state.x)))
+        parameters = self._to_point(*(named.pop(name)[0] for name in self.sampled))
+        found = {name: x[0] for name, x in named.items()} | dict(zip(self.names, parameters, strict=True))
+        return point | found, [{"sweeps": _SWEEPS}]

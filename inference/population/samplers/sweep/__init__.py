@@ -1,0 +1,1 @@
+"""The Gibbs sweep of the default model."""

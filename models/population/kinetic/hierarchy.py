@@ -1,0 +1,269 @@
+"""The default model's terms and priors. docs/population.md gives the reason for each."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from scipy import sparse
+
+from ...arrays import Array
+from ...priors import Prior
+from ..ops import Transitions, transitions
+from ..scales import SCALES
+from .axis import GROUP_WAVES, SHIFT_SITES, LagAxis
+from .profiles import Profiles
+
+type Value = Mapping[str, Any]  # parameters and effects by name. In NumPy, draws may lead
+
+KINETICS = ("rate", "absorption_time", "absorption_shape")
+SIGNED = ("level_slope", "shift_trend", "noise_trend")  # the others are positive
+_SITES = len(SHIFT_SITES)
+_GAPS = np.abs(SHIFT_SITES[:, None] - SHIFT_SITES).ravel()
+_LEVELS = {"subject_level": "level_sd", "occasion_level": "occasion_sd"}
+_LEVELS |= {"occasion_carry_over": "carry_over_sd"}
+_MOST_SHIFT = 1.5  # a soft limit, without which the population's mean would have no expectation
+_NOISE_FLOOR = 1e-3  # an SD that keeps data without noise, such as a simulation's, computable
+
+
+class Design(NamedTuple):
+    """Some times, as parts that add up. A part's log is `offset` + `matrix` x + its response.
+
+    x joins the shifts, the levels, the occasions' levels, the carry-overs and the shared
+    coefficients. A row of `sources` is a group, an occasion and a subject.
+    """
+
+    starts: Array
+    source: Array
+    table: Array
+    offset: Array
+    matrix: Any
+    sources: Array
+    position: Array
+    unit: Array
+    subjects: int
+    occasions: int
+
+
+class Hierarchy:
+    """A subject's concentration is Σ amount × g(τ) over their doses, each a lag τ earlier:
+
+        log g = typical(u) + group(u) + a + h(u) shift(u) - k (τ - w) + log(1 - exp(-(τ / τₐ)^γ))
+
+    `LagAxis` gives u, and `response` gives w. The typical curve is a level plus an integrated Wiener
+    process (`typical_sd`). k, τₐ and γ are log-normal about `rate`, `absorption_time` and
+    `absorption_shape`, with the SDs `rate_sd` and so on; k by subject, the others by occasion. The
+    level a has the SD `level_sd`, and rises with log k by `level_slope`.
+
+    The shift has variance 1 and both poles at -`shift_decay`, unless `poles` fixes them. With x the
+    position among the sampled lags, h = `shift_sd` exp(`shift_trend` x),
+    and the noise has the SD `noise_sd` exp(`noise_trend` x).
+
+    A group moves the level, the shape, k, τₐ and γ (`group_level_sd`, `group_shape_sd`,
+    `group_rate_sd` and so on). An occasion moves the level (`occasion_sd`). Where a profile starts
+    from a trough with no dose on record, one of unknown size was given T earlier (`carry_over_sd`).
+    """
+
+    def __init__(self, profiles: Profiles, zeros: Array, options: Mapping[str, Any]) -> None:
+        """`zeros` counts each group's empty samples before the dose."""
+        self.profiles = profiles
+        self.scale = SCALES[options["scale"]]
+        self.poles = options["poles"]
+        rows = profiles.rows
+        absorbed = profiles.doses["absorbed"]
+        self.absorbs = bool(absorbed.any())
+        self.axis = LagAxis(rows.assign(time=rows["lag"]), bool(absorbed.all()), options["time_axis"])
+        self.groups = len(profiles.usual)
+        self.repeats = len(profiles.occasions) > rows["subject"].nunique()
+        times = (rows[x].to_numpy() for x in ("history", "study_time", "until"))
+        reached = np.isin(np.arange(len(rows)), profiles.histories.parts(*times, self.axis)["target"])
+        troughs = np.bincount(rows["group"], ~reached & (rows["side"] >= 0))
+        self.carried = troughs > zeros
+        self._carries = np.zeros(profiles.doses["history"].max() + 1, bool)
+        self._carries[rows["history"][self.carried[rows["group"]]]] = True
+        self._carries[profiles.usual["history"][self.carried]] = True
+        self.reached = reached | self._carries[rows["history"]]
+        self._firsts = profiles.doses.drop_duplicates("history")
+        self.dose = float(profiles.own["dose"].median())
+        self._dose_varies = 1.0 * profiles.regular
+        measured = rows[rows["concentration"] > 0]
+        amounts = profiles.own["amount"].to_numpy()[measured["profile"]]
+        self._height = float(np.log(measured["concentration"] / amounts).mean())
+        self._unit = float(np.sqrt(np.mean((rows["concentration"] / rows["dose"]) ** 2)))
+        self._mixed = self.absorbs and not absorbed.all()
+        self._shift_positions = self.axis.position(SHIFT_SITES)
+        self.shared = self._shared_columns()
+
+    def _shared_columns(self) -> pd.DataFrame:
+        """Each shared coefficient's SD is a `size` times a parameter. The groups' come first."""
+        group = [("group_level_sd", 1.0), *[("group_shape_sd", 1.0)] * len(GROUP_WAVES)]
+        columns = group * self.groups * (self.groups > 1) + [("", 3.0)] * int(self.carried.sum())
+        columns += [("", 5.0), ("", 0.5)] + [("", 1.0)] * self._mixed
+        columns += [("typical_sd", 1.0)] * self.axis.smooth(np.zeros(1)).typical.shape[1]
+        return pd.DataFrame(columns, columns=["parameter", "size"])
+
+    def usual_priors(self) -> dict[str, tuple[float, float]]:
+        """Each parameter's median and its SD: of its log, unless it is `SIGNED`."""
+        found = {
+            "typical_sd": (3.0, 1.2),
+            "rate": (2 / self.axis.longest, 1.2),
+            "rate_sd": (0.2, 0.7),
+            "level_sd": (0.2, 0.6),
+            "level_slope": (0.3, 0.4),
+            "shift_sd": (0.12, 0.8),
+            "shift_trend": (-0.3, 0.5),
+            "noise_sd": (0.12, 0.7),
+            "noise_trend": (0.0, 0.4),
+        }
+        found |= {"shift_decay": (5.0, 0.5)} if self.poles is None else {}
+        found |= {"occasion_sd": (0.12, 0.6)} if self.repeats else {}
+        found |= {"carry_over_sd": (0.3, 0.6)} if self.carried.any() else {}
+        if self.absorbs:
+            found |= {"absorption_time": (self.axis.peak / 3, 1.0), "absorption_shape": (1.3, 0.5)}
+            found |= {"absorption_time_sd": (0.45, 0.5), "absorption_shape_sd": (0.2, 0.6)}
+        if self.groups > 1:
+            found |= {"group_level_sd": (0.25, 0.6), "group_shape_sd": (0.1, 1.0)}
+            found |= {f"group_{x}_sd": (0.2, 0.8) for x in KINETICS if x in found}
+        return found
+
+    def priors(self) -> dict[str, Prior]:
+        def prior(name: str, median: float, sd: float) -> Prior:
+            if name in SIGNED:
+                return partial(pm.Normal, mu=median, sigma=sd)
+            return partial(pm.LogNormal, mu=np.log(median), sigma=sd)
+
+        return {name: prior(name, *numbers) for name, numbers in self.usual_priors().items()}
+
+    def design(self, rows: pd.DataFrame) -> Design:
+        """`rows` has subject and occasion as codes from 0, a group and a history, the study_time,
+        the time `until` which doses count, the `dose`, and a `scale` for the history's amounts."""
+        column: Any = {x: rows[x].to_numpy() for x in rows}
+        history, time = column["history"], column["study_time"]
+        parts = self.profiles.histories.parts(history, time, column["until"], self.axis)
+        parts["carried"] = np.zeros(len(parts["lag"]), bool)
+        if (carrying := np.flatnonzero(self._carries[history])).size:
+            first = self._firsts.iloc[history[carrying]]
+            lag = time[carrying] - first["time"].to_numpy() + self.axis.longest
+            earlier = {"target": carrying, "lag": np.maximum(lag, 0), "amount": first["amount"]}
+            earlier["carried"] = np.ones(len(lag), bool)
+            parts = {x: np.r_[y, earlier.get(x, np.zeros(len(lag), y.dtype))] for x, y in parts.items()}
+            order = np.argsort(parts["target"], kind="stable")
+            parts = {name: x[order] for name, x in parts.items()}
+        at = parts["target"]
+        keys = (column["occasion"] * self.groups + column["group"])[at]
+        _, firsts, source = np.unique(keys, return_index=True, return_inverse=True)
+        sources = np.column_stack([column[x][at[firsts]] for x in ("group", "occasion", "subject")])
+        log_lag = np.log(np.maximum(parts["lag"], 1e-300))
+        table = np.array([parts["lag"], log_lag, parts["absorbed"], parts["spacing"], parts["span"]])
+        offset = self._height + np.log(parts["amount"] * column["scale"][at])
+        sizes = int(column["subject"].max()) + 1, int(column["occasion"].max()) + 1
+        matrix = self._matrix(parts, {x: y[at] for x, y in column.items()}, *sizes)
+        since = time - self.profiles.histories.latest(history, column["until"])
+        unit = np.ones(len(rows)) if self.scale.positive else self._unit * column["dose"]
+        starts = np.searchsorted(at, np.arange(len(rows) + 1))
+        position = self.axis.position(self.axis(since))
+        return Design(starts, source, table, offset, matrix, sources, position, unit, *sizes)
+
+    def _matrix(self, parts: Value, column: Value, subjects: int, occasions: int) -> Any:
+        subject, occasion, group = (column[x] for x in ("subject", "occasion", "group"))
+        smooth = self.axis.smooth(parts["lag"])
+        ones = np.ones(len(subject))
+        carries = int(self.carried.sum())
+        # Each block is its values, its first column, and the number of columns from which it picks.
+        blocks: list[tuple[Any, Any, int]] = [
+            (smooth.shift, _SITES * subject, _SITES * subjects),
+            (ones, subject, subjects),
+            (ones * self.repeats, occasion, occasions),
+            (1.0 * parts["carried"], occasion, occasions),
+        ]
+        if self.groups > 1:
+            own = np.column_stack([ones, smooth.group])
+            blocks.append((own, own.shape[1] * group, own.shape[1] * self.groups))
+        if carries:
+            blocks.append((1.0 * parts["carried"], np.maximum(np.cumsum(self.carried) - 1, 0)[group], carries))
+        log_dose = np.log(column["dose"] / self.dose) * self._dose_varies[group]
+        common = np.column_stack([ones, log_dose, *[parts["absorbed"]] * self._mixed, smooth.typical])
+        blocks.append((common, 0 * group, common.shape[1]))
+        edges = np.cumsum([0, *(size for *_, size in blocks)])
+        values = [np.column_stack([x]) for x, *_ in blocks]
+        places = [(edge + first)[:, None] + np.arange(x.shape[1]) for (_, first, _), x, edge in zip(blocks, values, edges, strict=False)]
+        values, places = np.hstack(values), np.hstack(places)
+        starts = values.shape[1] * np.arange(len(values) + 1)
+        return sparse.csr_array((values.ravel(), places.ravel(), starts), (len(values), edges[-1]))
+
+    def shift_covariance(self, value: Value, xp: Any = np) -> Any:
+        """Of h × shift at the `SHIFT_SITES`, for one draw."""
+        x = self._shift_positions
+        poles = -value["shift_decay"] * np.ones(2) if self.poles is None else np.array(self.poles, float)
+        step: Any = transitions(poles, _GAPS) if xp is np else Transitions()(poles, _GAPS)
+        correlation = (step[0] - poles[0] * step[1]).reshape((_SITES, _SITES))
+        sd = value["shift_sd"] * xp.exp(value["shift_trend"] * x)
+        sd = sd / xp.sqrt(1 + (sd / _MOST_SHIFT) ** 2)
+        return correlation * sd * sd[:, None]
+
+    def noise_sd(self, value: Value, position: Any, xp: Any = np) -> Any:
+        """In the design's `unit`. Draws, if there are any, need a last axis of length 1."""
+        return value["noise_sd"] * xp.exp(value["noise_trend"] * position) + _NOISE_FLOOR
+
+    def coefficients(self, value: Value, root: Any, xp: Any = np) -> Any:
+        """x, from the standardised effects. `root` is the Cholesky factor of `shift_covariance`."""
+        shift = value["subject_shift"] @ xp.swapaxes(root, -1, -2)
+        blocks = [shift.reshape((*[shift.shape[k] for k in range(shift.ndim - 2)], -1))]
+        blocks += [_scaled(value, *names) for names in _LEVELS.items()]
+        return xp.concatenate([*blocks, value["shared"] * self.shared_sds(value, xp)], -1)
+
+    def shared_sds(self, value: Value, xp: Any = np) -> Any:
+        names, which = np.unique(self.shared["parameter"], return_inverse=True)
+        sds = xp.stack([value[x] if x else 0 * value["typical_sd"] + 1 for x in names], -1)
+        return sds[..., which] * self.shared["size"].to_numpy()
+
+    def shift_roots(self, value: Value) -> Array:
+        """The Cholesky factor of `shift_covariance` in each draw."""
+        names = [x for x in value if x.startswith("shift_")]
+        draws = (dict(zip(names, x, strict=True)) for x in zip(*map(value.get, names), strict=True))
+        return np.linalg.cholesky([self.shift_covariance(x) for x in draws])
+
+    def standardised(self, value: Value, roots: Array, x: Array, design: Design) -> dict[str, Array]:
+        """The inverse of `coefficients`, for draws."""
+        sizes = [_SITES * design.subjects, design.subjects, design.occasions, design.occasions]
+        shift, *levels, shared = np.split(x, np.cumsum(sizes), axis=1)
+        shift = shift.reshape(len(x), -1, _SITES) @ np.linalg.inv(roots).swapaxes(1, 2)
+        found = {"shared": shared / self.shared_sds(value), "subject_shift": shift}
+        for (name, sd), level in zip(_LEVELS.items(), levels, strict=True):
+            found |= {name: level / value[sd][:, None]} if sd in value else {}
+        return found
+
+    def own_variance(self, value: Value, roots: Array, design: Design) -> Array:
+        """Of the linear part, between subjects, as (draw, part)."""
+        weights = design.matrix.data.reshape(len(design.source), -1)
+        shift = weights[:, :_SITES]
+        pairs = (shift[:, :, None] * shift[:, None]).reshape(len(shift), -1)
+        found = (roots @ roots.swapaxes(1, 2)).reshape(len(roots), -1) @ pairs.T
+        for k, sd in enumerate(_LEVELS.values()):
+            found += np.outer(value.get(sd, 0.0), weights[:, _SITES + k]) ** 2
+        return found
+
+    def kinetics(self, value: Value, sources: Any, xp: Any = np) -> Any:
+        """(log k, log τₐ, log γ, level), by source."""
+        group, occasion, subject = (sources[:, k] for k in range(3))
+        own_rate = _scaled(value, "subject_rate", "rate_sd")[..., subject]
+        columns = []
+        for name in KINETICS:
+            own = own_rate if name == "rate" else _scaled(value, f"occasion_{name}", f"{name}_sd")[..., occasion]
+            centre = xp.log(value[name])[..., None] if name in value else 0.0
+            columns.append(centre + _scaled(value, f"group_{name}", f"group_{name}_sd")[..., group] + own)
+        return xp.stack([*columns, value["level_slope"][..., None] * own_rate], -1)
+
+    def effects(self) -> dict[str, tuple[str | None, tuple[str, ...]]]:
+        """Each standardised effect's SD, without which the study has no such effect, and its dims."""
+        found: Any = {"shared": (None, ("coefficient",)), "subject_shift": (None, ("subject", "site"))}
+        found |= {f"subject_{x}": (f"{x}_sd", ("subject",)) for x in ("level", "rate")}
+        found |= {"occasion_level": ("occasion_sd", ("occasion",))}
+        found |= {f"occasion_{x}": (f"{x}_sd", ("occasion",)) for x in ("carry_over", *KINETICS[1:])}
+        return found | {f"group_{x}": (f"group_{x}_sd", ("group",)) for x in KINETICS}
+
+
+def _scaled(value: Value, effect: str, sd: str) -> Any:
+    return value[effect] * (value[sd][..., None] if sd in value else 0.0)

@@ -1,0 +1,111 @@
+"""A study's occasions and profiles: which doses make each curve, and where its clock starts."""
+
+import numpy as np
+import pandas as pd
+
+from ....data import Study
+from ...arrays import Array
+from .axis import peak_time
+from .doses import SAME_TIME, Histories
+
+_OF_A_DAY = {"day", "dose_number", "steady_state"}
+
+
+class Profiles:
+    """A profile is a subject within a group. Its curve starts at its `origin` on the study's clock,
+    and has the doses of its `history` up to its `cutoff`.
+
+    In a `regular` group the subjects have like histories, and the origin is the dose after which they
+    were sampled. Elsewhere it is the first dose, and the group's own curve is that of a single dose.
+    `own` has a row for each profile, and `usual` for each group.
+    """
+
+    def __init__(self, study: Study, rows: pd.DataFrame, subjects: pd.Index) -> None:
+        doses = study.doses.assign(subject=subjects.get_indexer(pd.Index(study.doses["subject"])))
+        self.occasions = pd.MultiIndex.from_frame(rows[["subject", "occasion"]]).unique().sort_values()
+        doses["history"] = self.occasions.get_indexer(pd.MultiIndex.from_frame(doses[["subject", "occasion"]]))
+        doses = doses[doses["history"] >= 0].sort_values(["history", "time"], ignore_index=True)
+        rows = rows.assign(lag=rows["time"], until=rows["study_time"] - rows["time"])
+        rows["history"] = self.occasions.get_indexer(pd.MultiIndex.from_frame(rows[["subject", "occasion"]]))
+        rows["profile"] = rows.groupby(["subject", "group"]).ngroup()
+        rises = (doses["route"] == "") & peak_time(rows)[1] | doses["route"].isin(["extravascular", "infusion"])
+        doses["absorbed"] = rises & (doses["duration"] == 0)
+        self.doses = doses
+        self.histories = Histories(doses)
+        latest = self.histories.latest(rows["history"].to_numpy(), rows["until"].to_numpy())
+        rows["origin"] = np.maximum(latest, rows["until"]).round(7)
+        own = self._sampled_doses(rows)
+        self.regular = _regular(own, study)
+        self.own = own = self._with_clocks(own)
+        self.rows = self._on_clocks(rows)
+        self.usual = self._usual()
+        self.histories = Histories(self.doses)
+
+    def _sampled_doses(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Each profile, with the dose that most of its samples follow; of equals, the latest."""
+        keys = ["profile", "history", "origin"]
+        counted = rows.assign(count=rows.groupby(keys)["lag"].transform("size"))
+        own = counted.sort_values(["profile", "count", "origin"]).drop_duplicates("profile", keep="last")
+        own = own.set_index("profile")[["subject", "group", "history", "origin", "count"]]
+        own["share"] = own.pop("count") / rows.groupby("profile").size()
+        own["dose"] = rows.groupby("profile")["dose"].median()
+        place = self.histories.place(own["history"].to_numpy(), own["origin"].to_numpy())
+        given = self.doses.iloc[place].set_index(own.index)
+        number = self.doses.groupby("history").cumcount().to_numpy()[place]
+        own["earlier"] = np.where(given["interval"] > 0, 5, np.minimum(number, 5))
+        return own.join(given[["amount", "duration", "absorbed", "route"]])
+
+    def _with_clocks(self, own: pd.DataFrame) -> pd.DataFrame:
+        regular = self.regular[own["group"]]
+        first = self.doses.groupby("history")["time"].min().to_numpy()[own["history"]]
+        origin = np.where(regular, own["origin"], first)
+        return own.assign(origin=origin, cutoff=np.where(regular, origin, np.inf))
+
+    def _on_clocks(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """`clock` is the time on the profile's curve, or NaN for a sample that is not on it.
+
+        `time` is that, where it is also the time on the group's curve, and else the `lag`.
+        """
+        own = self.own.iloc[rows["profile"]].set_index(rows.index)
+        clock = (rows["study_time"] - own["origin"]).round(8)
+        just_after = (clock > 0) & (rows["lag"] < 0.05 * clock)
+        just_before = (clock <= 0) & (-clock < 0.1 * rows["lag"])
+        same_dose = (rows["origin"] - own["origin"]).abs() < 2 * SAME_TIME
+        regular = self.regular[rows["group"]]
+        on_curve = (same_dose | just_after | just_before | ~regular) & (rows["history"] == own["history"])
+        clock = clock.clip(lower=0).where(on_curve)
+        return rows.assign(clock=clock, time=clock.where(on_curve & regular, rows["lag"]))
+
+    def _usual(self) -> pd.DataFrame:
+        """For each group, a profile with the commonest history, rescaled to the median dose."""
+        own = self.own.assign(per_dose=self.own["amount"] / self.own["dose"])
+        medians = own.groupby("group")[["dose", "per_dose", "duration"]].median()
+        own["alike"] = own.groupby(["group", "earlier", "absorbed"])["dose"].transform("size")
+        own["apart"] = -(own["duration"] - medians["duration"].to_numpy()[own["group"]]).abs()
+        usual = own.sort_values(["group", "alike", "apart"]).drop_duplicates("group", keep="last")
+        usual = usual.set_index("group", drop=False).rename_axis(None)
+        usual["dose"] = usual["amount"] / medians["per_dose"]
+        once = usual[~self.regular].assign(origin=0.0, cutoff=0.0)
+        once["history"] = len(self.occasions) + np.arange(len(once))
+        usual.loc[once.index] = once
+        single = once[["history", "amount", "duration", "absorbed", "route"]]
+        single = single.assign(time=0.0, interval=0.0, reset=False)
+        self.doses = pd.concat([self.doses[single.columns], single], ignore_index=True)
+        return usual
+
+    def starts(self, carried: Array) -> Array:
+        """How each group's curve begins: at "zero", by a "bolus", as "measured", or "open"."""
+        usual = self.usual
+        rises = usual["absorbed"] | (usual["duration"] > 0)
+        earlier = carried | (self.regular & (usual["earlier"] > 0))
+        at_zero = np.bincount(self.rows["group"], self.rows["time"] == 0) > 0
+        unknown = ~rises & (usual["route"] == "")
+        cases = [earlier | (unknown & at_zero), rises, unknown]
+        return np.select(cases, ["measured", "zero", "open"], "bolus")
+
+
+def _regular(own: pd.DataFrame, study: Study) -> Array:
+    by_group = own.groupby("group")
+    alike = own.groupby(["group", "earlier"]).size().groupby("group").max() / by_group.size()
+    by_day = study.factors is not None and bool(_OF_A_DAY & set(study.factors))
+    return ((by_group["share"].mean() >= 0.6) & (alike >= 0.8)).to_numpy() | by_day
