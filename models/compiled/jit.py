@@ -9,7 +9,7 @@ from functools import cache
 from hashlib import sha256
 from numbers import Real
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, ClassVar, cast
 
 import numba
@@ -30,14 +30,20 @@ def _fingerprints(value: Any) -> list[Any]:
     """What numba would compile in from a global. A kernel's name ends with its own digest."""
     values = vars(value).values() if isinstance(value, ModuleType) else [value]
     used = [getattr(x, "__qualname__", x) for x in values if isinstance(x, Dispatcher | Real)]
-    return [*used, getattr(value, "_fields", None)]
+    ours = isinstance(value, FunctionType) and value.__module__.startswith("posology.")
+    return [*used, getattr(value, "_fields", None), _source(value.__module__) if ours else None]
+
+
+@cache
+def _source(module: str) -> bytes:
+    return Path(vars(sys.modules[module])["__file__"]).read_bytes()
 
 
 @cache
 def _source_digest(module: str) -> str:
     """A hash of a module's source, and of the kernels and numbers that it imports from anywhere."""
     names = vars(sys.modules[module])
-    sources = [Path(path).read_bytes() for path in (__file__, names["__file__"])]
+    sources = [_source(x) for x in (__name__, module)]
     imported = [_fingerprints(x) for name, x in names.items() if not name.startswith("__")]
     return sha256(repr([sources, imported]).encode()).hexdigest()[:12]
 

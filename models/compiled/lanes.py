@@ -6,6 +6,7 @@ LLVM vectorises only long loops, and a subject's matrix is about 24 wide.
 import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -86,10 +87,10 @@ def eliminate(matrix: Array, pivots: Array, size: int) -> None:
         pivots[a] = 1 / math.sqrt(row[a])
         for b in range(a & -LANES, a + 1):
             row[b] = 0.0
-        for b in range(a + 1, size):
+        for b in range(np.uint64(a + 1), np.uint64(size)):
             if row[b] != 0:
-                add_scaled(matrix[b], -row[b] * pivots[a] * pivots[a], row, b, size)
-        for b in range(a + 1, size):
+                add_scaled(matrix[b], -row[b] * pivots[a] * pivots[a], row, np.int64(b), size)
+        for b in range(np.uint64(a + 1), np.uint64(size)):
             row[b] *= pivots[a]
 
 

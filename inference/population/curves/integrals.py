@@ -15,7 +15,7 @@ from ....models.arrays import Array
 from ....models.population.kinetic import laplace
 from ....models.population.kinetic.hierarchy import KINETICS
 from ....models.population.kinetic.laplace import FIRST_OCCASION, FIRST_OWN, LEVEL, Factor, State
-from ....models.population.kinetic.layout import Arranged
+from ....models.population.kinetic.layout import Arranged, Look
 from .kinetic import KineticCurves
 
 _EFFECTS = "subject_rate", *(f"occasion_{x}" for x in KINETICS[1:])
@@ -97,18 +97,13 @@ class Subjects:
             if random:
                 white[:, : arranged.owned] = self.rng.standard_normal((count, arranged.owned))
             fixed = self.layout, self.sites, factor
-            states = [laplace.evaluate(*fixed, *x, shared[draw], True) for x in zip(kinetics, white, strict=True)]
+            states = [laplace.evaluate(*fixed, *x, shared[draw], True, False) for x in zip(kinetics, white, strict=True)]
             sds = factor.sds.copy()
             sds[arranged.levels] = np.prod(np.diag(curves.roots[draw]))
             volumes = (np.log(factor.pivots / sds) + white**2 / 2)[:, : arranged.owned]
             weights = weights + np.add.reduceat(volumes, self.layout.subjects[FIRST_OWN, :-1], axis=1)
             weights += np.array([x.density[:-1] for x in states])
             yield Tries(factor, states, np.nan_to_num(weights, nan=-np.inf), effects, kinetics)
-
-    def look_at(self, looks: list[tuple[Array, Array, Factor, Array]]) -> None:
-        """Fit the stand-in to some states: each a curve, x, its factor and its kinetics."""
-        each = [[*self.arranged.beliefs(*look), look[1], kinetics] for *look, kinetics in looks]
-        self.sites = self.arranged.sites(*(np.mean(x, axis=0) for x in zip(*each, strict=True)))
 
 
 def of_the_study(curves: KineticCurves, indices: Array, rng: np.random.Generator) -> Subjects:
@@ -125,7 +120,8 @@ def of_the_study(curves: KineticCurves, indices: Array, rng: np.random.Generator
     x = form.coefficients(value, some.roots)[:, subjects.arranged.order]
     kinetics, logs = np.ascontiguousarray(form.kinetics(value, design.sources)), some.logs(design, value)
     subjects.sites = subjects.arranged.first_sites(kinetics[0])
-    subjects.look_at([(logs[d], x[d], subjects.factor(d), kinetics[d]) for d in range(_LOOKS)])
+    looks = [Look.at(logs[d], x[d], kinetics[d], subjects.factor(d)) for d in range(_LOOKS)]
+    subjects.sites = subjects.arranged.fitted_sites(looks)
     subjects.curves = curves.at(indices)
     subjects.order = rows["sample"].to_numpy()
     return subjects
@@ -177,7 +173,8 @@ def given_samples(curves: KineticCurves, rows: pd.DataFrame, rng: np.random.Gene
             break
         subject.propose_like(effects)
         looks = zip(states[:_LOOKS], draws, which, strict=False)
-        subject.look_at([(x.curve, x.x, tries[d].factor, tries[d].kinetics[m]) for x, d, m in looks])
+        looks = [Look.at(x.curve, x.x, tries[d].kinetics[m], tries[d].factor) for x, d, m in looks]
+        subject.sites = subject.arranged.fitted_sites(looks)
     chosen = subject.curves.indices[draws]
     population = curves.at(chosen)
     x = subject.arranged.unordered(np.array([state.x for state in states]))

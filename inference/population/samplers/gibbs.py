@@ -83,10 +83,7 @@ class SweepGibbs(PopulationGibbs):
             given = dict(zip(self.sampled, self._from_point(*map(point.get, self.names)), strict=True))
             h = np.where(prior.free, prior.vector(given), prior.mean)
             (self.chain,) = started(self.problem, [self.rng], TUNING, h=h)
-        chain = self.chain
-        for _ in range(_SWEEPS):
-            chain.sweep()
-        named = self.problem.named(*(x[None] for x in (chain.h, chain.groups, chain.effects, chain.state.x)))
+        named = self.problem.named(*(x[None] for x in self.chain.run(_SWEEPS)))
         parameters = self._to_point(*(named.pop(name)[0] for name in self.sampled))
         found = {name: x[0] for name, x in named.items()} | dict(zip(self.names, parameters, strict=True))
         return point | found, [{"sweeps": _SWEEPS}]

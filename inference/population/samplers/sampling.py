@@ -20,7 +20,7 @@ from .sweep.hyperpriors import unsupported
 type Sampler = Literal["gibbs", "conjugate", "nuts"]
 
 _STEPS = {"gibbs": PopulationGibbs, "conjugate": ConjugateGibbs, "nuts": None}
-_PARALLEL_WORK, _PARALLEL_PARTS = 15_000, 1500  # distinct samples × columns; samples × doses
+_PARALLEL_WORK = 15_000  # distinct samples × columns
 
 
 def fit_population(
@@ -49,7 +49,7 @@ def fit_population(
     seed = chosen_seed(random_seed)
     sampler = "nuts" if default and sampler == "gibbs" and unsupported(model) else sampler
     if cores is None:
-        cores = min(chains, os.cpu_count() or 1) if sampler == "nuts" or _is_heavy(model) else 1
+        cores = min(chains, os.cpu_count() or 1) if default or sampler == "nuts" or _is_heavy(model) else 1
     if default and sampler == "gibbs" and set(options) <= {"tune"}:
         tune = options.get("tune", running.TUNING)
         idata = running.sample(model, draws, chains, cores, seed, tune, progressbar)
@@ -62,8 +62,6 @@ def fit_population(
 
 def _is_heavy(model: PopulationGP) -> bool:
     """Whether workers save more than they cost."""
-    if model.kind == "default":
-        return len(model.design.source) > _PARALLEL_PARTS
     # Subjects with one design share most of their work.
     distinct = len(model.rows[["group", "dose", "time"]].drop_duplicates())
     work = distinct * (len(model.form.wiener.knots) + 4) + len(model.rows)

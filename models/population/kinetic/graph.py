@@ -45,7 +45,7 @@ def observe(form: Hierarchy, parameters: Mapping[str, Any], design: Design, rows
     each = working("each", np.where(each < design.starts[1:, None], each, -1))
     curve = pt.logsumexp(pt.concatenate([logs, [10 * NOTHING]])[each], axis=1)
     curve = curve if form.scale.positive else pt.exp(curve)
-    noise_sd = form.noise_sd(value, working("position", design.position), pt)
+    noise_sd = form.noise_sd(value, working("position", design.position))
     sds = pt.stack([noise_sd, pt.full_like(noise_sd, WILD_SD[form.scale.name])], -1)
     sds *= working("unit", design.unit[:, None])
     mixture: Any = {"w": [1 - WILD_SAMPLES, WILD_SAMPLES], "mu": curve[:, None], "sigma": sds}

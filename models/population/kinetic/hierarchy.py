@@ -15,17 +15,15 @@ from ..ops import Transitions, transitions
 from ..scales import SCALES
 from .axis import GROUP_WAVES, SHIFT_SITES, LagAxis
 from .profiles import Profiles
+from .spreads import GAPS, noise_sd, shift_covariance
 
 type Value = Mapping[str, Any]  # parameters and effects by name. In NumPy, draws may lead
 
 KINETICS = ("rate", "absorption_time", "absorption_shape")
 SIGNED = ("level_slope", "shift_trend", "noise_trend")  # the others are positive
 _SITES = len(SHIFT_SITES)
-_GAPS = np.abs(SHIFT_SITES[:, None] - SHIFT_SITES).ravel()
 _LEVELS = {"subject_level": "level_sd", "occasion_level": "occasion_sd"}
 _LEVELS |= {"occasion_carry_over": "carry_over_sd"}
-_MOST_SHIFT = 1.5  # a soft limit, without which the population's mean would have no expectation
-_NOISE_FLOOR = 1e-3  # an SD that keeps data without noise, such as a simulation's, computable
 
 
 class Design(NamedTuple):
@@ -93,7 +91,7 @@ class Hierarchy:
         self._height = float(np.log(measured["concentration"] / amounts).mean())
         self._unit = float(np.sqrt(np.mean((rows["concentration"] / rows["dose"]) ** 2)))
         self._mixed = self.absorbs and not absorbed.all()
-        self._shift_positions = self.axis.position(SHIFT_SITES)
+        self.shift_positions = self.axis.position(SHIFT_SITES)
         self.shared = self._shared_columns()
 
     def _shared_columns(self) -> pd.DataFrame:
@@ -124,7 +122,7 @@ class Hierarchy:
             found |= {"absorption_time": (self.axis.peak / 3, 1.0), "absorption_shape": (1.3, 0.5)}
             found |= {"absorption_time_sd": (0.45, 0.5), "absorption_shape_sd": (0.2, 0.6)}
         if self.groups > 1:
-            found |= {"group_level_sd": (0.25, 0.6), "group_shape_sd": (0.1, 1.0)}
+            found |= {"group_level_sd": (0.25, 0.6), "group_shape_sd": (0.1, 0.7)}
             found |= {f"group_{x}_sd": (0.2, 0.8) for x in KINETICS if x in found}
         return found
 
@@ -195,17 +193,13 @@ class Hierarchy:
 
     def shift_covariance(self, value: Value, xp: Any = np) -> Any:
         """Of h × shift at the `SHIFT_SITES`, for one draw."""
-        x = self._shift_positions
         poles = -value["shift_decay"] * np.ones(2) if self.poles is None else np.array(self.poles, float)
-        step: Any = transitions(poles, _GAPS) if xp is np else Transitions()(poles, _GAPS)
-        correlation = (step[0] - poles[0] * step[1]).reshape((_SITES, _SITES))
-        sd = value["shift_sd"] * xp.exp(value["shift_trend"] * x)
-        sd = sd / xp.sqrt(1 + (sd / _MOST_SHIFT) ** 2)
-        return correlation * sd * sd[:, None]
+        steps = transitions(poles, GAPS) if xp is np else Transitions()(poles, GAPS)
+        return shift_covariance(value["shift_sd"], value["shift_trend"], self.shift_positions, poles[0], steps)
 
-    def noise_sd(self, value: Value, position: Any, xp: Any = np) -> Any:
+    def noise_sd(self, value: Value, position: Any) -> Any:
         """In the design's `unit`. Draws, if there are any, need a last axis of length 1."""
-        return value["noise_sd"] * xp.exp(value["noise_trend"] * position) + _NOISE_FLOOR
+        return noise_sd(value["noise_sd"], value["noise_trend"], position)
 
     def coefficients(self, value: Value, root: Any, xp: Any = np) -> Any:
         """x, from the standardised effects. `root` is the Cholesky factor of `shift_covariance`."""

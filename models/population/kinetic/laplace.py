@@ -7,7 +7,6 @@ wild or censored, the stand-in is exact, and the move has every curve integrated
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,12 @@ import numpy as np
 from ...arrays import Array
 from ...compiled.jit import kernel, kernel_part
 from ...compiled.lanes import LANES, add_scaled, backward, dot, eliminate, forward
-from ...compiled.simd import exp_in_place, log_in_place
+from ...compiled.simd import exp, exp_in_place, log_in_place
 from .axis import SHIFT_SITES
 from .response import add_up, response
 
 LEVEL = len(SHIFT_SITES)  # a subject's own columns are the shift, the level, then the occasions'
-WILD_SAMPLES, WILD_SUBJECTS, WILD_LEVEL_SD = 0.004, 0.004, 4.0
+WILD_SAMPLES, WILD_SUBJECTS, WILD_LEVEL_SD = 0.001, 0.001, 4.0
 FIRST_SAMPLE, FIRST_OWN, FIRST_OCCASION, WIDTH = range(4)  # rows of `Layout.subjects`
 VALUE, SIDE, UNIT, WILD_SD = range(4)  # of `Layout.samples`
 GROUP, OCCASION = range(2)  # of `Layout.sources`
@@ -82,52 +81,56 @@ def _invert(covariance: Array, work: Array, pivots: Array, inverse: Array) -> No
         backward(work, pivots, inverse[a], len(pivots))
 
 
-@partial(kernel, nogil=True)
+@kernel
 def factorise(layout: Layout, sites: Sites, noise_sd: Array, sds: Array, shift: Array) -> Factor:
     """`sds` has the prior SD of each of x, and `shift` the covariance that replaces the shifts'."""
-    subjects, columns = layout.subjects, layout.columns
+    subjects = layout.subjects
     owned = subjects[FIRST_OWN, -1]
     size = len(sds) - owned
     width = layout.rows.shape[1]
-    own = np.empty((owned, width))
+    own = np.zeros((owned, width))
     shared = np.zeros((size, (size + LANES) & -LANES))
     pivots = np.empty(len(sds))
     shift_pivots = np.empty(LEVEL)
     precision = np.zeros((LEVEL, LANES))
     _invert(shift, np.zeros((LEVEL, LANES)), shift_pivots, precision)
-    logs = np.empty(len(sds))
-    matrix = np.empty((width, width))
+    factor = Factor(own, shared, pivots, noise_sd, sds, precision, 0.0)
+    _factorise(layout, sites, factor, np.empty((width, width)))
+    logs = pivots / sds
+    for first in subjects[FIRST_OWN, :-1]:
+        for a in range(LEVEL + 1):  # the level's prior is a mixture, which `evaluate` normalises
+            logs[first + a] = pivots[first + a] * (shift_pivots[a] if a < LEVEL else 1.0)
+    log_in_place(logs)
+    return Factor(own, shared, pivots, noise_sd, sds, precision, logs.sum())
+
+
+@kernel_part
+def _factorise(layout: Layout, sites: Sites, factor: Factor, matrix: Array) -> None:
+    subjects, columns = layout.subjects, layout.columns
+    owned = subjects[FIRST_OWN, -1]
     for i in range(len(columns)):
         first, used = subjects[FIRST_OWN, i], subjects[WIDTH, i]
         count = subjects[FIRST_OWN, i + 1] - first
         matrix.fill(0.0)
         for a in range(LEVEL):
-            add_scaled(matrix[a], 1.0, precision[a], 0, LEVEL)
+            add_scaled(matrix[a], 1.0, factor.shift_precision[a], 0, LEVEL)
         for a in range(LEVEL, count):
-            matrix[a, a] = (sites.levels[i] if a == LEVEL else 1.0) / sds[first + a] ** 2
+            matrix[a, a] = (sites.levels[i] if a == LEVEL else 1.0) / factor.sds[first + a] ** 2
         for j in range(subjects[FIRST_SAMPLE, i], subjects[FIRST_SAMPLE, i + 1]):
             row = sites.jacobian[j]
-            weight = sites.samples[WEIGHT, j] / noise_sd[j] ** 2
+            weight = sites.samples[WEIGHT, j] / factor.noise_sd[j] ** 2
             for a in range(used):
                 add_scaled(matrix[a], weight * row[a], row, a, used)
-        eliminate(matrix, pivots[first : first + count], used)
+        eliminate(matrix, factor.pivots[first : first + count], used)
         for a in range(count):
-            for b in range(width):
-                own[first + a, b] = matrix[a, b]
-            # The level's prior is a mixture, which `evaluate` normalises.
-            prior = shift_pivots[a] if a < LEVEL else 1.0 if a == LEVEL else 1 / sds[first + a]
-            logs[first + a] = pivots[first + a] * prior
+            add_scaled(factor.own[first + a], 1.0, matrix[a], a, used)
         for a in range(count, used):
-            total = shared[columns[i, a] - owned]
-            for b in range(a, used):
+            total = factor.shared[np.uint64(columns[i, a] - owned)]
+            for b in range(np.uint64(a), np.uint64(used)):
                 total[np.uint64(columns[i, b] - owned)] += matrix[a, b]
-    for a in range(size):
-        shared[a, a] += 1 / sds[owned + a] ** 2
-    eliminate(shared, pivots[owned:], size)
-    for a in range(owned, len(sds)):
-        logs[a] = pivots[a] / sds[a]
-    log_in_place(logs)
-    return Factor(own, shared, pivots, noise_sd, sds, precision, logs.sum())
+    for a in range(len(factor.shared)):
+        factor.shared[a, a] += 1 / factor.sds[owned + a] ** 2
+    eliminate(factor.shared, factor.pivots[owned:], len(factor.shared))
 
 
 @kernel
@@ -146,30 +149,33 @@ def own_variances(layout: Layout, sites: Sites, factor: Factor) -> Array:
 
 
 @kernel_part
+def _normal_densities(miss: Array, sd: Array, unit: Array, share: float, result: Array) -> None:
+    for j in range(len(miss)):
+        inverse = 1 / sd[j]
+        height = share / math.sqrt(2 * math.pi) * inverse / unit[j]
+        result[j] = height * exp(max(-0.5 * (miss[j] * inverse) ** 2, -600.0))
+
+
+@kernel_part
 def sample_densities(samples: Array, logged: bool, curve: Array, sd: Array, work: Array) -> None:
     """The rows of `work` get each sample's log density, and its density if it is not wild."""
-    total, tame = work[0], work[1]
+    total, tame, miss = work[0], work[1], work[2]
+    value, side, unit, wild_sd = samples[VALUE], samples[SIDE], samples[UNIT], samples[WILD_SD]
     for j in range(len(curve)):
-        total[j] = curve[j]
+        miss[j] = curve[j]
     if not logged:
-        exp_in_place(total)
+        exp_in_place(miss)
     for j in range(len(curve)):
-        miss = (samples[VALUE, j] - total[j]) / samples[UNIT, j]
-        work[2, j] = miss
-        tame[j] = max(-0.5 * (miss / sd[j]) ** 2, -600.0)
-        total[j] = max(-0.5 * (miss / samples[WILD_SD, j]) ** 2, -600.0)
-    exp_in_place(tame)
-    exp_in_place(total)
+        miss[j] = (value[j] - miss[j]) / unit[j]
+    _normal_densities(miss, sd, unit, 1 - WILD_SAMPLES, tame)
+    _normal_densities(miss, wild_sd, unit, WILD_SAMPLES, total)
     for j in range(len(curve)):
-        if samples[SIDE, j] == 0:
-            tame[j] /= math.sqrt(2 * math.pi) * sd[j] * samples[UNIT, j]
-            total[j] /= math.sqrt(2 * math.pi) * samples[WILD_SD, j] * samples[UNIT, j]
-        else:
-            inside = samples[SIDE, j] * work[2, j] / math.sqrt(2.0)
-            tame[j] = 0.5 * math.erfc(min(inside / sd[j], 25.0))
-            total[j] = 0.5 * math.erfc(min(inside / samples[WILD_SD, j], 25.0))
-        tame[j] *= 1 - WILD_SAMPLES
-        total[j] = tame[j] + WILD_SAMPLES * total[j]
+        if side[j] != 0:
+            inside = side[j] * miss[j] / math.sqrt(2.0)
+            tame[j] = (1 - WILD_SAMPLES) / 2 * math.erfc(min(inside / sd[j], 25.0))
+            total[j] = WILD_SAMPLES / 2 * math.erfc(min(inside / wild_sd[j], 25.0))
+    for j in range(len(curve)):
+        total[j] += tame[j]
     log_in_place(total)
 
 
@@ -194,103 +200,158 @@ class State(NamedTuple):
     slopes: Array
 
 
-@partial(kernel, nogil=True)
+@kernel
 def evaluate(
-    layout: Layout, sites: Sites, factor: Factor, kinetics: Array, white: Array, shared: Array, given: bool
+    layout: Layout, sites: Sites, factor: Factor, kinetics: Array, white: Array, shared: Array, given: bool, sloped: bool
 ) -> State:
     """The state at ε = `white`. If `shared` has values, they are held, and their ε is found anew.
 
     If they are also `given`, the slopes do not integrate them out, and ε is left as it is.
+    Unless it is `sloped`, the slopes are left out.
     """
-    subjects, columns, starts = layout.subjects, layout.columns, layout.starts
-    owned, count = subjects[FIRST_OWN, -1], len(starts) - 1
-    size = len(white) - owned
-    sums = len(layout.source) > count
+    count, subjects = len(layout.starts) - 1, len(layout.columns)
     parts = response(layout.source, layout.table, kinetics)
-    work = np.empty((6, count))
-    miss, precision, curve = work[3], work[4], work[5]
-    shares = np.empty(len(layout.source))
+    shares, work = np.empty(len(layout.source)), np.empty((5, count))
+    solved, owns = np.zeros(layout.columns.shape), np.zeros(layout.columns.shape)
+    both = np.zeros((2, factor.shared.shape[1]))
+    arrays = np.empty(len(white)), white.copy(), np.empty(count), np.zeros((len(kinetics) * sloped, 4))
+    state = State(np.zeros(subjects + 1), *arrays)
+    _toward_shared(layout, sites, factor, parts, shares, work, solved, both[0])
+    _place_shared(factor, state, shared, given, both[0], both[1])
+    _place_own(layout, sites, factor, parts, shares, work, solved, owns, both, state)
+    _add_densities(layout, factor, parts[0], work, np.empty((2, subjects)), state)
+    return state
+
+
+@kernel_part
+def _toward_shared(
+    layout: Layout, sites: Sites, factor: Factor, parts: Array, shares: Array, work: Array, solved: Array, total: Array
+) -> None:
+    """Solve Uᵀ z = Jᵀ W (TARGET - f₀) for the subjects' own, and leave the rest in `total`."""
+    subjects, columns = layout.subjects, layout.columns
+    miss, precision = work[3], work[4]
+    sums = len(shares) > len(miss)
     for t in range(len(shares)):
         parts[0, t] += layout.offset[t]
         shares[t] = parts[0, t] + sites.linear[t] if sums else 1.0
     if sums:
-        add_up(starts, shares, miss, work[0])
-    for j in range(count):
-        start = miss[j] - sites.samples[BASE, j] if sums else parts[0, j]
-        miss[j] = sites.samples[TARGET, j] - start
+        add_up(layout.starts, shares, miss, work[0])
+    for j in range(len(miss)):
+        miss[j] = sites.samples[TARGET, j] - (miss[j] - sites.samples[BASE, j] if sums else parts[0, j])
+    for j in range(len(miss)):
         precision[j] = sites.samples[WEIGHT, j] / factor.noise_sd[j] ** 2
-
-    solved = np.zeros(columns.shape)
-    both = np.zeros((2, factor.shared.shape[1]))
-    mean, drawn = both[0], both[1]
     for i in range(len(columns)):
-        first, last, used = subjects[FIRST_OWN, i], subjects[FIRST_OWN, i + 1], subjects[WIDTH, i]
+        used = subjects[WIDTH, i]
         for j in range(subjects[FIRST_SAMPLE, i], subjects[FIRST_SAMPLE, i + 1]):
             add_scaled(solved[i], precision[j] * miss[j], sites.jacobian[j], 0, used)
-        forward(factor.own[first:last], factor.pivots[first:last], solved[i], used)
-        for a in range(last - first, used):
-            mean[columns[i, a] - owned] += solved[i, a]
-    white = white.copy()
-    pivots = factor.pivots[owned:]
-    for a in range(len(shared)):
-        drawn[a] = shared[a]
-    if given:
-        mean = drawn
-    else:
+    # A step for each subject in turn, so that none waits for its own last step.
+    for a in range(_most_own(subjects)):
+        for i in range(len(columns)):
+            at = subjects[FIRST_OWN, i] + a
+            if at < subjects[FIRST_OWN, i + 1]:
+                z = solved[i, a] * factor.pivots[at]
+                add_scaled(solved[i], -z, factor.own[at], a, subjects[WIDTH, i])
+                solved[i, a] = z
+    for i in range(len(columns)):
+        for a in range(subjects[FIRST_OWN, i + 1] - subjects[FIRST_OWN, i], subjects[WIDTH, i]):
+            total[np.uint64(columns[i, a] - subjects[FIRST_OWN, -1])] += solved[i, a]
+
+
+@kernel_part
+def _most_own(subjects: Array) -> int:
+    most = 0
+    for i in range(subjects.shape[1] - 1):
+        most = max(most, subjects[FIRST_OWN, i + 1] - subjects[FIRST_OWN, i])
+    return most
+
+
+@kernel_part
+def _place_shared(factor: Factor, state: State, held: Array, given: bool, mean: Array, drawn: Array) -> None:
+    size = len(factor.shared)
+    owned = len(state.x) - size
+    pivots, white = factor.pivots[owned:], state.white[owned:]
+    for a in range(len(held)):
+        drawn[a] = held[a]
+        mean[a] = held[a] if given else mean[a]
+    if not given:
         forward(factor.shared, pivots, mean, size)
         for a in range(size):
-            if len(shared):
-                white[owned + a] = drawn[a] / pivots[a] + dot(factor.shared[a], drawn, a, size) - mean[a]
+            if len(held):
+                white[a] = drawn[a] / pivots[a] + dot(factor.shared[a], drawn, a, size) - mean[a]
             else:
-                drawn[a] = mean[a] + white[owned + a]
-        if not len(shared):
-            backward(factor.shared, pivots, drawn, size)
+                drawn[a] = mean[a] + white[a]
+        backward(factor.shared, pivots[: size - len(held)], drawn, size)
         backward(factor.shared, pivots, mean, size)
-
-    x = np.empty(len(white))
-    density = np.zeros(len(columns) + 1)
-    slopes = np.zeros(kinetics.shape)
-    levels = np.empty((2, len(columns)))
-    own = np.zeros(columns.shape[1])
     for a in range(size):
-        x[owned + a] = drawn[a]
-        density[-1] -= 0.5 * (drawn[a] / factor.sds[owned + a]) ** 2
+        state.x[owned + a] = drawn[a]
+        state.density[-1] -= 0.5 * (drawn[a] / factor.sds[owned + a]) ** 2
+
+
+@kernel_part
+def _place_own(
+    layout: Layout, sites: Sites, factor: Factor, parts: Array, shares: Array, work: Array, centres: Array, owns: Array, shared: Array, state: State
+) -> None:
+    """`centres` go from z to x̂, and `owns` become x. The parts gain their linear terms."""
+    subjects, columns = layout.subjects, layout.columns
     for i in range(len(columns)):
-        first, last, used = subjects[FIRST_OWN, i], subjects[FIRST_OWN, i + 1], subjects[WIDTH, i]
-        centre = solved[i]
+        first, last = subjects[FIRST_OWN, i], subjects[FIRST_OWN, i + 1]
         for a in range(last - first):
-            own[a] = centre[a] + white[first + a]
-        for a in range(last - first, used):
-            centre[a], own[a] = mean[columns[i, a] - owned], drawn[columns[i, a] - owned]
-        backward(factor.own[first:last], factor.pivots[first:last], centre, used)
-        backward(factor.own[first:last], factor.pivots[first:last], own, used)
-        for a in range(last - first):
-            x[first + a] = own[a]
-            if a < LEVEL:
-                density[i] -= 0.5 * own[a] * dot(factor.shift_precision[a], own, 0, LEVEL)
-            elif a > LEVEL:
-                density[i] -= 0.5 * (own[a] / factor.sds[first + a]) ** 2
-        levels[0, i] = max(-0.5 * (own[LEVEL] / factor.sds[LEVEL]) ** 2, -600.0)
-        levels[1, i] = -0.5 * (own[LEVEL] / WILD_LEVEL_SD) ** 2
-        for j in range(subjects[FIRST_SAMPLE, i], subjects[FIRST_SAMPLE, i + 1]):
-            pull = precision[j] * (miss[j] - dot(sites.jacobian[j], centre, 0, used))
-            for t in range(starts[j], starts[j + 1]):
+            owns[i, a] = centres[i, a] + state.white[first + a]
+        for a in range(last - first, subjects[WIDTH, i]):
+            column = np.uint64(columns[i, a] - subjects[FIRST_OWN, -1])
+            centres[i, a], owns[i, a] = shared[0, column], shared[1, column]
+    for a in range(_most_own(subjects) - 1, -1, -1):
+        for i in range(len(columns)):
+            at = subjects[FIRST_OWN, i] + a
+            if at < subjects[FIRST_OWN, i + 1]:
+                row, used = factor.own[at], subjects[WIDTH, i]
+                if len(state.slopes):
+                    centres[i, a] = (centres[i, a] - dot(row, centres[i], a, used)) * factor.pivots[at]
+                owns[i, a] = (owns[i, a] - dot(row, owns[i], a, used)) * factor.pivots[at]
+                state.x[at] = owns[i, a]
+    for i in range(len(columns)):
+        first, own, used = subjects[FIRST_OWN, i], owns[i], subjects[WIDTH, i]
+        square = 0.0
+        for a in range(LEVEL):
+            square += own[a] * dot(factor.shift_precision[a], own, 0, LEVEL)
+        for a in range(LEVEL + 1, subjects[FIRST_OWN, i + 1] - first):
+            square += (own[a] / factor.sds[first + a]) ** 2
+        state.density[i] = -0.5 * square
+        for j in range(np.uint64(subjects[FIRST_SAMPLE, i]), np.uint64(subjects[FIRST_SAMPLE, i + 1])):
+            own_parts = range(np.uint64(layout.starts[j]), np.uint64(layout.starts[j + np.uint64(1)]))
+            for t in own_parts:
                 parts[0, t] += dot(layout.rows[t], own, 0, used)
+            if not len(state.slopes):
+                continue
+            pull = work[4, j] * (work[3, j] - dot(sites.jacobian[j], centres[i], 0, used))
+            for t in own_parts:
+                slopes = state.slopes[np.uint64(layout.source[t])]
                 for k in range(4):
-                    slopes[layout.source[t], k] += pull * shares[t] * parts[1 + k, t]
-    if sums:
-        add_up(starts, parts[0], curve, work[0])
+                    slopes[k] += pull * shares[t] * parts[1 + k, t]
+
+
+@kernel_part
+def _add_densities(layout: Layout, factor: Factor, logs: Array, work: Array, levels: Array, state: State) -> None:
+    """Of the samples, and of the subjects' levels."""
+    subjects, sd = layout.subjects, factor.sds[LEVEL]
+    if len(logs) > len(state.curve):
+        add_up(layout.starts, logs, state.curve, work[0])
     else:
-        curve = parts[0]
-    sample_densities(layout.samples, layout.logged, curve, factor.noise_sd, work)
+        for j in range(len(logs)):
+            state.curve[j] = logs[j]
+    sample_densities(layout.samples, layout.logged, state.curve, factor.noise_sd, work)
+    for i in range(len(layout.columns)):
+        level = state.x[subjects[FIRST_OWN, i] + LEVEL]
+        levels[0, i] = max(-0.5 * (level / sd) ** 2, -600.0)
+        levels[1, i] = -0.5 * (level / WILD_LEVEL_SD) ** 2
     exp_in_place(levels[0])
     exp_in_place(levels[1])
-    for i in range(len(columns)):
-        tame = (1 - WILD_SUBJECTS) / factor.sds[LEVEL] * levels[0, i]
+    for i in range(len(layout.columns)):
+        tame = (1 - WILD_SUBJECTS) / sd * levels[0, i]
         levels[0, i] = tame + WILD_SUBJECTS / WILD_LEVEL_SD * levels[1, i]
     log_in_place(levels[0])
-    for i in range(len(columns)):
-        density[i] += levels[0, i]
-        for j in range(subjects[FIRST_SAMPLE, i], subjects[FIRST_SAMPLE, i + 1]):
-            density[i] += work[0, j]
-    return State(density, x, white, curve, slopes)
+    for i in range(len(layout.columns)):
+        total = levels[0, i]
+        for j in range(np.uint64(subjects[FIRST_SAMPLE, i]), np.uint64(subjects[FIRST_SAMPLE, i + 1])):
+            total += work[0, j]
+        state.density[i] += total

@@ -1,7 +1,7 @@
 """A `Design` as the Laplace kernels want it, and the Gaussian stand-in that they whiten with."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,20 @@ from .graph import WILD_SD
 from .hierarchy import Design, Hierarchy
 from .laplace import LEVEL, WILD_LEVEL_SD, WILD_SUBJECTS, Factor, Layout, Sites
 from .response import response, totals
+
+
+class Look(NamedTuple):
+    """One state of the posterior."""
+
+    curve: Array
+    x: Array
+    kinetics: Array
+    noise_sd: Array
+    level_sd: float
+
+    @classmethod
+    def at(cls, curve: Array, x: Array, kinetics: Array, factor: Factor) -> "Look":
+        return cls(curve, x, kinetics, factor.noise_sd, factor.sds[LEVEL])
 
 
 class Arranged:
@@ -57,13 +71,13 @@ class Arranged:
         self._part_columns = columns[subject[self._sample]]
         names = [""] * LEVEL * subjects + ["level_sd"] * subjects
         names += ["occasion_sd"] * occasions + ["carry_over_sd"] * occasions
-        self._names, kinds = np.unique([*names, *form.shared["parameter"]], return_inverse=True)
-        self._names = self._names[np.unique(kinds[self.order])].tolist()
-        self._kinds = np.unique(kinds[self.order], return_inverse=True)[1]
-        self._sizes = np.r_[np.ones(self.owned), form.shared["size"]]
+        names = np.array([*names, *form.shared["parameter"]])[self.order]
+        # The SD of each of x is its size times the parameter of its kind, if that has a name.
+        self.names, self.kinds = np.unique(names, return_inverse=True)
+        self.sizes = np.r_[np.ones(self.owned), form.shared["size"]]
 
     def factor(self, sites: Sites, value: Mapping[str, Any]) -> Factor:
-        sds = np.array([value[x] if x else 1.0 for x in self._names])[self._kinds] * self._sizes
+        sds = np.array([value[x] if x else 1.0 for x in self.names])[self.kinds] * self.sizes
         noise_sd = self.form.noise_sd(value, self.design.position)
         return laplace.factorise(self.layout, sites, noise_sd, sds, self.form.shift_covariance(value))
 
@@ -73,14 +87,18 @@ class Arranged:
         whole[:, self.order] = x
         return whole
 
-    def beliefs(self, curve: Array, x: Array, factor: Factor) -> tuple[Array, Array, Array]:
-        """Each sample's weight and weighted target, and each level's weight, at one state.
+    def fitted_sites(self, looks: Sequence[Look]) -> Sites:
+        """The stand-in that suits some states of the posterior.
 
-        They are the likelihood's curvature and the peak that it points to. A limit is blurred.
+        A sample has the likelihood's mean curvature and slope, with any limit blurred. But it is
+        never more precise than its curve is steady.
         """
-        layout, sd = self.layout, factor.noise_sd
+        curve, x, kinetics, sd, level_sd = (np.array(x) for x in zip(*looks, strict=True))
+        layout = self.layout
         _, side, unit, wild_sd = layout.samples
-        total, tame, miss = laplace.densities(layout.samples, layout.logged, curve, sd)
+        samples = np.tile(layout.samples, len(looks))
+        found = laplace.densities(samples, layout.logged, curve.ravel(), sd.ravel())
+        total, tame, miss = found.reshape(3, *curve.shape)
         tame = np.minimum(tame / np.exp(total), 1)
         weight = tame + (1 - tame) * (sd / wild_sd) ** 2
         z = np.clip(-side * miss / (1.5 * sd), -30, 30)
@@ -89,9 +107,12 @@ class Arranged:
         weight *= np.where(side == 0, 1, hazard * (hazard + z) / 1.5**2)
         slope = 1.0 if layout.logged else np.exp(curve) / unit
         weight = weight * slope**2 + 1e-12
-        wild = self.wild_levels(x[self.levels], factor.sds[LEVEL])
-        levels = 1 - wild * (1 - (factor.sds[LEVEL] / WILD_LEVEL_SD) ** 2)
-        return weight, weight * curve + slope * pull, levels
+        target = (weight * curve + slope * pull).sum(axis=0) / weight.sum(axis=0)
+        steady = sd.mean(axis=0) ** 2 / (curve.var(axis=0) + 1e-12) * np.where(side == 0, 2, 0.5)
+        wild = self.wild_levels(x[:, self.levels], level_sd[:, None])
+        levels = 1 - wild * (1 - (level_sd[:, None] / WILD_LEVEL_SD) ** 2)
+        means = (y.mean(axis=0) for y in (levels, x, kinetics))
+        return self._sites(np.minimum(weight.mean(axis=0), steady), target, *means)
 
     @staticmethod
     def wild_levels(levels: Array, sd: Any) -> Array:
@@ -99,15 +120,17 @@ class Arranged:
         odds = np.log(WILD_SUBJECTS / (1 - WILD_SUBJECTS) * sd / WILD_LEVEL_SD)
         return expit(odds + levels**2 / 2 * (sd**-2 - WILD_LEVEL_SD**-2))
 
-    def sites(self, weight: Array, weighted: Array, levels: Array, x: Array, kinetics: Array) -> Sites:
-        """From `beliefs`, with the sums of doses made linear about `x` and `kinetics`."""
+    def _sites(self, weight: Array, target: Array, levels: Array, x: Array, kinetics: Array) -> Sites:
+        """With the sums of doses made linear about `x` and `kinetics`."""
         layout = self.layout
         linear = (layout.rows * x[self._part_columns]).sum(axis=1)
         shares = response(layout.source, layout.table, kinetics)[:1] + layout.offset + linear
         totals(layout.starts, shares)
-        jacobian = np.add.reduceat(shares[0, :, None] * layout.rows, layout.starts[:-1])
+        jacobian = layout.rows  # with one part each; a copy would crowd the cache
+        if len(jacobian) > len(weight):
+            jacobian = np.add.reduceat(shares[0, :, None] * layout.rows, layout.starts[:-1])
         base = np.add.reduceat(shares[0] * linear, layout.starts[:-1])
-        return Sites(jacobian, np.array([weight, weighted / weight, base]), linear, levels)
+        return Sites(jacobian, np.array([weight, target, base]), linear, levels)
 
     def first_sites(self, kinetics: Array) -> Sites:
         """Before anything is known: every sample counts, and any subject may be wild."""
@@ -117,4 +140,4 @@ class Arranged:
             value = np.maximum(value, 0.05 * unit)
             weight, value = weight * (value / unit) ** 2, np.log(value)
         levels, x = np.full(len(self.levels), 0.1), np.zeros(len(self.order))
-        return self.sites(weight, weight * (value + 0.5 * side), levels, x, kinetics)
+        return self._sites(weight, value + 0.5 * side, levels, x, kinetics)

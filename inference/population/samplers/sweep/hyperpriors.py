@@ -1,98 +1,100 @@
 """The parameters as one vector h, with the positive ones logged, and the model's prior for it."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from pytensor.graph.replace import clone_replace
+import pymc as pm
+from pytensor.graph.traversal import ancestors
 from scipy.special import softmax
 
 from .....models import PopulationGP
 from .....models.arrays import Array
-from .....models.compiled.graphs import CompiledGraph
-from .....models.compiled.tensor import pt
+from .....models.compiled.jit import kernel
 from .....models.population.kinetic.hierarchy import KINETICS, SIGNED
 
-# The kernels find the kinetic parameters by these places.
-_KINETIC = (*KINETICS, *(f"{x}_sd" for x in KINETICS), "level_slope")
-_GROUP_SDS = tuple(f"group_{x}_sd" for x in KINETICS)
+# The kernels find these parameters by their places. The variances come last.
+_FIRST = (*KINETICS, *(f"{x}_sd" for x in KINETICS), "level_slope", *(f"group_{x}_sd" for x in KINETICS))
+_FIRST += ("noise_sd", "noise_trend", "shift_sd", "shift_trend", "shift_decay", "level_sd")
 SDS, SLOPE, GROUP_SDS, VARIANCES = 3, 6, 7, 10
+NOISE, SHIFT, DECAY, LEVEL_SD = 10, 12, 14, 15
+_REACH, _CELLS = 9.0, 18_000  # of a table, in asinh(h in SDs from its mean)
 
 
 def unsupported(model: PopulationGP) -> str:
     """Why the sweep cannot sample this model, if it cannot."""
-    known = {*model.parameters, *model.form.effects()}
-    extra = [x for x in model.pymc.basic_RVs + model.pymc.potentials if x.name not in {*known, "y"}]
-    derived = [x for x in model.parameters if x not in (*model.sampled, *model.fixed)]
-    if extra or derived:
-        return f"{extra[0].name if extra else derived[0]} is not a parameter with a prior of its own"
+    pymc = model.pymc
+    known = {*model.parameters, *model.form.effects(), "y"}
+    for name in (x.name for x in pymc.basic_RVs + pymc.potentials if x.name not in known):
+        return f"{name} is not one of its parameters"
+    for name in model.replaced:
+        if name not in model.sampled or set(ancestors(pymc[name].owner.inputs)) & set(pymc.free_RVs):
+            return f"{name} rests on another parameter"
     return ""
 
 
+@kernel
+def log_prior(h: Array, normal: Array, tables: Array, with_normal: bool) -> float:
+    """The prior of h or, unless `with_normal`, its log ratio to the `normal` one."""
+    total = 0.0
+    for k in range(len(h)):
+        z = (h[k] - normal[0, k]) * math.sqrt(normal[1, k])
+        total -= 0.5 * z * z * with_normal
+        if tables.shape[1] and normal[1, k]:
+            place = (math.asinh(z) / _REACH + 1) * _CELLS / 2
+            if not 0 <= place < _CELLS:
+                return -np.inf
+            cell = int(place)
+            total += (cell + 1 - place) * tables[k, cell] + (place - cell) * tables[k, cell + 1]
+    return total
+
+
 class Hyperpriors:
-    """`mean` and `precision` describe a normal prior for h, which is exact unless one is replaced."""
+    """`normal` has a mean and a precision for each of h, which is its prior unless that is replaced.
+
+    Then `tables` has the log of the model's own density over that, finely enough to interpolate.
+    """
 
     def __init__(self, model: PopulationGP) -> None:
         usual = model.form.usual_priors()
-        first = (*_KINETIC, *_GROUP_SDS)
-        self.names = [*first, *(x for x in usual if x not in first)]
+        self.names = [*_FIRST, *(x for x in usual if x not in _FIRST)]
         self.positive = np.array([x not in SIGNED for x in self.names])
         self.free = np.isin(self.names, model.sampled)
         self.present = np.isin(self.names, list(usual))
-        medians, sds = np.transpose([usual.get(x, (1.0, 1.0)) for x in self.names])
-        medians = [model.fixed.get(x, y) for x, y in zip(self.names, medians, strict=True)]
-        self.mean = self.vector(dict(zip(self.names, medians, strict=True)))
-        self.precision = self.free / sds**2
-        self._replaced = np.array([self.names.index(x) for x in model.replaced], int)
-        if model.replaced:
-            self._function = self._compiled(model).bind()
-            self._approximate()
+        medians = {name: median for name, (median, _) in usual.items()} | model.fixed
+        sds = np.array([usual.get(x, (1.0, 1.0))[1] for x in self.names])
+        self.normal = np.array([self.vector(medians), self.free / sds**2])
+        self.mean, self.precision = self.normal
+        self.tables = np.zeros((len(self.names), (_CELLS + 1) * bool(model.replaced)))
+        for name in model.replaced:
+            self._tabulate(self.names.index(name), model.pymc[name])
 
     def vector(self, value: Mapping[str, Any]) -> Array:
         natural = np.array([value.get(x, 1.0) for x in self.names], float)
         return np.log(natural, where=self.positive, out=natural)
 
+    def log_density(self, h: Array) -> float:
+        return log_prior(h, self.normal, self.tables, True)
+
     def natural(self, h: Array) -> Array:
         return np.where(self.positive, np.exp(h), h)
 
-    def _compiled(self, model: PopulationGP) -> CompiledGraph:
-        """The log density of each replaced prior, as a function of the natural values."""
-        natural, pymc = pt.dvector(), model.pymc
-        values = {}
-        for rv in (pymc[x] for x in model.sampled):
-            own, transform = natural[self.names.index(rv.name)], pymc.rvs_to_transforms[rv]
-            own = own if transform is None else transform.forward(own, *rv.owner.inputs)
-            values[pymc.rvs_to_values[rv]] = pymc.replace_rvs_by_values([own])[0]
-        logs: Any = pymc.logp([pymc[x] for x in model.replaced], jacobian=False, sum=False)
-        for _ in values:  # a bound may rest on another parameter
-            logs = clone_replace(logs, values)
-        return CompiledGraph([natural], [pt.stack(logs)])
+    def _tabulate(self, k: int, rv: Any) -> None:
+        z = np.sinh(np.linspace(-_REACH, _REACH, _CELLS + 1))
 
-    def _replaced_logs(self, h: Array) -> Array:
-        (logs,) = self._function(self.natural(h))
-        return np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf) + (h * self.positive)[self._replaced]
+        def log_density() -> tuple[Array, Array]:
+            h = self.mean[k] + z / np.sqrt(self.precision[k])
+            with np.errstate(all="ignore"):
+                logs: Any = pm.logp(rv, np.exp(h) if self.positive[k] else h, warn_rvs=False)
+                logs = logs.eval(mode="FAST_COMPILE") + h * self.positive[k]
+            return h, np.where(np.isfinite(logs), logs, -np.inf)
 
-    def _approximate(self) -> None:
-        for k, place in enumerate(self._replaced):
-            h = self.mean.copy()
-            centre, reach = h[place], 15.0
-            for _ in range(2):
-                grid = centre + reach * np.linspace(-1, 1, 1501)
-                logs = [self._replaced_logs(np.where(np.arange(len(h)) == place, x, h))[k] for x in grid]
-                if max(logs) == -np.inf:
-                    raise ValueError(f"the prior of {self.names[place]} allows no plausible value")
-                weights = softmax(logs)
-                centre = weights @ grid
-                sd = np.sqrt(weights @ (grid - centre) ** 2) + reach / 1500
-                reach = min(8 * sd, reach)
-                self.mean[place], self.precision[place] = centre, sd**-2
-
-    def normal(self, h: Array) -> float:
-        return -0.5 * self.precision @ (h - self.mean) ** 2
-
-    def excess(self, h: Array) -> float:
-        """The log of the prior over the normal one."""
-        if not len(self._replaced):
-            return 0.0
-        normal = -0.5 * (self.precision * (h - self.mean) ** 2)[self._replaced]
-        return (self._replaced_logs(h) - normal).sum()
+        for _ in range(2):
+            h, logs = log_density()
+            if logs.max() == -np.inf:
+                raise ValueError(f"the prior of {rv.name} allows no value that it can take")
+            weights = softmax(logs + np.log(np.gradient(h)))
+            self.mean[k] = weights @ h
+            self.precision[k] = 1 / (weights @ ((h - self.mean[k]) ** 2 + np.gradient(h) ** 2))
+        self.tables[k] = log_density()[1] + z * z / 2

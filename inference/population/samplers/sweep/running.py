@@ -28,9 +28,7 @@ type Draws = list[list[tuple[Array, ...]]]
 def _run(chain: Chain, count: int, thin: int, advance: Callable[[], None]) -> list[tuple[Array, ...]]:
     found = []
     for _ in range(count):
-        for _ in range(thin):
-            chain.sweep()
-        found.append((chain.h, chain.groups, chain.effects, chain.state.x))
+        found.append(chain.run(thin))
         advance()
     return found
 
