@@ -210,7 +210,9 @@ class PopulationFit(Diagnosed):
         if self.model.kind != "default":
             raise ValueError("the classic model has no wild component")
         samples, subjects = agreement.wild_probabilities(self.curves)
-        return self.samples.assign(p_wild=samples, p_wild_subject=subjects[self.model.rows["subject"]])
+        return self.samples.assign(
+            p_wild=samples, p_wild_subject=subjects[self.model.rows["subject"]]
+        )
 
     def mean_check(self) -> pd.DataFrame:
         """The samples' own mean beside the population's, by group and time."""

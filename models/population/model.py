@@ -70,7 +70,11 @@ class PopulationGP(Portable):
         coords = {"subject": self.subjects, "site": SHIFT_SITES.round(3), "group": groups}
         coords |= {"occasion": range(self.design.occasions), "coefficient": self.form.shared.index}
         # The sweep works with logs, so an SD that is fixed at 0 is fixed very near it.
-        tiny = {x: 1e-6 for x, y in (priors or {}).items() if x.endswith("_sd") and isinstance(y, Real) and y == 0}
+        tiny = {
+            x: 1e-6
+            for x, y in (priors or {}).items()
+            if x.endswith("_sd") and isinstance(y, Real) and y == 0
+        }
         with self._declared({**(priors or {}), **tiny}, coords):
             observe(self.form, self.parameters, self.design, self.rows)
         self.pymc.population = self  # for `PopulationGibbs`  # pyright: ignore
@@ -186,7 +190,9 @@ class ClassicGP(PopulationGP):
         terms = self.form.terms(data, self.parameters, pt)
         if len(censored := np.flatnonzero(rows["censored"])):
             self.pymc.add_coord("censored_observation", rows["position"].to_numpy()[censored])
-            start = pm.Data("depth_start", 0.3 * self.scale.relative(rows["value"].to_numpy()[censored]))
+            start = pm.Data(
+                "depth_start", 0.3 * self.scale.relative(rows["value"].to_numpy()[censored])
+            )
             terms["censored"] = working("censored_rows", censored)
             terms["depth"] = Depth("depth", start, dims="censored_observation")
         PopulationNormal(

@@ -14,7 +14,11 @@ from ..exposure.window import nominal_bins
 
 _DRAWS, _MEAN_DRAWS = 200, 24
 _LIKELY = 0.5
-_LEAST_FOLD, _FALSE_ALARMS, _FEWEST = 1.3, 0.002, 4  # of a disagreement; by chance in a study; samples
+_LEAST_FOLD, _FALSE_ALARMS, _FEWEST = (
+    1.3,
+    0.002,
+    4,
+)  # of a disagreement; by chance in a study; samples
 
 
 def _wild(curves: KineticCurves) -> tuple[Array, Array, Array]:
@@ -23,11 +27,15 @@ def _wild(curves: KineticCurves) -> tuple[Array, Array, Array]:
         return vars(curves)["wild"]
     rows, some = curves.samples, curves.resized(min(_DRAWS, curves.total))
     unit = curves.model.design.unit[np.argsort(curves.model.rows["sample"])]
-    table = np.array([rows["value"], rows["side"], unit, np.full(len(rows), WILD_SD[curves.scale.name])])
+    table = np.array(
+        [rows["value"], rows["side"], unit, np.full(len(rows), WILD_SD[curves.scale.name])]
+    )
     wild, fitted = np.empty((2, len(rows)))
     for places, logs, sd in some.blocks(rows):
         samples = np.tile(table[:, places], len(logs))
-        total, tame, _ = laplace.densities(samples, curves.scale.positive, logs.ravel(), (sd / unit[places]).ravel())
+        total, tame, _ = laplace.densities(
+            samples, curves.scale.positive, logs.ravel(), (sd / unit[places]).ravel()
+        )
         wild[places] = np.maximum(1 - tame / np.exp(total), 0).reshape(logs.shape).mean(axis=0)
         fitted[places] = np.exp(np.median(logs, axis=0))
     sd = some.value["level_sd"][:, None]
@@ -54,7 +62,9 @@ def wild_problems(curves: KineticCurves) -> list[str]:
             "A wild value has almost no weight, so check that it is an error."
         )
     if (wild := np.flatnonzero(subjects > _LIKELY)).size:
-        named = ", ".join(f"subject {model.subjects[k]} (probability {subjects[k]:.2f})" for k in wild[:12])
+        named = ", ".join(
+            f"subject {model.subjects[k]} (probability {subjects[k]:.2f})" for k in wild[:12]
+        )
         found.append(
             f"The level is wild in {named}{', and more' * (len(wild) > 12)}. The population's curve "
             "leaves such a level out, so check the dose that was given."
@@ -69,12 +79,16 @@ def mean_check(curves: KineticCurves) -> pd.DataFrame:
     """
     wild, _, subjects = _wild(curves)
     some = curves.resized(min(_MEAN_DRAWS, curves.total)).strangers()
-    rows = curves.samples.assign(model=np.exp(np.median(some.at_targets(curves.samples, mean=True), axis=0)))
+    rows = curves.samples.assign(
+        model=np.exp(np.median(some.at_targets(curves.samples, mean=True), axis=0))
+    )
     rows = rows[(wild <= _LIKELY) & (subjects[rows["subject"]] <= _LIKELY)]
     rows = rows.assign(bin=nominal_bins(rows["time"].to_numpy()))
     by_bin = rows.groupby(["group", "bin"])
     scale = by_bin["concentration"].transform("sum") / by_bin["model"].transform("sum")
-    by_bin = rows.assign(error=(rows["concentration"] - scale * rows["model"]) ** 2).groupby(["group", "bin"])
+    by_bin = rows.assign(error=(rows["concentration"] - scale * rows["model"]) ** 2).groupby(
+        ["group", "bin"]
+    )
     table = by_bin[["time", "concentration", "model", "censored", "error"]].mean()
     table = table.rename(columns={"concentration": "observed"}).assign(samples=by_bin.size())
     table["ratio"] = table["observed"] / table["model"]
@@ -89,7 +103,9 @@ def mean_problems(curves: KineticCurves) -> list[str]:
     table = mean_check(curves)
     table = table[(table["samples"] >= _FEWEST) & (table["censored"] <= 0.1)]
     limit = stdtrit(table["samples"] - 1, 1 - _FALSE_ALARMS / 2 / max(len(table), 1) ** 0.5)
-    apart = table[(table["z"].abs() > limit) & ~table["ratio"].between(1 / _LEAST_FOLD, _LEAST_FOLD)]
+    apart = table[
+        (table["z"].abs() > limit) & ~table["ratio"].between(1 / _LEAST_FOLD, _LEAST_FOLD)
+    ]
     if apart.empty:
         return []
     (group, time), row = max(apart.iterrows(), key=lambda x: abs(np.log(x[1]["ratio"])))  # pyright: ignore

@@ -33,7 +33,9 @@ def model_problems(curves: Curves, parameters: dict[str, Array]) -> list[str]:
         found = [*agreement.wild_problems(curves), *agreement.mean_problems(curves)]
     else:
         found = _wild_values(curves)
-    return found + _censoring(curves.model) + prior_conflict(_in_prior_tails(curves.model, parameters))
+    return (
+        found + _censoring(curves.model) + prior_conflict(_in_prior_tails(curves.model, parameters))
+    )
 
 
 def _wild_values(curves: Curves) -> list[str]:

@@ -14,7 +14,7 @@ from scipy.stats import qmc
 from ....models.arrays import Array
 from ....models.population.kinetic import laplace
 from ....models.population.kinetic.hierarchy import KINETICS
-from ....models.population.kinetic.laplace import FIRST_OCCASION, FIRST_OWN, LEVEL, Factor, State
+from ....models.population.kinetic.laplace import FIRST_OCCASION, FIRST_OWN, Factor, State
 from ....models.population.kinetic.layout import Arranged, Look
 from .kinetic import KineticCurves
 
@@ -42,7 +42,9 @@ class Subjects:
         self.layout, self.design = self.arranged.layout, self.arranged.design
         self.subject = rows["subject"].to_numpy()
         self._firsts = self.layout.subjects[FIRST_OCCASION, :-1]
-        self._owner = np.repeat(np.arange(len(self._firsts)), np.diff(self.layout.subjects[FIRST_OCCASION]))
+        self._owner = np.repeat(
+            np.arange(len(self._firsts)), np.diff(self.layout.subjects[FIRST_OCCASION])
+        )
         self.size = 3 if self.form.absorbs else 1
         self._counted = np.ones((len(self._owner), self.size))  # a rate is counted once a subject
         self._counted[:, 0] = np.isin(np.arange(len(self._owner)), self._firsts)
@@ -61,7 +63,9 @@ class Subjects:
         shifts = self.rng.random(self._mean.shape)
         shifts[:, 0] = shifts[self._firsts[self._owner], 0]
         later = np.arange(len(self._owner)) - self._firsts[self._owner]
-        shuffles = np.array([np.arange(count), *(self.rng.permutation(count) for _ in range(later.max()))])
+        shuffles = np.array(
+            [np.arange(count), *(self.rng.permutation(count) for _ in range(later.max()))]
+        )
         normals = ndtri(np.clip((points[shuffles[later].T] + shifts) % 1, 1e-9, 1 - 1e-9))
         normals[..., 0] = normals[:, self._firsts[self._owner], 0]
         effects = self._mean + np.einsum("oab,mob->moa", self._root, normals)
@@ -74,12 +78,18 @@ class Subjects:
 
     def named(self, effects: Array) -> dict[str, Array]:
         found = dict(zip(_EFFECTS, np.moveaxis(effects, -1, 0), strict=False))
-        return dict.fromkeys(_EFFECTS, 0 * effects[..., 0]) | found | {"subject_rate": effects[:, self._firsts, 0]}
+        return (
+            dict.fromkeys(_EFFECTS, 0 * effects[..., 0])
+            | found
+            | {"subject_rate": effects[:, self._firsts, 0]}
+        )
 
     def kinetics(self, draw: int, effects: Array) -> Array:
         value = {f"group_{x}": np.zeros(self.form.groups) for x in KINETICS}
         value |= {name: np.asarray(x[draw]) for name, x in self.curves.value.items()}
-        return np.ascontiguousarray(self.form.kinetics(value | self.named(effects), self.design.sources))
+        return np.ascontiguousarray(
+            self.form.kinetics(value | self.named(effects), self.design.sources)
+        )
 
     def factor(self, draw: int) -> Factor:
         value = {x: self.curves.value[x][draw] for x in self.curves.model.parameters}
@@ -97,11 +107,16 @@ class Subjects:
             if random:
                 white[:, : arranged.owned] = self.rng.standard_normal((count, arranged.owned))
             fixed = self.layout, self.sites, factor
-            states = [laplace.evaluate(*fixed, *x, shared[draw], True, False) for x in zip(kinetics, white, strict=True)]
+            states = [
+                laplace.evaluate(*fixed, *x, shared[draw], True, False)
+                for x in zip(kinetics, white, strict=True)
+            ]
             sds = factor.sds.copy()
             sds[arranged.levels] = np.prod(np.diag(curves.roots[draw]))
             volumes = (np.log(factor.pivots / sds) + white**2 / 2)[:, : arranged.owned]
-            weights = weights + np.add.reduceat(volumes, self.layout.subjects[FIRST_OWN, :-1], axis=1)
+            weights = weights + np.add.reduceat(
+                volumes, self.layout.subjects[FIRST_OWN, :-1], axis=1
+            )
             weights += np.array([x.density[:-1] for x in states])
             yield Tries(factor, states, np.nan_to_num(weights, nan=-np.inf), effects, kinetics)
 
@@ -112,13 +127,21 @@ def of_the_study(curves: KineticCurves, indices: Array, rng: np.random.Generator
     subjects = Subjects(curves.resized(_LOOKS), rows, rng)
     some, form, design = subjects.curves, curves.form, subjects.design
     owner = subjects._owner
-    effects = [curves.value["subject_rate"][:, owner], *map(curves.value.get, _EFFECTS[1 : subjects.size])]
+    effects = [
+        curves.value["subject_rate"][:, owner],
+        *map(curves.value.get, _EFFECTS[1 : subjects.size]),
+    ]
     subjects.propose_like(np.stack(effects, -1))
     sizes = {"occasion": design.occasions, "group": form.groups}
-    absent = {x: np.zeros((_LOOKS, sizes.get(dims[0], 0))) for x, (_, dims) in form.effects().items()}
+    absent = {
+        x: np.zeros((_LOOKS, sizes.get(dims[0], 0))) for x, (_, dims) in form.effects().items()
+    }
     value = absent | some.value
     x = form.coefficients(value, some.roots)[:, subjects.arranged.order]
-    kinetics, logs = np.ascontiguousarray(form.kinetics(value, design.sources)), some.logs(design, value)
+    kinetics, logs = (
+        np.ascontiguousarray(form.kinetics(value, design.sources)),
+        some.logs(design, value),
+    )
     subjects.sites = subjects.arranged.first_sites(kinetics[0])
     looks = [Look.at(logs[d], x[d], kinetics[d], subjects.factor(d)) for d in range(_LOOKS)]
     subjects.sites = subjects.arranged.fitted_sites(looks)
@@ -151,13 +174,17 @@ def by_sample(subjects: Subjects) -> Array:
     return np.array(result)[:, np.argsort(subjects.order)]
 
 
-def given_samples(curves: KineticCurves, rows: pd.DataFrame, rng: np.random.Generator) -> KineticCurves:
+def given_samples(
+    curves: KineticCurves, rows: pd.DataFrame, rng: np.random.Generator
+) -> KineticCurves:
     """Draws of the population and of one new subject, given their `rows`.
 
     The proposal and the stand-in are fitted to each round's draws, tempered if they are few.
     """
     subject = Subjects(curves.resized(200), rows, rng)
-    subject.sites = subject.arranged.first_sites(subject.kinetics(0, np.zeros((1, 1, subject.size)))[0])
+    subject.sites = subject.arranged.first_sites(
+        subject.kinetics(0, np.zeros((1, 1, subject.size)))[0]
+    )
     count = 16
     for left in reversed(range(_ROUNDS)):
         tries = list(subject.tries(count, True))

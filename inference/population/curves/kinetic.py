@@ -76,7 +76,9 @@ class KineticCurves:
 
     def located(self, targets: pd.DataFrame) -> pd.DataFrame:
         """Put targets on the study's clock. `source` is their occasion, or -1 if it is a new one."""
-        subject = targets["subject"].to_numpy() if "subject" in targets else np.full(len(targets), -1)
+        subject = (
+            targets["subject"].to_numpy() if "subject" in targets else np.full(len(targets), -1)
+        )
         group = targets["group"].to_numpy()
         keys = pd.MultiIndex.from_frame(self.known[["subject", "group"]])
         place = keys.get_indexer(pd.MultiIndex.from_arrays([subject, group]))
@@ -132,13 +134,18 @@ class KineticCurves:
             lifts += averaged(_RATES[0] @ steps, _RATES[1]) - parts
             if design.table[2].any():
                 steps = np.zeros((count, 2, 4))
-                steps[:, 0, 1], steps[:, 1, 2] = value["absorption_time_sd"], value["absorption_shape_sd"]
+                steps[:, 0, 1], steps[:, 1, 2] = (
+                    value["absorption_time_sd"],
+                    value["absorption_shape_sd"],
+                )
                 lifts += averaged(_ABSORPTIONS[0] @ steps, _ABSORPTIONS[1]) - parts
             parts += lifts
         parts += design.offset + form.coefficients(value, self.roots) @ design.matrix.T
         return totals(design.starts, parts)
 
-    def blocks(self, targets: pd.DataFrame, rng: Any = None, mean: bool = False) -> Iterator[tuple[Array, Array, Array]]:
+    def blocks(
+        self, targets: pd.DataFrame, rng: Any = None, mean: bool = False
+    ) -> Iterator[tuple[Array, Array, Array]]:
         """Blocks of whole subjects' targets: their places, their logs, and the noise's SD."""
         rows = self.located(targets)
         order = np.lexsort((rows["group"], rows["subject"]))
@@ -176,10 +183,14 @@ class KineticCurves:
     def measurements(self, targets: pd.DataFrame, frame: pd.DataFrame, prob: float) -> Array:
         fields = np.empty((len(FIELDS), len(targets)))
         for places, logs, sd in self.blocks(targets, generator(self.seed, Stream.NEWCOMER)):
-            fields[:, places] = summarise_mixture(self.scale.from_log(logs).T, sd.T**2, prob, self.scale)
+            fields[:, places] = summarise_mixture(
+                self.scale.from_log(logs).T, sd.T**2, prob, self.scale
+            )
         return fields
 
-    def joint(self, typical: pd.DataFrame, own: pd.DataFrame, kind: str, count: int, rng: Any) -> Any:
+    def joint(
+        self, typical: pd.DataFrame, own: pd.DataFrame, kind: str, count: int, rng: Any
+    ) -> Any:
         curves = self.at(rng.choice(self.total, count, replace=count > self.total))
         logs = curves.at_targets(typical, mean=kind == "mean"), curves.at_targets(own)
         return zip(*map(self.scale.from_log, logs), strict=True)
@@ -188,10 +199,19 @@ class KineticCurves:
         """Each group's median curve at its peak, halfway and at the end, as (chain, draw)."""
         axis, labels = self.form.axis, self.model.groups
         usual = self.form.profiles.usual[["group", "dose"]]
-        targets = usual.merge(pd.DataFrame({"time": [axis.peak, axis.longest / 2, axis.longest]}), "cross")
-        logs = self.at(np.arange(self.total)).at_targets(targets).T.reshape(len(targets), self._chains, -1)
+        targets = usual.merge(
+            pd.DataFrame({"time": [axis.peak, axis.longest / 2, axis.longest]}), "cross"
+        )
+        logs = (
+            self.at(np.arange(self.total))
+            .at_targets(targets)
+            .T.reshape(len(targets), self._chains, -1)
+        )
         of = [""] if labels is None else [f" of “{x}”" for x in labels]
-        names = (f"the curve{of[g]} at {t:.3g}" for g, t in zip(targets["group"], targets["time"], strict=True))
+        names = (
+            f"the curve{of[g]} at {t:.3g}"
+            for g, t in zip(targets["group"], targets["time"], strict=True)
+        )
         return dict(zip(names, logs, strict=True))
 
     @cached_property
@@ -216,9 +236,15 @@ class KineticCurves:
         """The samples in the solver's order, with one draw of each censored value."""
         ((places, logs, sd),) = self.at(self.indices[-1:]).blocks(self.samples)
         rows = self.samples.iloc[places]
-        value, side, curve = rows["value"].to_numpy(), rows["side"].to_numpy(), self.scale.from_log(logs[0])
+        value, side, curve = (
+            rows["value"].to_numpy(),
+            rows["side"].to_numpy(),
+            self.scale.from_log(logs[0]),
+        )
         quantiles = -generator(self.seed, Stream.OWN).standard_exponential(len(rows))
-        beyond = curve - side * sd[0] * ndtri_exp(quantiles + log_ndtr(side * (curve - value) / sd[0]))
+        beyond = curve - side * sd[0] * ndtri_exp(
+            quantiles + log_ndtr(side * (curve - value) / sd[0])
+        )
         return np.where(side == 0, value, beyond)[np.argsort(places)]
 
 

@@ -154,14 +154,20 @@ class KineticSubject(NewSubject):
 
     def exposure(self, start: Time = None, end: Time = None, *, prob: float = 0.95) -> pd.DataFrame:
         window = Window(self._curves.model, start, end)
-        return exposure_table(self._measured(window), window.labels("subject", np.array([self._group])), prob)
+        return exposure_table(
+            self._measured(window), window.labels("subject", np.array([self._group])), prob
+        )
 
     def _moments(self, candidates: Array, window: Window) -> Any:
         targets = self._targets(candidates)
         blocks = zip(*(x[1:] for x in self._own.blocks(targets)), strict=True)
         logs, sd = (np.hstack(x) for x in blocks)
         whole = np.cov(np.log(self._measured(window)[:, 0, AUC]), self._scale.from_log(logs).T)
-        return whole[None, 0, 0], whole[None, 0, 1:], whole[None, 1:, 1:] + np.diag((sd**2).mean(axis=0))
+        return (
+            whole[None, 0, 0],
+            whole[None, 0, 1:],
+            whole[None, 1:, 1:] + np.diag((sd**2).mean(axis=0)),
+        )
 
 
 class GaussianSubject(NewSubject):

@@ -17,7 +17,9 @@ _BLOCK_CELLS = 4_000_000
 
 def spans(curves: KineticCurves, window: Window, table: pd.DataFrame) -> pd.DataFrame:
     """Each curve's window, where it can start, and the last time that is measured."""
-    found = pd.DataFrame({x: getattr(window, x)[table["group"]] for x in ("start", "end", "origin", "tail")})
+    found = pd.DataFrame(
+        {x: getattr(window, x)[table["group"]] for x in ("start", "end", "origin", "tail")}
+    )
     if "subject" in table and not curves.form.profiles.regular.all():
         last = curves.model.rows.groupby(["subject", "group"])["clock"].max()
         last = last.reindex(pd.MultiIndex.from_frame(table[["subject", "group"]])).to_numpy()
@@ -39,7 +41,9 @@ def _grids(curves: KineticCurves, table: pd.DataFrame, marks: Array) -> list[Arr
         return start + offset * np.expm1(np.linspace(0, np.log1p(length / offset), count))
 
     grids = []
-    for k, (history, origin, cutoff) in enumerate(zip(first["history"], first["study_time"], last["until"], strict=True)):
+    for k, (history, origin, cutoff) in enumerate(
+        zip(first["history"], first["study_time"], last["until"], strict=True)
+    ):
         given = by_history[history][starts[by_history[history]] <= cutoff + JUST_BEFORE]
         events = np.r_[starts[given], starts[given] + lengths[given]] - origin
         events = np.r_[0, np.unique(events[events > JUST_BEFORE])]
@@ -58,11 +62,21 @@ def _measure(times: Array, logs: Array, marks: Array) -> Array:
     beyond = areas[:, tail:].sum(axis=1) + heights[:, -1] / rate
     whole = areas[:, origin:tail].sum(axis=1) + beyond
     inside = heights[:, start : end + 1]
-    found = [areas[:, start:end].sum(axis=1), inside.max(axis=1), times[start + inside.argmax(axis=1)]]
+    found = [
+        areas[:, start:end].sum(axis=1),
+        inside.max(axis=1),
+        times[start + inside.argmax(axis=1)],
+    ]
     return np.stack([*found, np.log(2) / rate, whole, beyond / whole], -1)
 
 
-def measured(curves: KineticCurves, table: pd.DataFrame, span: pd.DataFrame, kind: str, shares: Array | None = None) -> Array:
+def measured(
+    curves: KineticCurves,
+    table: pd.DataFrame,
+    span: pd.DataFrame,
+    kind: str,
+    shares: Array | None = None,
+) -> Array:
     """(draw, curve, quantity) for the curves in `table` or, with `shares`, for their mixture.
 
     A population's half-life is its median subject's.
@@ -79,18 +93,30 @@ def measured(curves: KineticCurves, table: pd.DataFrame, span: pd.DataFrame, kin
     everyone = np.arange(len(table))
     if shares is not None:
         shortest = marks[marks[:, 3].argmin()]
-        grid = np.unique(np.concatenate([grids[marks[:, 3].argmin()], grids[int(np.argmax(list(map(len, grids))))]]))
+        grid = np.unique(
+            np.concatenate(
+                [grids[marks[:, 3].argmin()], grids[int(np.argmax(list(map(len, grids))))]]
+            )
+        )
         logs = np.array(logs_of(everyone, [grid] * len(table), mean))
-        logs = np.logaddexp.reduce(logs + np.log(shares)[:, None, None]) if mean else np.tensordot(shares, logs, 1)
+        logs = (
+            np.logaddexp.reduce(logs + np.log(shares)[:, None, None])
+            if mean
+            else np.tensordot(shares, logs, 1)
+        )
         found = _measure(grid, logs, shortest)[:, None]
     else:
         found = np.empty((len(curves.indices), len(table), len(QUANTITIES)))
         blocks = np.cumsum(list(map(len, grids))) * len(curves.indices) // _BLOCK_CELLS
         for places in np.split(everyone, np.flatnonzero(np.diff(blocks)) + 1):
-            for k, logs in zip(places, logs_of(places, [grids[k] for k in places], mean), strict=True):
+            for k, logs in zip(
+                places, logs_of(places, [grids[k] for k in places], mean), strict=True
+            ):
                 found[:, k] = _measure(grids[k], logs, marks[k])
     if mean:
         ends = logs_of(everyone, [x[-2:] for x in grids], False)
-        rates = np.transpose([-np.diff(y)[:, 0] / (x[-1] - x[-2]) for x, y in zip(grids, ends, strict=True)])
+        rates = np.transpose(
+            [-np.diff(y)[:, 0] / (x[-1] - x[-2]) for x, y in zip(grids, ends, strict=True)]
+        )
         found[..., HALF_LIFE] = np.log(2) / (rates if shares is None else rates @ shares[:, None])
     return found

@@ -22,7 +22,11 @@ def _all_rows(study: Study, time: str) -> pd.DataFrame:
         keys = [samples[x] for x in ("subject", "group", "occasion") if x in samples]
         dosed = (samples["study_time"] - samples["time"]).round(6)
         counts = dosed.groupby([*keys, dosed]).transform("size")
-        origin = dosed.where(counts == counts.groupby(keys).transform("max")).groupby(keys).transform("max")
+        origin = (
+            dosed.where(counts == counts.groupby(keys).transform("max"))
+            .groupby(keys)
+            .transform("max")
+        )
         clock = samples["time"].where(dosed == origin, samples["study_time"] - origin)
         slack = 0.1 * samples["time"].max()
         samples = samples.assign(time=clock.clip(lower=0))[clock.between(-slack, 11 * slack)]

@@ -20,7 +20,12 @@ _DRAWS = 2000
 
 
 def typical_draws(
-    curves: AnyCurves, window: Window, grid: Grid, kind: Kind, count: int = _DRAWS, pool: bool = False
+    curves: AnyCurves,
+    window: Window,
+    grid: Grid,
+    kind: Kind,
+    count: int = _DRAWS,
+    pool: bool = False,
 ) -> Array:
     """(draw, curve, quantity). The half-life is always the median subject's.
 
@@ -30,7 +35,9 @@ def typical_draws(
     if isinstance(curves, KineticCurves):
         count = min(count, curves.total, max(_DRAWS * 2 // len(grid.curves), 400))
         span = areas.spans(curves, window, grid.curves)
-        return areas.measured(curves.resized(count), grid.curves, span, kind, shares if pool else None)
+        return areas.measured(
+            curves.resized(count), grid.curves, span, kind, shares if pool else None
+        )
     groups = grid.curves["group"].to_numpy()
     drawn = curves.typical_draws(grid.rows, count, generator(curves.seed, Stream.TYPICAL))
     median, mean = drawn.reshape(2, count, len(groups), -1)
@@ -48,7 +55,9 @@ def _subject_draws(curves: AnyCurves, window: Window, grid: Grid) -> Array:
     count = int(np.clip(100_000 // len(grid.curves), 300, _DRAWS))
     if isinstance(curves, KineticCurves):
         span = areas.spans(curves, window, grid.curves)
-        return areas.measured(curves.resized(min(count, curves.total)), grid.curves, span, "subject")
+        return areas.measured(
+            curves.resized(min(count, curves.total)), grid.curves, span, "subject"
+        )
     rng = generator(curves.seed, Stream.OWN)
     own = (x for _, x in curves.joint(curves.nothing, grid.rows, "median", count, rng))
     return window.measure_draws(own, grid.curves["group"].to_numpy())

@@ -31,7 +31,7 @@ class PopulationGibbs(BlockedStep):
 
         if cls is PopulationGibbs:
             default = hasattr(pm.modelcontext(options.get("model")), "population")
-            cls = SweepGibbs if default else CollapsedGibbs  # noqa: PLW0642
+            cls = SweepGibbs if default else CollapsedGibbs
         return super().__new__(cls, *args, **options)
 
     def step(self, point: Point) -> Step:
@@ -66,11 +66,18 @@ class SweepGibbs(PopulationGibbs):
         self.names = [model.rvs_to_values[rv].name for rv in rvs]
         natural = [pt.dscalar() for _ in rvs]
         transforms = map(model.rvs_to_transforms.get, rvs)
-        free = [x if t is None else t.forward(x, *rv.owner.inputs) for rv, x, t in zip(rvs, natural, transforms, strict=True)]
-        free = pytensor.graph.replace.graph_replace(free, dict(zip(rvs, natural, strict=True)), strict=False)
+        free = [
+            x if t is None else t.forward(x, *rv.owner.inputs)
+            for rv, x, t in zip(rvs, natural, transforms, strict=True)
+        ]
+        free = pytensor.graph.replace.graph_replace(
+            free, dict(zip(rvs, natural, strict=True)), strict=False
+        )
         self._to_point = pytensor.function(natural, free, mode="FAST_COMPILE")
         values = [model.rvs_to_values[rv] for rv in rvs]
-        self._from_point = pytensor.function(values, model.replace_rvs_by_values(rvs), mode="FAST_COMPILE")
+        self._from_point = pytensor.function(
+            values, model.replace_rvs_by_values(rvs), mode="FAST_COMPILE"
+        )
         self.setup_chain(rng, 0, 0)
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
@@ -80,10 +87,14 @@ class SweepGibbs(PopulationGibbs):
     def step(self, point: Point) -> Step:
         if self.chain is None:
             prior = self.problem.prior
-            given = dict(zip(self.sampled, self._from_point(*map(point.get, self.names)), strict=True))
+            given = dict(
+                zip(self.sampled, self._from_point(*map(point.get, self.names)), strict=True)
+            )
             h = np.where(prior.free, prior.vector(given), prior.mean)
             (self.chain,) = started(self.problem, [self.rng], TUNING, h=h)
         named = self.problem.named(*(x[None] for x in self.chain.run(_SWEEPS)))
         parameters = self._to_point(*(named.pop(name)[0] for name in self.sampled))
-        found = {name: x[0] for name, x in named.items()} | dict(zip(self.names, parameters, strict=True))
+        found = {name: x[0] for name, x in named.items()} | dict(
+            zip(self.names, parameters, strict=True)
+        )
         return point | found, [{"sweeps": _SWEEPS}]

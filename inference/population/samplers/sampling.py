@@ -49,7 +49,11 @@ def fit_population(
     seed = chosen_seed(random_seed)
     sampler = "nuts" if default and sampler == "gibbs" and unsupported(model) else sampler
     if cores is None:
-        cores = min(chains, os.cpu_count() or 1) if default or sampler == "nuts" or _is_heavy(model) else 1
+        cores = (
+            min(chains, os.cpu_count() or 1)
+            if default or sampler == "nuts" or _is_heavy(model)
+            else 1
+        )
     if default and sampler == "gibbs" and set(options) <= {"tune"}:
         tune = options.get("tune", running.TUNING)
         idata = running.sample(model, draws, chains, cores, seed, tune, progressbar)
@@ -74,12 +78,17 @@ def _by_pymc(model: PopulationGP, sampler: Sampler, draws: int, options: dict[st
     elif model.kind == "default":
         options = {"step": step_type(model=model.pymc)} | options
     else:
-        options = _step_options(model.pymc, step_type, options["cores"], "initvals" in options) | options
+        options = (
+            _step_options(model.pymc, step_type, options["cores"], "initvals" in options) | options
+        )
     options |= {"model": model.pymc, "quiet": not options["progressbar"]}
     # PyMC catches a KeyboardInterrupt, goes on to the next chain, and returns what it has.
     with interrupts_raised_after(meanwhile=SystemExit):
         idata: Any = pm.sample(draws, compute_convergence_checks=False, **options)
-    if (idata.posterior.sizes["chain"], idata.posterior.sizes["draw"]) != (options["chains"], draws):
+    if (idata.posterior.sizes["chain"], idata.posterior.sizes["draw"]) != (
+        options["chains"],
+        draws,
+    ):
         raise KeyboardInterrupt
     return idata
 

@@ -12,7 +12,7 @@ from ..form import TimeAxis, axis_function, first_time
 
 SHIFT_SITES = np.linspace(0, 1, 7)
 GROUP_WAVES = np.arange(1, 5)
-_LEVELS_OFF = 3  # times the longest lag
+_LEVELS_OFF = 1.5  # times the longest lag
 _FEWEST_KNOTS, _MOST_KNOTS = 8, 20
 _SHIFTS = CubicSpline(SHIFT_SITES, np.eye(len(SHIFT_SITES)), bc_type=("natural", "clamped"))
 
@@ -37,9 +37,9 @@ def peak_time(rows: pd.DataFrame) -> tuple[float, bool]:
 
 
 class LagAxis:
-    """u(τ) = log((τ + τ₀) / (τ + T)), scaled to run from 0 at the dose to 1 from `flat` = 3 T on.
+    """u(τ) = log((τ + τ₀) / (τ + T)), scaled to run from 0 at the dose to 1 from `flat` = 1.5 T on.
 
-    T is the `longest` lag that the data cover. τ₀ is the `offset`: half the first time or, if every
+    T is the `longest` lag that the data cover. τ₀ is the `offset`: twice the first time or, if every
     dose is absorbed, the time of the `peak`.
     """
 
@@ -49,14 +49,16 @@ class LagAxis:
         self.longest = float(np.quantile(measured, 0.98, method="higher")) or times.max() or 1.0
         self.flat = _LEVELS_OFF * self.longest
         self.peak = peak_time(rows)[0]
-        self.offset = min(self.peak if absorbed else first_time(times) / 2, self.longest / 4)
+        self.offset = min(self.peak if absorbed else 2 * first_time(times), self.longest / 4)
         self._kind = kind
         sampled = np.unique(self(measured).round(2))
         self._sampled = sampled[0], max(sampled[-1], sampled[0] + 0.5)
         # Knots are spaced half evenly, and half as the sampling times are.
         grid = np.linspace(0, 1, 201)
         share = (grid + np.interp(grid, sampled, np.linspace(0, 1, len(sampled)))) / 2
-        count = np.clip(min(len(sampled), rows.groupby("profile").size().max() + 4), _FEWEST_KNOTS, _MOST_KNOTS)
+        count = np.clip(
+            min(len(sampled), rows.groupby("profile").size().max() + 4), _FEWEST_KNOTS, _MOST_KNOTS
+        )
         knots = 1 - np.interp(np.linspace(0, 1, count, endpoint=False), share, grid)
         self._wiener = WienerBasis(knots, np.linalg.cholesky(wiener(knots[:, None], knots)))
 

@@ -21,7 +21,9 @@ def working(name: str, column: Any) -> Any:
     return pytensor.shared(np.array(column, order="C"), name)
 
 
-def observe(form: Hierarchy, parameters: Mapping[str, Any], design: Design, rows: pd.DataFrame) -> None:
+def observe(
+    form: Hierarchy, parameters: Mapping[str, Any], design: Design, rows: pd.DataFrame
+) -> None:
     """Add the effects and the samples to the current model, which has the effects' dims."""
     model = pm.modelcontext(None)
     value = dict(parameters)
@@ -39,7 +41,9 @@ def observe(form: Hierarchy, parameters: Mapping[str, Any], design: Design, rows
     places = working("places", design.matrix.indices.reshape(by_part))
     linear = (x[places] * working("weights", design.matrix.data.reshape(by_part))).sum(axis=1)
     kinetics = form.kinetics(value, working("sources", design.sources), pt)
-    response: Any = Response()(working("source", design.source), working("parts", design.table), kinetics)
+    response: Any = Response()(
+        working("source", design.source), working("parts", design.table), kinetics
+    )
     logs = working("offset", design.offset) + linear + response[0]
     each = design.starts[:-1, None] + np.arange(np.diff(design.starts).max())
     each = working("each", np.where(each < design.starts[1:, None], each, -1))
@@ -50,9 +54,15 @@ def observe(form: Hierarchy, parameters: Mapping[str, Any], design: Design, rows
     sds *= working("unit", design.unit[:, None])
     mixture: Any = {"w": [1 - WILD_SAMPLES, WILD_SAMPLES], "mu": curve[:, None], "sigma": sds}
     values, side = rows["value"].to_numpy(copy=True), rows["side"].to_numpy()
-    observed: Any = {"observed": pm.Data("value", values, dims="observation"), "dims": "observation"}
+    observed: Any = {
+        "observed": pm.Data("value", values, dims="observation"),
+        "dims": "observation",
+    }
     if not side.any():
         pm.NormalMixture("y", **mixture, **observed)
         return
-    lower, upper = (working(f"limit {x}", np.where(side == x, values, x * np.inf)) if x in side else None for x in (-1, 1))
+    lower, upper = (
+        working(f"limit {x}", np.where(side == x, values, x * np.inf)) if x in side else None
+        for x in (-1, 1)
+    )
     pm.Censored("y", pm.NormalMixture.dist(**mixture), lower, upper, **observed)

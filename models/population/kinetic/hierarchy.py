@@ -72,11 +72,15 @@ class Hierarchy:
         rows = profiles.rows
         absorbed = profiles.doses["absorbed"]
         self.absorbs = bool(absorbed.any())
-        self.axis = LagAxis(rows.assign(time=rows["lag"]), bool(absorbed.all()), options["time_axis"])
+        self.axis = LagAxis(
+            rows.assign(time=rows["lag"]), bool(absorbed.all()), options["time_axis"]
+        )
         self.groups = len(profiles.usual)
         self.repeats = len(profiles.occasions) > rows["subject"].nunique()
         times = (rows[x].to_numpy() for x in ("history", "study_time", "until"))
-        reached = np.isin(np.arange(len(rows)), profiles.histories.parts(*times, self.axis)["target"])
+        reached = np.isin(
+            np.arange(len(rows)), profiles.histories.parts(*times, self.axis)["target"]
+        )
         troughs = np.bincount(rows["group"], ~reached & (rows["side"] >= 0))
         self.carried = troughs > zeros
         self._carries = np.zeros(profiles.doses["history"].max() + 1, bool)
@@ -110,7 +114,7 @@ class Hierarchy:
             "rate_sd": (0.2, 0.7),
             "level_sd": (0.2, 0.6),
             "level_slope": (0.3, 0.4),
-            "shift_sd": (0.12, 0.8),
+            "shift_sd": (0.15, 0.6),
             "shift_trend": (-0.3, 0.5),
             "noise_sd": (0.12, 0.7),
             "noise_trend": (0.0, 0.4),
@@ -146,7 +150,9 @@ class Hierarchy:
             lag = time[carrying] - first["time"].to_numpy() + self.axis.longest
             earlier = {"target": carrying, "lag": np.maximum(lag, 0), "amount": first["amount"]}
             earlier["carried"] = np.ones(len(lag), bool)
-            parts = {x: np.r_[y, earlier.get(x, np.zeros(len(lag), y.dtype))] for x, y in parts.items()}
+            parts = {
+                x: np.r_[y, earlier.get(x, np.zeros(len(lag), y.dtype))] for x, y in parts.items()
+            }
             order = np.argsort(parts["target"], kind="stable")
             parts = {name: x[order] for name, x in parts.items()}
         at = parts["target"]
@@ -154,7 +160,9 @@ class Hierarchy:
         _, firsts, source = np.unique(keys, return_index=True, return_inverse=True)
         sources = np.column_stack([column[x][at[firsts]] for x in ("group", "occasion", "subject")])
         log_lag = np.log(np.maximum(parts["lag"], 1e-300))
-        table = np.array([parts["lag"], log_lag, parts["absorbed"], parts["spacing"], parts["span"]])
+        table = np.array(
+            [parts["lag"], log_lag, parts["absorbed"], parts["spacing"], parts["span"]]
+        )
         offset = self._height + np.log(parts["amount"] * column["scale"][at])
         sizes = int(column["subject"].max()) + 1, int(column["occasion"].max()) + 1
         matrix = self._matrix(parts, {x: y[at] for x, y in column.items()}, *sizes)
@@ -180,22 +188,35 @@ class Hierarchy:
             own = np.column_stack([ones, smooth.group])
             blocks.append((own, own.shape[1] * group, own.shape[1] * self.groups))
         if carries:
-            blocks.append((1.0 * parts["carried"], np.maximum(np.cumsum(self.carried) - 1, 0)[group], carries))
+            blocks.append(
+                (1.0 * parts["carried"], np.maximum(np.cumsum(self.carried) - 1, 0)[group], carries)
+            )
         log_dose = np.log(column["dose"] / self.dose) * self._dose_varies[group]
-        common = np.column_stack([ones, log_dose, *[parts["absorbed"]] * self._mixed, smooth.typical])
+        common = np.column_stack(
+            [ones, log_dose, *[parts["absorbed"]] * self._mixed, smooth.typical]
+        )
         blocks.append((common, 0 * group, common.shape[1]))
         edges = np.cumsum([0, *(size for *_, size in blocks)])
         values = [np.column_stack([x]) for x, *_ in blocks]
-        places = [(edge + first)[:, None] + np.arange(x.shape[1]) for (_, first, _), x, edge in zip(blocks, values, edges, strict=False)]
+        places = [
+            (edge + first)[:, None] + np.arange(x.shape[1])
+            for (_, first, _), x, edge in zip(blocks, values, edges, strict=False)
+        ]
         values, places = np.hstack(values), np.hstack(places)
         starts = values.shape[1] * np.arange(len(values) + 1)
         return sparse.csr_array((values.ravel(), places.ravel(), starts), (len(values), edges[-1]))
 
     def shift_covariance(self, value: Value, xp: Any = np) -> Any:
         """Of h × shift at the `SHIFT_SITES`, for one draw."""
-        poles = -value["shift_decay"] * np.ones(2) if self.poles is None else np.array(self.poles, float)
+        poles = (
+            -value["shift_decay"] * np.ones(2)
+            if self.poles is None
+            else np.array(self.poles, float)
+        )
         steps = transitions(poles, GAPS) if xp is np else Transitions()(poles, GAPS)
-        return shift_covariance(value["shift_sd"], value["shift_trend"], self.shift_positions, poles[0], steps)
+        return shift_covariance(
+            value["shift_sd"], value["shift_trend"], self.shift_positions, poles[0], steps
+        )
 
     def noise_sd(self, value: Value, position: Any) -> Any:
         """In the design's `unit`. Draws, if there are any, need a last axis of length 1."""
@@ -219,7 +240,9 @@ class Hierarchy:
         draws = (dict(zip(names, x, strict=True)) for x in zip(*map(value.get, names), strict=True))
         return np.linalg.cholesky([self.shift_covariance(x) for x in draws])
 
-    def standardised(self, value: Value, roots: Array, x: Array, design: Design) -> dict[str, Array]:
+    def standardised(
+        self, value: Value, roots: Array, x: Array, design: Design
+    ) -> dict[str, Array]:
         """The inverse of `coefficients`, for draws."""
         sizes = [_SITES * design.subjects, design.subjects, design.occasions, design.occasions]
         shift, *levels, shared = np.split(x, np.cumsum(sizes), axis=1)
@@ -245,17 +268,28 @@ class Hierarchy:
         own_rate = _scaled(value, "subject_rate", "rate_sd")[..., subject]
         columns = []
         for name in KINETICS:
-            own = own_rate if name == "rate" else _scaled(value, f"occasion_{name}", f"{name}_sd")[..., occasion]
+            own = (
+                own_rate
+                if name == "rate"
+                else _scaled(value, f"occasion_{name}", f"{name}_sd")[..., occasion]
+            )
             centre = xp.log(value[name])[..., None] if name in value else 0.0
-            columns.append(centre + _scaled(value, f"group_{name}", f"group_{name}_sd")[..., group] + own)
+            columns.append(
+                centre + _scaled(value, f"group_{name}", f"group_{name}_sd")[..., group] + own
+            )
         return xp.stack([*columns, value["level_slope"][..., None] * own_rate], -1)
 
     def effects(self) -> dict[str, tuple[str | None, tuple[str, ...]]]:
         """Each standardised effect's SD, without which the study has no such effect, and its dims."""
-        found: Any = {"shared": (None, ("coefficient",)), "subject_shift": (None, ("subject", "site"))}
+        found: Any = {
+            "shared": (None, ("coefficient",)),
+            "subject_shift": (None, ("subject", "site")),
+        }
         found |= {f"subject_{x}": (f"{x}_sd", ("subject",)) for x in ("level", "rate")}
         found |= {"occasion_level": ("occasion_sd", ("occasion",))}
-        found |= {f"occasion_{x}": (f"{x}_sd", ("occasion",)) for x in ("carry_over", *KINETICS[1:])}
+        found |= {
+            f"occasion_{x}": (f"{x}_sd", ("occasion",)) for x in ("carry_over", *KINETICS[1:])
+        }
         return found | {f"group_{x}": (f"group_{x}_sd", ("group",)) for x in KINETICS}
 
 

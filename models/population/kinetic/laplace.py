@@ -202,7 +202,14 @@ class State(NamedTuple):
 
 @kernel
 def evaluate(
-    layout: Layout, sites: Sites, factor: Factor, kinetics: Array, white: Array, shared: Array, given: bool, sloped: bool
+    layout: Layout,
+    sites: Sites,
+    factor: Factor,
+    kinetics: Array,
+    white: Array,
+    shared: Array,
+    given: bool,
+    sloped: bool,
 ) -> State:
     """The state at ε = `white`. If `shared` has values, they are held, and their ε is found anew.
 
@@ -214,7 +221,12 @@ def evaluate(
     shares, work = np.empty(len(layout.source)), np.empty((5, count))
     solved, owns = np.zeros(layout.columns.shape), np.zeros(layout.columns.shape)
     both = np.zeros((2, factor.shared.shape[1]))
-    arrays = np.empty(len(white)), white.copy(), np.empty(count), np.zeros((len(kinetics) * sloped, 4))
+    arrays = (
+        np.empty(len(white)),
+        white.copy(),
+        np.empty(count),
+        np.zeros((len(kinetics) * sloped, 4)),
+    )
     state = State(np.zeros(subjects + 1), *arrays)
     _toward_shared(layout, sites, factor, parts, shares, work, solved, both[0])
     _place_shared(factor, state, shared, given, both[0], both[1])
@@ -225,7 +237,14 @@ def evaluate(
 
 @kernel_part
 def _toward_shared(
-    layout: Layout, sites: Sites, factor: Factor, parts: Array, shares: Array, work: Array, solved: Array, total: Array
+    layout: Layout,
+    sites: Sites,
+    factor: Factor,
+    parts: Array,
+    shares: Array,
+    work: Array,
+    solved: Array,
+    total: Array,
 ) -> None:
     """Solve Uᵀ z = Jᵀ W (TARGET - f₀) for the subjects' own, and leave the rest in `total`."""
     subjects, columns = layout.subjects, layout.columns
@@ -237,7 +256,9 @@ def _toward_shared(
     if sums:
         add_up(layout.starts, shares, miss, work[0])
     for j in range(len(miss)):
-        miss[j] = sites.samples[TARGET, j] - (miss[j] - sites.samples[BASE, j] if sums else parts[0, j])
+        miss[j] = sites.samples[TARGET, j] - (
+            miss[j] - sites.samples[BASE, j] if sums else parts[0, j]
+        )
     for j in range(len(miss)):
         precision[j] = sites.samples[WEIGHT, j] / factor.noise_sd[j] ** 2
     for i in range(len(columns)):
@@ -266,7 +287,9 @@ def _most_own(subjects: Array) -> int:
 
 
 @kernel_part
-def _place_shared(factor: Factor, state: State, held: Array, given: bool, mean: Array, drawn: Array) -> None:
+def _place_shared(
+    factor: Factor, state: State, held: Array, given: bool, mean: Array, drawn: Array
+) -> None:
     size = len(factor.shared)
     owned = len(state.x) - size
     pivots, white = factor.pivots[owned:], state.white[owned:]
@@ -289,7 +312,16 @@ def _place_shared(factor: Factor, state: State, held: Array, given: bool, mean: 
 
 @kernel_part
 def _place_own(
-    layout: Layout, sites: Sites, factor: Factor, parts: Array, shares: Array, work: Array, centres: Array, owns: Array, shared: Array, state: State
+    layout: Layout,
+    sites: Sites,
+    factor: Factor,
+    parts: Array,
+    shares: Array,
+    work: Array,
+    centres: Array,
+    owns: Array,
+    shared: Array,
+    state: State,
 ) -> None:
     """`centres` go from z to x̂, and `owns` become x. The parts gain their linear terms."""
     subjects, columns = layout.subjects, layout.columns
@@ -306,7 +338,9 @@ def _place_own(
             if at < subjects[FIRST_OWN, i + 1]:
                 row, used = factor.own[at], subjects[WIDTH, i]
                 if len(state.slopes):
-                    centres[i, a] = (centres[i, a] - dot(row, centres[i], a, used)) * factor.pivots[at]
+                    centres[i, a] = (centres[i, a] - dot(row, centres[i], a, used)) * factor.pivots[
+                        at
+                    ]
                 owns[i, a] = (owns[i, a] - dot(row, owns[i], a, used)) * factor.pivots[at]
                 state.x[at] = owns[i, a]
     for i in range(len(columns)):
@@ -317,8 +351,12 @@ def _place_own(
         for a in range(LEVEL + 1, subjects[FIRST_OWN, i + 1] - first):
             square += (own[a] / factor.sds[first + a]) ** 2
         state.density[i] = -0.5 * square
-        for j in range(np.uint64(subjects[FIRST_SAMPLE, i]), np.uint64(subjects[FIRST_SAMPLE, i + 1])):
-            own_parts = range(np.uint64(layout.starts[j]), np.uint64(layout.starts[j + np.uint64(1)]))
+        for j in range(
+            np.uint64(subjects[FIRST_SAMPLE, i]), np.uint64(subjects[FIRST_SAMPLE, i + 1])
+        ):
+            own_parts = range(
+                np.uint64(layout.starts[j]), np.uint64(layout.starts[j + np.uint64(1)])
+            )
             for t in own_parts:
                 parts[0, t] += dot(layout.rows[t], own, 0, used)
             if not len(state.slopes):
@@ -331,7 +369,9 @@ def _place_own(
 
 
 @kernel_part
-def _add_densities(layout: Layout, factor: Factor, logs: Array, work: Array, levels: Array, state: State) -> None:
+def _add_densities(
+    layout: Layout, factor: Factor, logs: Array, work: Array, levels: Array, state: State
+) -> None:
     """Of the samples, and of the subjects' levels."""
     subjects, sd = layout.subjects, factor.sds[LEVEL]
     if len(logs) > len(state.curve):
@@ -352,6 +392,8 @@ def _add_densities(layout: Layout, factor: Factor, logs: Array, work: Array, lev
     log_in_place(levels[0])
     for i in range(len(layout.columns)):
         total = levels[0, i]
-        for j in range(np.uint64(subjects[FIRST_SAMPLE, i]), np.uint64(subjects[FIRST_SAMPLE, i + 1])):
+        for j in range(
+            np.uint64(subjects[FIRST_SAMPLE, i]), np.uint64(subjects[FIRST_SAMPLE, i + 1])
+        ):
             total += work[0, j]
         state.density[i] += total

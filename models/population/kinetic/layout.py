@@ -79,7 +79,9 @@ class Arranged:
     def factor(self, sites: Sites, value: Mapping[str, Any]) -> Factor:
         sds = np.array([value[x] if x else 1.0 for x in self.names])[self.kinds] * self.sizes
         noise_sd = self.form.noise_sd(value, self.design.position)
-        return laplace.factorise(self.layout, sites, noise_sd, sds, self.form.shift_covariance(value))
+        return laplace.factorise(
+            self.layout, sites, noise_sd, sds, self.form.shift_covariance(value)
+        )
 
     def unordered(self, x: Array) -> Array:
         """Draws of x, in the design's order."""
@@ -120,7 +122,9 @@ class Arranged:
         odds = np.log(WILD_SUBJECTS / (1 - WILD_SUBJECTS) * sd / WILD_LEVEL_SD)
         return expit(odds + levels**2 / 2 * (sd**-2 - WILD_LEVEL_SD**-2))
 
-    def _sites(self, weight: Array, target: Array, levels: Array, x: Array, kinetics: Array) -> Sites:
+    def _sites(
+        self, weight: Array, target: Array, levels: Array, x: Array, kinetics: Array
+    ) -> Sites:
         """With the sums of doses made linear about `x` and `kinetics`."""
         layout = self.layout
         linear = (layout.rows * x[self._part_columns]).sum(axis=1)

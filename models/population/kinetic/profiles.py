@@ -22,13 +22,21 @@ class Profiles:
 
     def __init__(self, study: Study, rows: pd.DataFrame, subjects: pd.Index) -> None:
         doses = study.doses.assign(subject=subjects.get_indexer(pd.Index(study.doses["subject"])))
-        self.occasions = pd.MultiIndex.from_frame(rows[["subject", "occasion"]]).unique().sort_values()
-        doses["history"] = self.occasions.get_indexer(pd.MultiIndex.from_frame(doses[["subject", "occasion"]]))
+        self.occasions = (
+            pd.MultiIndex.from_frame(rows[["subject", "occasion"]]).unique().sort_values()
+        )
+        doses["history"] = self.occasions.get_indexer(
+            pd.MultiIndex.from_frame(doses[["subject", "occasion"]])
+        )
         doses = doses[doses["history"] >= 0].sort_values(["history", "time"], ignore_index=True)
         rows = rows.assign(lag=rows["time"], until=rows["study_time"] - rows["time"])
-        rows["history"] = self.occasions.get_indexer(pd.MultiIndex.from_frame(rows[["subject", "occasion"]]))
+        rows["history"] = self.occasions.get_indexer(
+            pd.MultiIndex.from_frame(rows[["subject", "occasion"]])
+        )
         rows["profile"] = rows.groupby(["subject", "group"]).ngroup()
-        rises = (doses["route"] == "") & peak_time(rows)[1] | doses["route"].isin(["extravascular", "infusion"])
+        rises = (doses["route"] == "") & peak_time(rows)[1] | doses["route"].isin(
+            ["extravascular", "infusion"]
+        )
         doses["absorbed"] = rises & (doses["duration"] == 0)
         self.doses = doses
         self.histories = Histories(doses)
@@ -45,7 +53,9 @@ class Profiles:
         """Each profile, with the dose that most of its samples follow; of equals, the latest."""
         keys = ["profile", "history", "origin"]
         counted = rows.assign(count=rows.groupby(keys)["lag"].transform("size"))
-        own = counted.sort_values(["profile", "count", "origin"]).drop_duplicates("profile", keep="last")
+        own = counted.sort_values(["profile", "count", "origin"]).drop_duplicates(
+            "profile", keep="last"
+        )
         own = own.set_index("profile")[["subject", "group", "history", "origin", "count"]]
         own["share"] = own.pop("count") / rows.groupby("profile").size()
         own["dose"] = rows.groupby("profile")["dose"].median()
@@ -72,7 +82,9 @@ class Profiles:
         just_before = (clock <= 0) & (-clock < 0.1 * rows["lag"])
         same_dose = (rows["origin"] - own["origin"]).abs() < 2 * SAME_TIME
         regular = self.regular[rows["group"]]
-        on_curve = (same_dose | just_after | just_before | ~regular) & (rows["history"] == own["history"])
+        on_curve = (same_dose | just_after | just_before | ~regular) & (
+            rows["history"] == own["history"]
+        )
         clock = clock.clip(lower=0).where(on_curve)
         return rows.assign(clock=clock, time=clock.where(on_curve & regular, rows["lag"]))
 

@@ -108,7 +108,9 @@ def totals(starts: Array, logs: Array) -> Array:
 
 
 @kernel
-def mean_response(source: Array, table: Array, kinetics: Array, moves: Array, weights: Array) -> Array:
+def mean_response(
+    source: Array, table: Array, kinetics: Array, moves: Array, weights: Array
+) -> Array:
     """log Σ `weights` g, by draw and part, over subjects whose `kinetics` differ by `moves`.
 
     `kinetics` is (draw, source, 4), and `moves` is (draw, subject, 4).

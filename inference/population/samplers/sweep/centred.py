@@ -24,7 +24,9 @@ def _move_sd(h: Array, at: int, prior: Array, count: float, squares: float, rand
 
 
 @kernel
-def recentre(h: Array, groups: Array, effects: Array, units: Array, prior: Array, normals: Array) -> None:
+def recentre(
+    h: Array, groups: Array, effects: Array, units: Array, prior: Array, normals: Array
+) -> None:
     """Move the means and SDs in place, holding every subject's kinetics. It is reversible.
 
     `units` is (2, kinetic, occasion): whether that is a value of its own, and its group, or -1 if
@@ -58,7 +60,15 @@ def recentre(h: Array, groups: Array, effects: Array, units: Array, prior: Array
 
 @kernel_part
 def _move_means(
-    h: Array, k: int, groups: Array, nested: bool, prior: Array, counts: Array, sums: Array, normals: Array, moves: Array
+    h: Array,
+    k: int,
+    groups: Array,
+    nested: bool,
+    prior: Array,
+    counts: Array,
+    sums: Array,
+    normals: Array,
+    moves: Array,
 ) -> None:
     """Draw the mean, and any `nested` groups' departures from it. `moves` gets each group's change."""
     within = math.exp(2 * h[SDS + k])

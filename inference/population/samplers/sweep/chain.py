@@ -32,7 +32,9 @@ class Problem:
         self.moved = np.flatnonzero(np.r_[self.prior.free[: SLOPE + 1], grouped])
         self.variances = VARIANCES + np.flatnonzero(self.prior.free[VARIANCES:])
         arranged, prior = self.arranged, self.prior
-        kinds = np.array([prior.names.index(x) if x else -1 for x in arranged.names])[arranged.kinds]
+        kinds = np.array([prior.names.index(x) if x else -1 for x in arranged.names])[
+            arranged.kinds
+        ]
         poles = np.array(() if self.form.poles is None else self.form.poles, float)
         spreads = kinds, arranged.sizes, arranged.design.position, self.form.shift_positions, poles
         blocks = self.moved, self.variances, self._units(), self.size, self._schedule()
@@ -42,9 +44,14 @@ class Problem:
         """As `recentre` takes them."""
         rows, units = self.rows, np.ones((2, 3, self.occasions), int)
         units[0, 0] = np.isin(np.arange(self.occasions), self.firsts)
-        group = rows.groupby("occasion")["group"].first().reindex(range(self.occasions), fill_value=0)
+        group = (
+            rows.groupby("occasion")["group"].first().reindex(range(self.occasions), fill_value=0)
+        )
         for k, unit in enumerate(("subject", "occasion", "occasion")):
-            nested = 1 < self.groups == rows["group"].nunique() and rows.groupby(unit)["group"].nunique().max() == 1
+            nested = (
+                1 < self.groups == rows["group"].nunique()
+                and rows.groupby(unit)["group"].nunique().max() == 1
+            )
             units[1, k] = group if nested else -1
         return units
 
@@ -54,7 +61,9 @@ class Problem:
         turns += [kernel.POPULATION] * TRIES[1] * bool(len(self.moved)) + [kernel.SHARED]
         turns += [kernel.GROUP_SCALE] * (self.groups > 1)
         sparse = len(self.rows) <= 4 * len(self.firsts)
-        turns += [kernel.EXCHANGE] * bool(sparse and self.prior.free[[NOISE, SHIFT, LEVEL_SD]].all())
+        turns += [kernel.EXCHANGE] * bool(
+            sparse and self.prior.free[[NOISE, SHIFT, LEVEL_SD]].all()
+        )
         return np.array(turns + [kernel.VARIANCE] * TRIES[2] * bool(len(self.variances)))
 
     def named(self, h: Array, groups: Array, effects: Array, x: Array) -> dict[str, Array]:
@@ -83,7 +92,9 @@ class Chain:
         self.steps = np.full((kernel.VARIANCE + 1, len(problem.firsts)), 0.4)
         sites = problem.arranged.first_sites(self.kinetics(self.place))
         curvatures = np.zeros((problem.occasions, 3, 3)), np.zeros((len(problem.moved),) * 2)
-        self.tuning = Tuning(sites, *curvatures, h[problem.variances], 10 * np.eye(len(problem.variances)))
+        self.tuning = Tuning(
+            sites, *curvatures, h[problem.variances], 10 * np.eye(len(problem.variances))
+        )
         self.settle()
 
     def branch(self, rng: np.random.Generator) -> Self:
@@ -95,7 +106,9 @@ class Chain:
     def kinetics(self, place: Place) -> Array:
         return moves.kinetics(self.problem.layout.sources, *place[:3])
 
-    def at(self, place: Place, factor: laplace.Factor, given: bool = False, sloped: bool = True) -> laplace.State:
+    def at(
+        self, place: Place, factor: laplace.Factor, given: bool = False, sloped: bool = True
+    ) -> laplace.State:
         """If the shared coefficients are `given`, they are the chain's own."""
         shared = self.state.x[self.problem.arranged.owned :] if given else np.zeros(0)
         fixed = self.problem.layout, self.tuning.sites, factor

@@ -15,7 +15,12 @@ from .....models.compiled.jit import kernel
 from .....models.population.kinetic.hierarchy import KINETICS, SIGNED
 
 # The kernels find these parameters by their places. The variances come last.
-_FIRST = (*KINETICS, *(f"{x}_sd" for x in KINETICS), "level_slope", *(f"group_{x}_sd" for x in KINETICS))
+_FIRST = (
+    *KINETICS,
+    *(f"{x}_sd" for x in KINETICS),
+    "level_slope",
+    *(f"group_{x}_sd" for x in KINETICS),
+)
 _FIRST += ("noise_sd", "noise_trend", "shift_sd", "shift_trend", "shift_decay", "level_sd")
 SDS, SLOPE, GROUP_SDS, VARIANCES = 3, 6, 7, 10
 NOISE, SHIFT, DECAY, LEVEL_SD = 10, 12, 14, 15
@@ -29,7 +34,9 @@ def unsupported(model: PopulationGP) -> str:
     for name in (x.name for x in pymc.basic_RVs + pymc.potentials if x.name not in known):
         return f"{name} is not one of its parameters"
     for name in model.replaced:
-        if name not in model.sampled or set(ancestors(pymc[name].owner.inputs)) & set(pymc.free_RVs):
+        if name not in model.sampled or set(ancestors(pymc[name].owner.inputs)) & set(
+            pymc.free_RVs
+        ):
             return f"{name} rests on another parameter"
     return ""
 

@@ -10,7 +10,14 @@ from .....models.arrays import Array
 from .....models.compiled.jit import kernel, kernel_part
 from .....models.compiled.lanes import LANES, backward, eliminate, forward
 from .....models.population.kinetic.laplace import (
-    FIRST_OCCASION, FIRST_OWN, Factor, Layout, Sites, State, evaluate, factorise,
+    FIRST_OCCASION,
+    FIRST_OWN,
+    Factor,
+    Layout,
+    Sites,
+    State,
+    evaluate,
+    factorise,
 )  # fmt: skip
 from .....models.population.kinetic.spreads import GAPS, noise_sd, shift_covariance
 from .....models.population.ops import transitions
@@ -18,7 +25,9 @@ from .centred import recentre
 from .hyperpriors import DECAY, GROUP_SDS, LEVEL_SD, NOISE, SDS, SHIFT, SLOPE, log_prior
 from .moves import kinetics, leap, own_slopes, population_slopes, return_odds
 
-OWN_KINETICS, OWN_CURVES, REWHITEN, CENTRED, POPULATION, SHARED, GROUP_SCALE, EXCHANGE, VARIANCE = range(9)
+OWN_KINETICS, OWN_CURVES, REWHITEN, CENTRED, POPULATION, SHARED, GROUP_SCALE, EXCHANGE, VARIANCE = (
+    range(9)
+)
 _FREEDOM = 12.0  # of the variances' proposal
 _AIMS = (0.55, 0.5, 0.0, 0.0, 0.6, 0.5, 0.4, 0.3, 0.3)  # each move's acceptance
 
@@ -72,7 +81,9 @@ def factor_at(fixed: Fixed, sites: Sites, h: Array) -> Factor:
     poles = fixed.poles if len(fixed.poles) else np.full(2, -natural[DECAY])
     steps = transitions(poles, GAPS)
     shift = shift_covariance(natural[SHIFT], h[SHIFT + 1], fixed.shift_positions, poles[0], steps)
-    return factorise(fixed.layout, sites, noise_sd(natural[NOISE], h[NOISE + 1], fixed.positions), sds, shift)
+    return factorise(
+        fixed.layout, sites, noise_sd(natural[NOISE], h[NOISE + 1], fixed.positions), sds, shift
+    )
 
 
 @kernel
@@ -103,7 +114,15 @@ def _normals(count: int, rng: Any) -> Array:
 
 @kernel
 def _own_leaps(
-    fixed: Fixed, tuning: Tuning, old: Place, new: Place, slopes: Array, steps: Array, memory: Array, odds: Array, back: bool
+    fixed: Fixed,
+    tuning: Tuning,
+    old: Place,
+    new: Place,
+    slopes: Array,
+    steps: Array,
+    memory: Array,
+    odds: Array,
+    back: bool,
 ) -> None:
     """Move one occasion's kinetics in each subject or, on the way `back`, add to their `odds`.
 
@@ -123,7 +142,9 @@ def _own_leaps(
             force[k] = sds[k] * pulls[o, k] - effects[o, k]
             odds[i] += (0.5 - back) * effects[o, k] ** 2
         if back:
-            odds[i] += return_odds(metric, metric[size, :size], force, step, memory[i], memory[i, 5:])
+            odds[i] += return_odds(
+                metric, metric[size, :size], force, step, memory[i], memory[i, 5:]
+            )
             continue
         leap(metric, metric[size, :size], force, step, memory[i], memory[i, 5:])
         for k in range(size):
@@ -144,7 +165,13 @@ def shifted(fixed: Fixed, place: Place, move: Array) -> None:
 
 @kernel
 def _population_leap(
-    fixed: Fixed, tuning: Tuning, place: Place, slopes: Array, step: float, memory: Array, back: bool
+    fixed: Fixed,
+    tuning: Tuning,
+    place: Place,
+    slopes: Array,
+    step: float,
+    memory: Array,
+    back: bool,
 ) -> float:
     """Move the population's kinetics, or look `back`. Returns that half's part of the log odds."""
     h, size = place.h, len(fixed.moved)
@@ -221,7 +248,9 @@ def _adapted(step: float, odds: float, move: int, gain: float, most: float) -> f
 
 
 @kernel_part
-def _take_subjects(layout: Layout, odds: Array, place: Place, state: State, new: Place, found: State) -> None:
+def _take_subjects(
+    layout: Layout, odds: Array, place: Place, state: State, new: Place, found: State
+) -> None:
     """Copy in those whose `odds` are above 0."""
     subjects = layout.subjects
     for i in range(len(odds)):
@@ -240,7 +269,15 @@ def _take_subjects(layout: Layout, odds: Array, place: Place, state: State, new:
 
 @partial(kernel, nogil=True)
 def run(
-    fixed: Fixed, tuning: Tuning, place: Place, state: State, factor: Factor, steps: Array, gain: float, sweeps: int, rng: Any
+    fixed: Fixed,
+    tuning: Tuning,
+    place: Place,
+    state: State,
+    factor: Factor,
+    steps: Array,
+    gain: float,
+    sweeps: int,
+    rng: Any,
 ) -> tuple[Place, State, Factor]:
     """Follow the schedule. `steps` is (move, subject), and adapts in place while `gain` is above 0.
 
@@ -259,10 +296,14 @@ def run(
         memory = _normals(8 * count * (move == OWN_KINETICS), rng).reshape((-1, 8))
         leap_memory = _normals(2 * len(fixed.moved) * (move == POPULATION), rng)
         if move == OWN_KINETICS:
-            _own_leaps(fixed, tuning, place, new, state.slopes, steps[move], memory, own_odds, False)
+            _own_leaps(
+                fixed, tuning, place, new, state.slopes, steps[move], memory, own_odds, False
+            )
         elif move == OWN_CURVES:
             for i in range(count):
-                own_odds[i] = _redraw(new.white, firsts[i], firsts[i + 1], min(steps[move, i], 1.0), rng)
+                own_odds[i] = _redraw(
+                    new.white, firsts[i], firsts[i + 1], min(steps[move, i], 1.0), rng
+                )
         elif move == CENTRED:
             normals = _normals(fixed.size * (49 + len(new.groups)), rng).reshape((fixed.size, -1))
             recentre(new.h, new.groups, new.effects, fixed.units, fixed.normal, normals)
@@ -285,7 +326,16 @@ def run(
             other = factor_at(fixed, tuning.sites, new.h)
         held = shared if move <= REWHITEN else shared[:0]
         logs = kinetics(layout.sources, new.h, new.groups, new.effects)
-        found = evaluate(layout, tuning.sites, other, logs, new.white, held, given, move != OWN_CURVES and move <= POPULATION)
+        found = evaluate(
+            layout,
+            tuning.sites,
+            other,
+            logs,
+            new.white,
+            held,
+            given,
+            move != OWN_CURVES and move <= POPULATION,
+        )
         if move == OWN_KINETICS:
             _own_leaps(fixed, tuning, place, new, found.slopes, steps[move], memory, own_odds, True)
         if move < REWHITEN:

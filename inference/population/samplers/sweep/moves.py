@@ -59,7 +59,9 @@ def _pull(metric: Array, pivots: Array, force: Array) -> None:
 
 
 @kernel_part
-def leap(metric: Array, pivots: Array, force: Array, step: float, normals: Array, kept: Array) -> None:
+def leap(
+    metric: Array, pivots: Array, force: Array, step: float, normals: Array, kept: Array
+) -> None:
     """Langevin's move, which at a `step` of 1 is Newton's with an independent error.
 
     `force` becomes the move. `kept` gets it whitened, for `return_odds`.
@@ -71,7 +73,9 @@ def leap(metric: Array, pivots: Array, force: Array, step: float, normals: Array
 
 
 @kernel_part
-def return_odds(metric: Array, pivots: Array, force: Array, step: float, normals: Array, kept: Array) -> float:
+def return_odds(
+    metric: Array, pivots: Array, force: Array, step: float, normals: Array, kept: Array
+) -> float:
     """The log of the density of leaping back, under the new `force`, over that of the leap."""
     _pull(metric, pivots, force)
     odds = 0.0
@@ -81,7 +85,9 @@ def return_odds(metric: Array, pivots: Array, force: Array, step: float, normals
 
 
 @kernel
-def population_slopes(sources: Array, h: Array, groups: Array, effects: Array, slopes: Array) -> Array:
+def population_slopes(
+    sources: Array, h: Array, groups: Array, effects: Array, slopes: Array
+) -> Array:
     """The likelihood's slopes in h up to `SLOPE` and then in `groups`, with the effects held."""
     result = np.zeros(SLOPE + 1 + groups.size)
     for k in range(3):

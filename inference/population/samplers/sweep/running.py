@@ -17,15 +17,17 @@ from ...curves.kinetic import KineticCurves
 from .chain import Chain, Problem
 from .tuning import adapt, started
 
-TUNING = 200  # sweeps
+TUNING = 300  # sweeps
 MOST_SWEEPS = 80_000  # over all chains
 _FIRST_SWEEPS = 2000
-_RETUNE = 6  # if this many times more sweeps are needed, the tuning is poor
+_RETUNE = 5  # if this many times more sweeps are needed, the tuning is poor
 
 type Draws = list[list[tuple[Array, ...]]]
 
 
-def _run(chain: Chain, count: int, thin: int, advance: Callable[[], None]) -> list[tuple[Array, ...]]:
+def _run(
+    chain: Chain, count: int, thin: int, advance: Callable[[], None]
+) -> list[tuple[Array, ...]]:
     found = []
     for _ in range(count):
         found.append(chain.run(thin))
@@ -40,7 +42,11 @@ def _posterior(model: PopulationGP, problem: Problem, kept: Draws, draws: int) -
     named = problem.named(*map(np.array, zip(*chosen, strict=True)))
     dims = {name: ("chain", "draw", *model.pymc.named_vars_to_dims.get(name, ())) for name in named}
     variables = {x: (dims[x], y.reshape(len(kept), draws, *y.shape[1:])) for x, y in named.items()}
-    coords: Any = {x: list(y or ()) for x, y in model.pymc.coords.items() if any(x in own for own in dims.values())}
+    coords: Any = {
+        x: list(y or ())
+        for x, y in model.pymc.coords.items()
+        if any(x in own for own in dims.values())
+    }
     return xr.Dataset(variables, coords | {"chain": np.arange(len(kept)), "draw": np.arange(draws)})
 
 
@@ -48,12 +54,20 @@ def _shortfall(draws: dict[str, Array], least: float) -> float:
     """About how many times as long the chains must be. At most 1 if they have converged."""
     table = diagnose(draws)
     ess = np.nan_to_num(table[["ess_bulk", "ess_tail"]].to_numpy(), nan=1.0).min()
-    excess = (np.nan_to_num(table["r_hat"].max(), nan=2.0) - 1) / (MOST_R_HAT - 1) * least / LEAST_ESS
+    excess = (
+        (np.nan_to_num(table["r_hat"].max(), nan=2.0) - 1) / (MOST_R_HAT - 1) * least / LEAST_ESS
+    )
     return max(least / ess, excess)
 
 
 def sample(
-    model: PopulationGP, draws: int, chains: int, cores: int, seed: int, tune: int, progressbar: bool
+    model: PopulationGP,
+    draws: int,
+    chains: int,
+    cores: int,
+    seed: int,
+    tune: int,
+    progressbar: bool,
 ) -> xr.DataTree:
     """Keep `draws` of each chain, further apart until they have converged or reach `MOST_SWEEPS`.
 
@@ -63,7 +77,10 @@ def sample(
     rngs = np.random.default_rng(seed).spawn(chains)
     least = min(LEAST_ESS, draws * chains / 3) ** 2 / LEAST_ESS
     thin = max(round(_FIRST_SWEEPS * least / LEAST_ESS / (draws * chains)), 1)
-    with ThreadPoolExecutor(cores) as pool, Progress(disable=not progressbar, transient=True) as bar:
+    with (
+        ThreadPoolExecutor(cores) as pool,
+        Progress(disable=not progressbar, transient=True) as bar,
+    ):
         each: Any = map if cores == 1 else pool.map
         task = bar.add_task("Sampling", total=None)
         running = started(problem, rngs, tune, each)
@@ -72,7 +89,9 @@ def sample(
         while True:
             bar.reset(task, total=more * chains)
             for first in range(0, more, 50):  # in short turns, so that Ctrl-C is heard
-                run = partial(_run, count=min(50, more - first), thin=thin, advance=partial(bar.advance, task))
+                run = partial(
+                    _run, count=min(50, more - first), thin=thin, advance=partial(bar.advance, task)
+                )
                 for old, new in zip(kept, list(each(run, running)), strict=True):
                     old += new
             sweeps += more * thin * chains
@@ -91,7 +110,10 @@ def sample(
             left = (MOST_SWEEPS * least / LEAST_ESS - sweeps) / (thin * chains)
             more = math.ceil(min(len(kept[0]) * min(max(short - 0.9, 0.25), 1.5), left))
     rows = model.rows
-    observed = xr.Dataset({"y": ("observation", rows["value"].to_numpy())}, {"observation": rows["position"].to_numpy()})
+    observed = xr.Dataset(
+        {"y": ("observation", rows["value"].to_numpy())},
+        {"observation": rows["position"].to_numpy()},
+    )
     tree = xr.DataTree.from_dict({"posterior": posterior, "observed_data": observed})
     tree.attrs["sweeps"] = sweeps
     return tree

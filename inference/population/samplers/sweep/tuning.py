@@ -52,7 +52,9 @@ def _population_curvature(chain: Chain) -> Array:
         place = Place(*map(np.copy, chain.place))
         kernel.shifted(problem.fixed, place, move)
         slopes = chain.at(place, chain.factor).slopes
-        result[k] = moves.population_slopes(problem.layout.sources, *place[:3], slopes)[problem.moved]
+        result[k] = moves.population_slopes(problem.layout.sources, *place[:3], slopes)[
+            problem.moved
+        ]
     return _positive((result[-1] - result[:-1]) / _NUDGE)
 
 
@@ -64,7 +66,11 @@ def _climb(chain: Chain) -> None:
     def log_density(values: Array) -> float:
         h[places] = values
         factor = chain.factor_at(h)
-        found = chain.at(place, factor, sloped=False).density.sum() + factor.constant + problem.prior.log_density(h)
+        found = (
+            chain.at(place, factor, sloped=False).density.sum()
+            + factor.constant
+            + problem.prior.log_density(h)
+        )
         return found if np.isfinite(found) else -np.inf
 
     centre = mode(log_density, place.h[places], slope=0.3 + 0.02 * len(problem.rows) ** 0.5)
@@ -75,12 +81,18 @@ def _climb(chain: Chain) -> None:
     chain.tuning = chain.tuning._replace(centre=centre, precision=_positive(bend - prior) + prior)
 
 
-def _watch(chain: Chain, start: int, sweeps: int, variances: bool) -> tuple[list[Any], list[Any], list[Array]]:
+def _watch(
+    chain: Chain, start: int, sweeps: int, variances: bool
+) -> tuple[list[Any], list[Any], list[Array]]:
     """Sweep with adapting steps. Returns some looks, some curvatures, and the variances."""
     looks, bends, values = [], [], []
     turns = min(sweeps, 5 * _LOOKS)
     for turn in range(turns):
-        h, *_ = chain.run(sweeps // turns, gain=(1 + (start + turn * sweeps / turns) / 10) ** -0.6, variances=variances)
+        h, *_ = chain.run(
+            sweeps // turns,
+            gain=(1 + (start + turn * sweeps / turns) / 10) ** -0.6,
+            variances=variances,
+        )
         values.append(h[chain.problem.variances])
         if (turns - 1 - turn) % max(turns // _LOOKS, 1) == 0:
             looks.append(chain.look())
@@ -89,7 +101,9 @@ def _watch(chain: Chain, start: int, sweeps: int, variances: bool) -> tuple[list
     return looks, bends, values
 
 
-def adapt(chains: list[Chain], sweeps: int, each: Any = map, start: int = 100, variances: bool = True) -> None:
+def adapt(
+    chains: list[Chain], sweeps: int, each: Any = map, start: int = 100, variances: bool = True
+) -> None:
     """Run the chains on, and fit one tuning to them all."""
     watched = each(partial(_watch, start=start, sweeps=max(sweeps, 1), variances=variances), chains)
     looks, bends, values = (sum(x, []) for x in zip(*watched, strict=True))
@@ -105,7 +119,9 @@ def adapt(chains: list[Chain], sweeps: int, each: Any = map, start: int = 100, v
         chain.settle()
 
 
-def started(problem: Problem, rngs: list[np.random.Generator], sweeps: int, each: Any = map, h: Any = None) -> list[Chain]:
+def started(
+    problem: Problem, rngs: list[np.random.Generator], sweeps: int, each: Any = map, h: Any = None
+) -> list[Chain]:
     """Tuned chains. One finds the posterior, and then each sets out from a place of its own."""
     chain = Chain(problem, rngs[0], h)
     noise = chain.place.h[NOISE]
