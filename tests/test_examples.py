@@ -33,7 +33,8 @@ def test_a_pages_code_runs(page, tmp_path):
 
 def test_the_documented_protocol_is_read(tmp_path):
     (path := tmp_path / "protocol.toml").write_text(blocks(ROOT / "docs/protocols.md", "toml")[0])
-    assert read_protocol(path).rules[-1].subjects == 24
+    *_, size, joined = read_protocol(path).rules
+    assert size.subjects == 24 and joined.name == "sample_size and subjects_at_dose"
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
