@@ -276,7 +276,10 @@ class PopulationFit(Diagnosed):
     @classmethod
     def load(cls, path: str | PathLike[str], *, priors: Any = None, time_axis: Any = None) -> Self:
         """Open a saved fit. A file holds no code, so give again a `time_axis` that was a function,
-        and, only to refit or for `prior_sensitivity`, any `priors` that were not numbers."""
+        and, only to refit or for `prior_sensitivity`, any `priors` that were not numbers.
+
+        A default fit of format 1 is refitted, with a warning, and keeps its old draws in `idata`.
+        """
         return cls(*storage.load(path, priors, time_axis))
 
     def _dataset(self, grid: Grid, fields: Array, prob: float, **attrs: Any) -> xr.Dataset:
