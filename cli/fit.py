@@ -38,12 +38,15 @@ def run(options: Namespace) -> None:
         shown = sys.stderr.isatty()
         result = fit(model, draws=options.draws, random_seed=options.seed, progressbar=shown)
     print(f"\n{result}\n")
-    times = np.unique(np.quantile(result.samples["time"], np.linspace(0, 1, 9), method="nearest"))
-    print(f"Population mean {study.label('concentration')}, with 95% intervals:")
+    times = np.unique(np.quantile(model.rows["time"], np.linspace(0, 1, 9), method="nearest"))
+    regular = model.form.profiles.regular
+    single = "" if regular.all() else " after a single dose"
+    single += " where dosing histories differ" if single and regular.any() else ""
+    print(f"Population mean {study.label('concentration')}{single}, with 95% intervals:")
     table = result.typical(times).to_dataframe().reset_index()
     print(table.to_string(index=False, float_format="{:.4g}".format))
     exposure = result.exposure().drop(columns=["mean", "sd"])
-    print(f"\nExposure:\n{exposure.to_string(float_format='{:.4g}'.format, na_rep='')}")
+    print(f"\nExposure{single}:\n{exposure.to_string(float_format='{:.4g}'.format, na_rep='')}")
 
     from ..reports import plot_curves, report  # after the answer, which needs no Matplotlib
 

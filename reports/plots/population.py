@@ -10,10 +10,17 @@ from matplotlib.axes import Axes
 
 from ...inference import PopulationFit
 from ...models.arrays import Array
+from ...models.population.rows import group_codes
 from .style import BAND, INK, PALE, band, dots, intervals, panel, panels, plain
 
+WILD = 0.5  # the probability above which a sample or a subject is called wild
 _MOST_PANELS = 12
-_SOLID, _HOLLOW = {"marker": "o"}, {"marker": "v", "fillstyle": "none"}
+_MOST_TIMES = 1500  # along a subject's doses
+_MARKS: dict[int, Any] = {
+    0: {"marker": "o", "label": "samples"},
+    -1: {"marker": "v", "fillstyle": "none", "label": "below this limit"},
+    1: {"marker": "^", "fillstyle": "none", "label": "above this limit"},
+}
 _PERCENTILES = (
     ("p5", PALE, "--", "5th and 95th percentiles"),
     ("p95", PALE, "--", None),
@@ -21,24 +28,75 @@ _PERCENTILES = (
 )
 
 
+def regular_groups(result: PopulationFit) -> Array:
+    """For each group, whether its curve is that of its samples, and not of a single dose."""
+    if result.model.kind == "default":
+        return result.model.form.profiles.regular
+    return np.ones(len(result.model.starts), bool)
+
+
+def _samples(result: PopulationFit) -> pd.DataFrame:
+    """The samples that lie on a curve, at their times on it. Subjects and groups are codes."""
+    model, samples = result.model, result.study.samples
+    table = samples[["time", "concentration"]].reset_index(drop=True)
+    table["subject"] = result.subjects.get_indexer(pd.Index(samples["subject"]))
+    table["group"] = group_codes(result.study, samples)
+    table["side"] = samples["censored"].to_numpy() * np.where(samples.get("above", False), 1, -1)
+    table["wild"] = False
+    used = model.rows["position"].to_numpy()
+    table.loc[used, "time"] = model.rows["clock"].to_numpy()
+    if model.kind == "default":
+        table.loc[used, "wild"] = result.wild()["p_wild"].to_numpy() > WILD
+    return table.dropna(subset="time")
+
+
 def _times(result: PopulationFit) -> Array:
     """Times that are dense early on, from the start of the curve to the last sample."""
-    samples, start = result.samples, result.first_time
-    ends = samples["time"].groupby(samples.get("group", np.zeros(len(samples)))).max()
+    start = result.first_time
+    ends = result.model.rows.groupby("group")["time"].max()
     return np.union1d(start + (ends.max() - start) * np.linspace(0, 1, 60)[:-1] ** 2, ends)
 
 
-def _time_panels(result: PopulationFit, ax: Any, count: int, sharey: bool) -> Any:
-    study = result.study
-    return panels(ax, count, study.label("time"), study.label("concentration"), sharey=sharey)
+def _dosed_times(result: PopulationFit, profile: int, end: float) -> Array:
+    """Times from a profile's first dose to `end`, on both sides of each dose and dense after it."""
+    profiles = result.model.form.profiles
+    own = profiles.own.iloc[profile]
+    doses = profiles.doses[profiles.doses["history"] == own["history"]]
+    starts = doses["time"].to_numpy() - own["origin"]
+    stops = starts + doses["duration"].to_numpy()
+    starts = starts[starts <= end][-_MOST_TIMES:]
+    steps = np.linspace(0, 1, np.clip(_MOST_TIMES // len(starts), 3, 20))[1:-1] ** 2
+    after = starts[:, None] + np.diff(starts, append=end)[:, None] * steps
+    marks = [starts - 1e-6 * end, starts + 1e-6 * end, stops[stops <= end][-_MOST_TIMES:]]
+    return np.unique(np.concatenate([np.linspace(0, end, 80), after.ravel(), *marks]).clip(0, end))
+
+
+def _time_label(result: PopulationFit, since: str) -> str:
+    """With irregular dosing, a time has to say which dose it counts from."""
+    return result.study.label("time") + f"\nsince {since} dose" * (not regular_groups(result).any())
+
+
+def _time_panels(
+    result: PopulationFit, ax: Any, count: int, since: str, **shared: Any
+) -> list[Axes]:
+    return panels(
+        ax, count, _time_label(result, since), result.study.label("concentration"), **shared
+    )
 
 
 def _draw(ax: Axes, curve: xr.Dataset, samples: pd.DataFrame, label: str) -> None:
     band(ax, curve["time"], curve, label)
-    for censored, rows in samples.groupby("censored"):
-        label = "below this limit" if censored else "samples"
-        marks: Any = (_HOLLOW if censored else _SOLID) | {"label": label}
-        ax.plot(rows["time"], rows["concentration"], **dots(len(samples)) | marks)
+    for side, marks in _MARKS.items():
+        if len(rows := samples[samples["side"] == side]):
+            ax.plot(rows["time"], rows["concentration"], **dots(len(samples)) | marks)
+    if len(rows := samples[samples["wild"]]):
+        ax.plot(rows["time"], rows["concentration"], "x", color="#b3261e", ms=9, label="wild")
+
+
+def _legend(axes: list[Axes], small: bool) -> None:
+    """In the first panel, for the marks of them all."""
+    found = {y: x for ax in axes for x, y in zip(*ax.get_legend_handles_labels(), strict=True)}
+    axes[0].legend(found.values(), found, frameon=False, fontsize="x-small" if small else None)
 
 
 def _frame(ax: Axes, values: Any, log: bool) -> None:
@@ -50,60 +108,84 @@ def _frame(ax: Axes, values: Any, log: bool) -> None:
         ax.set_ylim(min(0, 1.1 * values.min()), min(ax.get_ylim()[1], 1.5 * values.max()))
 
 
-def _sampled_span(curve: xr.Dataset, samples: pd.DataFrame) -> xr.Dataset:
+def _sampled_span(result: PopulationFit, curve: xr.Dataset, group: int) -> xr.Dataset:
     """A curve is drawn no further than its group was sampled."""
-    return curve.sel(time=slice(None, samples["time"].max()))
-
-
-def _in_group(samples: pd.DataFrame, curve: xr.Dataset) -> pd.DataFrame:
-    return samples[samples["group"] == curve["group"].item()] if "group" in curve else samples
+    rows = result.model.rows
+    return curve.sel(time=slice(None, rows["time"][rows["group"] == group].max()))
 
 
 def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) -> Any:
-    """The population's mean curve with its band, over the samples: a panel for each group."""
-    curves = result.typical(_times(result))
+    """The population's mean curve with its band, over the samples: a panel for each group.
+
+    Where dosing histories differ, the curve is that of a single dose, and has no samples.
+    """
+    curves, regular = result.typical(_times(result)), regular_groups(result)
     grouped = "group" in curves.dims
-    parts = [curves.sel(group=x) for x in curves["group"].values] if grouped else [curves]
-    axes = _time_panels(result, ax, len(parts), log)
-    for each, curve in zip(axes, parts, strict=True):
-        samples = _in_group(result.study.samples, curve)
-        _draw(each, _sampled_span(curve, samples), samples, "population mean")
-        _frame(each, (result.study.samples if log else samples)["concentration"], log)
-        if grouped:
-            each.set_title(plain(curve["group"].item()), fontsize="small")
+    samples = _samples(result)
+    axes = _time_panels(result, ax, len(regular), "the", sharey=log)
+    heights = []
+    for group, each in enumerate(axes):
+        curve = _sampled_span(result, curves.isel(group=group) if grouped else curves, group)
+        own = samples[(samples["group"] == group) & regular[group]]
+        _draw(each, curve, own, "population mean")
+        heights.append(own["concentration"] if len(own) else curve["median"])
+        if not log:
+            _frame(each, heights[-1], log)
+        if result.groups is not None:
+            single = "" if regular[group] else "\nafter a single dose"
+            each.set_title(plain(f"{result.groups[group]}{single}"), fontsize="small")
+    if log:
+        for each in axes:
+            _frame(each, np.concatenate(heights), log)
     if not grouped:
-        dose = f" at a dose of {curves.attrs['dose']:.4g}" if "dose" in curves.attrs else ""
-        axes[0].set_title(plain(f"Typical curve{dose} {result.study.units.get('dose', '')}"))
-    axes[0].legend(frameon=False, fontsize="x-small" if grouped else None)
+        title = "Typical curve" if regular[0] else "Typical curve after a single dose"
+        if "dose" in curves.attrs:
+            title += f"{' at a dose' * int(regular[0])} of {curves.attrs['dose']:.4g}"
+        axes[0].set_title(plain(f"{title} {result.study.units.get('dose', '')}".rstrip()))
+    _legend(axes, grouped)
     return axes[0].figure
 
 
 def plot_individuals(
     result: PopulationFit, *, subjects: Any = None, log: bool = False, ax: Any = None
 ) -> Any:
-    """A panel for each subject's curve: by default 12, spread through the study."""
-    samples, everyone = result.study.samples, result.subjects
+    """A panel for each subject's curve: by default 12, spread through the study.
+
+    Where dosing histories differ, a curve runs from the subject's first dose to their last sample.
+    """
+    samples, everyone, regular = _samples(result), result.subjects, regular_groups(result)
+    profiles = result.model.profiles
     if subjects is None:
-        profiles = result.samples.filter(["subject", "group"]).drop_duplicates()
         count = max(_MOST_PANELS * len(everyone) // len(profiles), 1)
         subjects = everyone[np.linspace(0, len(everyone) - 1, count).round().astype(int)]
     curves = result.individual(_times(result), subjects=subjects)
-    parts = [curves.sel(subject=subject) for subject in curves["subject"].values]
-    if "group" in curves.dims:
-        parts = [part.sel(group=group) for part in parts for group in curves["group"].values]
-        parts = [part for part in parts if part["median"].notnull().all()]
+    codes = everyone.get_indexer(curves.indexes["subject"])
+    shown = [
+        (k, x) for k, code in enumerate(codes) for x in np.flatnonzero(profiles["subject"] == code)
+    ]
     shared = log or result.groups is None
-    axes = _time_panels(result, ax, len(parts), shared)
-    for each, curve in zip(axes, parts, strict=True):
-        own = _in_group(samples[samples["subject"] == curve["subject"].item()], curve)
-        peers = samples[samples["group"].isin(own["group"])] if "group" in own else samples
-        _draw(each, _sampled_span(curve, peers), own, "curve")
-        group = f"\n{own['group'].iloc[0]}" if "group" in own and len(own) else ""
-        each.set_title(plain(f"subject {curve['subject'].item()}{group}"), fontsize="small")
+    axes = _time_panels(result, ax, len(shown), "first", sharey=shared, sharex=regular.all())
+    heights = [samples["concentration"]] if regular.all() else []
+    for each, (place, profile) in zip(axes, shown, strict=True):
+        code, group = codes[place], profiles["group"].iloc[profile]
+        own = samples[(samples["subject"] == code) & (samples["group"] == group)]
+        if regular[group]:
+            curve = _sampled_span(result, curves.isel(subject=place), group)
+        else:
+            times = _dosed_times(
+                result, int(profile), own["time"].max() or float(curves["time"][-1])
+            )
+            curve = result.individual(times, subjects=everyone[[code]]).isel(subject=0)
+        curve = curve.isel(group=group) if "group" in curve.dims else curve
+        _draw(each, curve, own, "curve")
+        name = "" if result.groups is None else f"\n{result.groups[group]}"
+        each.set_title(plain(f"subject {everyone[code]}{name}"), fontsize="small")
+        if not regular.all():
+            heights += [own["concentration"], [curve["median"].max()]]
         if not shared:
             _frame(each, np.r_[own["concentration"], curve["median"]], log)
     if shared:
-        _frame(axes[0], samples["concentration"], log)
+        _frame(axes[0], np.concatenate(heights), log)
     return axes[0].figure
 
 
@@ -117,9 +199,16 @@ def plot_curves(result: PopulationFit, *, log: bool = False) -> Any:
     return figure
 
 
-def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
-    """Each group's mean AUC, with Bailer's beside it."""
+def beside_bailer(result: PopulationFit) -> pd.DataFrame:
+    """`classical`, without Bailer's where the subjects' dosing histories differ."""
     table = result.classical()
+    table.loc[~regular_groups(result), table.columns.str.startswith("bailer_")] = np.nan
+    return table
+
+
+def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
+    """Each group's mean AUC, with Bailer's beside it where the subjects were dosed alike."""
+    table = beside_bailer(result)
     known = {"time", "concentration"} <= set(result.study.units)
     unit = f" ({result.study.units['time']}·{result.study.units['concentration']})" if known else ""
     ax = panel(ax, f"AUC{unit}", "", "Mean AUC, with 95% intervals")
@@ -127,7 +216,8 @@ def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
     ours = (table[x].to_numpy() for x in ("median", "lower", "upper"))
     theirs = (table[f"bailer_{x}"].to_numpy() for x in ("auc", "lower", "upper"))
     intervals(ax, places - 0.15, *ours, marker="o", color=INK, label="this model")
-    intervals(ax, places + 0.15, *theirs, marker="s", mfc="white", color="0.45", label="Bailer")
+    if regular_groups(result).any():
+        intervals(ax, places + 0.15, *theirs, marker="s", mfc="white", color="0.45", label="Bailer")
     ax.set_yticks(places, map(plain, table.index))
     low, high = table["lower"].min(), table["upper"].max()
     if high > 20 * low > 0:
@@ -145,7 +235,7 @@ def plot_predictive_check(result: PopulationFit, *, log: bool = True, ax: Any = 
 def draw_predictive_check(result: PopulationFit, table: pd.DataFrame, log: bool, ax: Any) -> Any:
     grouped = result.groups is not None
     parts = list(table.reset_index().groupby("group", sort=False))
-    axes = _time_panels(result, ax, len(parts), log)
+    axes = _time_panels(result, ax, len(parts), "last", sharey=log)
     for each, (group, rows) in zip(axes, parts, strict=True):
         for name, shade, line, label in _PERCENTILES:
             x = rows[rows["statistic"] == name]
@@ -162,12 +252,13 @@ def draw_predictive_check(result: PopulationFit, table: pd.DataFrame, log: bool,
 def plot_residuals(result: PopulationFit, *, ax: Any = None) -> Any:
     """Normalised prediction errors over time. About 95% should lie between the dashed lines."""
     errors = result.prediction_errors()
-    ax = panel(ax, result.study.label("time"), "normalised prediction error", "Prediction errors")
+    ax = panel(ax, _time_label(result, "last"), "normalised prediction error", "Prediction errors")
     for level, line in (0, "-"), (-1.96, "--"), (1.96, "--"):
         ax.axhline(level, color=INK, ls=line, lw=0.8)
-    for censored, rows in errors.groupby("censored"):
-        marks = _HOLLOW | {"label": "censored (imputed)"} if censored else _SOLID
-        ax.plot(rows["time"], rows["npde"], **dots(len(errors)) | marks)
+    for side, marks in _MARKS.items():
+        if len(rows := errors[result.model.rows["side"].to_numpy() == side]):
+            label = {"label": f"{marks['label'].replace('this', 'a')} (imputed)" if side else None}
+            ax.plot(rows["time"], rows["npde"], **dots(len(errors)) | marks | label)
     if errors["censored"].any():
         ax.legend(frameon=False)
     return ax.figure

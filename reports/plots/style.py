@@ -16,7 +16,13 @@ def plain(text: Any) -> str:
 
 
 def panels(
-    ax: Any, count: int, xlabel: str, ylabel: str, sharey: bool = True, columns: int = 0
+    ax: Any,
+    count: int,
+    xlabel: str,
+    ylabel: str,
+    sharey: bool = True,
+    columns: int = 0,
+    sharex: bool = True,
 ) -> list[Axes]:
     """`count` labelled axes: in a new figure, in the place of one axis, or the axes given."""
     columns = columns or math.ceil(math.sqrt(count))
@@ -30,7 +36,7 @@ def panels(
         grid = axes[0].get_subplotspec().subgridspec(rows, columns)
         axes[0].remove()
         axes = [figure.add_subplot(grid[0])]
-        shared = {"sharex": axes[0], "sharey": axes[0] if sharey else None}
+        shared = {"sharex": axes[0] if sharex else None, "sharey": axes[0] if sharey else None}
         axes += [figure.add_subplot(grid[k], **shared) for k in range(1, count)]
     if len(axes) < count:
         raise ValueError(f"this plot needs one axis, or {count}")
@@ -38,7 +44,9 @@ def panels(
         bottom, left = k + columns >= count, k % columns == 0
         each.set_xlabel(plain(xlabel) if bottom else "")
         each.set_ylabel(plain(ylabel) if left and k // columns == (rows - 1) // 2 else "")
-        each.tick_params(labelbottom=bottom, labelleft=left or not sharey)
+        each.tick_params(
+            which="both", labelbottom=bottom or not sharex, labelleft=left or not sharey
+        )
         each.locator_params(nbins=4 if count > 1 else "auto")
         each.spines[["top", "right"]].set_visible(False)
     return axes[:count]

@@ -16,7 +16,9 @@ def test_fit_prints_estimates_and_saves_a_picture(tmp_path, monkeypatch, capsys)
     output = capsys.readouterr().out
     assert all(word in output for word in ("24 samples", "noise_sd", "r_hat", "Population mean"))
     assert imread("pk-report/curves.png").std() > 0.05
-    assert {"report.html", "exposure.csv", "fit.nc"} <= {x.name for x in tmp_path.glob("*/*")}
+    assert {"report.html", "exposure.csv", "doses.csv", "fit.nc"} <= {
+        x.name for x in tmp_path.glob("*/*")
+    }
 
 
 def test_bad_input_is_one_line_and_a_failure(tmp_path, capsys):

@@ -10,11 +10,22 @@ from posology.data import load, read_concentrations
 from posology.inference import BOIN, Design, Trial, fit, simulate_trials
 from posology.models import DoseResponse, PopulationGP
 from posology.reports import report
+from tests.compartments import SCENARIOS, Scenario, simulate
 from tests.simulated import paper_study
 
 QUIET = {"progressbar": False, "random_seed": 1}
+SMALL = QUIET | {"draws": 40, "chains": 2, "cores": 1, "tune": 60}
 HOSTILE = "=<script>$\\x{</script>$"
-pytestmark = pytest.mark.filterwarnings("ignore::posology.inference.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::posology.inference.ConvergenceWarning", "ignore::posology.inference.DoubtWarning"
+)
+
+
+def irregular():
+    """Subject k has k boluses, and is sampled after the last."""
+    drugs = [Scenario((1, 3, 7, 11), doses=k) for k in range(1, 7)]
+    tables = [simulate(x, seed=x.doses, subjects=1)[0].assign(ID=x.doses) for x in drugs]
+    return pd.concat(tables, ignore_index=True), {"route": "bolus", "group": False}
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +40,7 @@ def population():
     table = table.assign(subject=HOSTILE + table["subject"].astype(str)).rename(
         columns={"time": "time (h)"}
     )
-    return fit(PopulationGP(read_concentrations(table, group="arm")), draws=60, chains=2, **QUIET)
+    return fit(PopulationGP(read_concentrations(table, group="arm")), **SMALL)
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +81,46 @@ def test_the_curve_that_is_drawn_is_the_fitted_one(population, trial):
     np.testing.assert_allclose(line.get_ydata(), population.typical(line.get_xdata())["median"][0])
     bars = reports.plot_overdose(trial).axes[0].containers[0]
     np.testing.assert_allclose(bars.datavalues, trial.recommend().table["p_over"])
+
+
+def _marks(ax):
+    return {line.get_label(): line.get_xydata() for line in ax.lines}
+
+
+def test_irregular_dosing_is_drawn_and_worded_as_such():
+    table, options = irregular()
+    result = fit(PopulationGP(read_concentrations(table, **options)), **SMALL)
+    (ax,) = reports.plot_typical(result).axes
+    assert "single dose" in ax.get_title() and "samples" not in _marks(ax)
+    first, last = reports.plot_individuals(result, subjects=[1, 6], log=True).axes
+    assert first.get_xlim()[1] < last.get_xlim()[1]
+    marks, own = _marks(last), table.query("ID == 6")
+    np.testing.assert_allclose(marks["samples"], own.query("EVID == 0")[["TIME", "DV"]])
+    time, height = marks["curve"].T
+    assert time[-1] == own["TIME"].max()
+    jumps = time[1:][np.diff(height) > 1]
+    np.testing.assert_allclose(jumps, own.query("EVID == 1")["TIME"][1:], atol=1e-3)
+    page = report(result)
+    assert "after a single dose of 100" in page.answer and "for a single dose" in page.html
+    assert len(page.tables["doses"]) == table["EVID"].sum()
+
+
+def test_wild_values_and_upper_limits_are_shown():
+    table, options = simulate(SCENARIOS["oral"])
+    table.loc[table["ID"] == 5, "DV"] /= 50
+    table.loc[(table["ID"] == 2) & (table["TIME"] == 6), "DV"] /= 100
+    table["DV"] = table["DV"].astype(object).mask(table["DV"] > 3.3, ">3.3")
+    result = fit(PopulationGP(read_concentrations(table, **options)), **SMALL)
+    marks = _marks(reports.plot_typical(result).axes[0])
+    assert marks["wild"][:, 0].tolist() == [6] and set(marks["above this limit"][:, 1]) == {3.3}
+    tables = report(result).tables
+    assert tables["wild_samples"][["subject", "time"]].values.tolist() == [[2, 6]]
+    assert tables["wild_subjects"]["subject"].tolist() == [5] and "ratio" in tables["mean_check"]
+
+
+def test_a_classic_report_has_no_tables_of_the_default_model():
+    page = report(fit(PopulationGP.classic(read_concentrations(paper_study(4))), **SMALL))
+    assert "doses" in page.tables and not {"mean_check", "wild_samples"} & set(page.tables)
 
 
 def test_trial_and_simulation_reports_open_with_their_answers(trial):
