@@ -23,7 +23,7 @@ CASES = {
     "power": (partial(calibration.trial, kind="power"), without_the_proposal_density),
     "conjugate": (partial(calibration.classic, sampler="conjugate"), with_n_for_the_rank),
     "classic": (partial(calibration.classic, sampler="gibbs"), without_the_proposal_density),
-    "default": (calibration.default, without_the_proposal_density),
+    "default": (calibration.default, calibration.with_limits_as_measured),
 }
 
 

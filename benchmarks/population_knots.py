@@ -1,4 +1,4 @@
-"""How far curves move when knots replace thousands of distinct times.
+"""How far the classic model's curves move when knots replace thousands of distinct times.
 
     python -m benchmarks.population_knots
 
@@ -20,12 +20,9 @@ if __name__ == "__main__":
     rows = []
     for jitter in 0.05, 0.5:
         study = read_concentrations(paper_study(500, jitter=jitter).query("concentration > 0"))
-        for name, model in (
-            ("default", PopulationGP(study)),
-            ("classic", PopulationGP.classic(study)),
-        ):
-            medians = fit(model, draws=300, random_seed=1, progressbar=False).summary()["median"]
-            mean, sd = errors_against_dense(model, dict(medians), np.geomspace(0.5, 24, 200))
-            row = {"model": name, "jitter": jitter, "knots": len(model.form.wiener.knots)}
-            rows.append(row | {"mean (SDs)": mean, "SD (relative)": sd})
+        model = PopulationGP.classic(study)
+        medians = fit(model, draws=300, random_seed=1, progressbar=False).summary()["median"]
+        mean, sd = errors_against_dense(model, dict(medians), np.geomspace(0.5, 24, 200))
+        row = {"jitter": jitter, "knots": len(model.form.wiener.knots)}
+        rows.append(row | {"mean (SDs)": mean, "SD (relative)": sd})
     show("4,000 distinct times", rows)

@@ -2,7 +2,7 @@
 
 A replicate draws the truth from the prior and data from the truth, fits them, and ranks the truth
 among 99 posterior draws. If the fit is right, each rank is uniform. The data come from dense
-formulas, never from the library's own draws.
+formulas or, for the default model, from its PyMC graph, and never from a sampler's own code.
 """
 
 import warnings
@@ -12,12 +12,18 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import pymc as pm
+import xarray as xr
+from pymc.pytensorf import reseed_rngs
+from pytensor.tensor.random.type import RandomGeneratorType
 from scipy import stats
 from scipy.special import expit
 
 from posology.data import read_concentrations
 from posology.inference import ConjugateGibbs, Design, Trial, fit
 from posology.inference.mixture import Mixture
+from posology.inference.population.curves.kinetic import KineticCurves
+from posology.inference.population.samplers.sweep.chain import Problem
 from posology.models import DoseResponse, PopulationGP
 from tests import dense
 from tests.simulated import paper_study, paper_subset
@@ -93,43 +99,37 @@ def classic(seed, sampler):
 def _template():
     """Two groups of six subjects, with four samples each. It fixes every data-derived scale."""
     table = paper_study(12).iloc[[8 * s + k for s in range(12) for k in range(s % 2, 8, 2)]]
-    return PopulationGP(
-        read_concentrations(table.assign(group=table["subject"] > 6), group="group")
-    )
+    table = table.assign(group=table["subject"] > 6)
+    return PopulationGP(read_concentrations(table, group="group", route="extravascular"))
 
 
-# Each default prior as (median, SD), on the log scale where the median is above 0.
-_PRIORS = {
-    "typical_sd": (4.5, 1), "onset": (1, 1), "level_sd": (0.2, 0.6), "rate_sd": (0.4, 0.7),
-    "shift_sd": (0.2, 0.8), "shift_trend": (0, 1), "shift_bend": (0, 1), "shift_decay": (5, 0.5),
-    "noise_sd": (0.12, 0.7), "noise_trend": (0, 0.4), "group_level_sd": (0.25, 0.5),
-    "group_shape_sd": (0.1, 1),
-}  # fmt: skip
+@cache
+def _prior():
+    model = _template().pymc
+    return pm.compile([], [*model.free_RVs, model["y"]], mode="FAST_COMPILE")
 
 
 def default(seed, censored=10):
     """The default model with groups. The limit is set so that the lowest 10 of 48 are censored."""
     rng, model = np.random.default_rng(seed), copy(_template())
-    truth = {
-        name: median * np.exp(sd * rng.normal()) if median else sd * rng.normal()
-        for name, (median, sd) in _PRIORS.items()
-    }
-    terms = model.form.terms(model.form.columns(model.rows), truth, np)
-    subject = model.rows["subject"].to_numpy()
-    gap = truth["shift_decay"] * np.abs(np.subtract.outer(terms["time"], terms["time"]))
-    shift = (
-        np.outer(*[terms["scale"]] * 2) * (1 + gap) * np.exp(-gap) / (4 * truth["shift_decay"] ** 3)
+    reseed_rngs([x for x in _prior().get_shared() if isinstance(x.type, RandomGeneratorType)], seed)
+    *values, y = _prior()()
+    drawn = dict(zip(model.pymc.free_RVs, values, strict=True))
+    posterior = xr.Dataset(
+        {
+            rv.name: (("chain", "draw", *model.pymc.named_vars_to_dims.get(rv.name, ())), [[x]])
+            for rv, x in drawn.items()
+        }
     )
-    shared = terms["mean"] + terms["basis"] @ rng.normal(0, terms["basis_sd"])
-    cov = np.equal.outer(subject, subject) * (shift + terms["effects"] @ terms["effects"].T)
-    own = shared + _normal(cov, rng)
-    y = rng.normal(own, np.sqrt(terms["noise"]))
+    true = KineticCurves(model, posterior)
+    curves = [x.at_targets(model.rows)[0] for x in (true.strangers(), true)]
     limit = np.sort(y)[censored]
-    model.rows = model.rows.assign(value=np.maximum(y, limit), censored=y < limit)
-    model.rows["concentration"] = np.exp(model.rows["value"])
-    model._build({})
-    truth["depth"] = (limit - y[y < limit])[0]
-    return _population_ranks(model, truth, (shared, own), rng, thin=8)
+    value = np.maximum(y, limit)
+    model.rows = model.rows.assign(
+        value=value, concentration=np.exp(value), censored=y < limit, side=-1 * (y < limit)
+    )
+    truth = {name: posterior[name].item() for name in model.sampled}
+    return _population_ranks(model, truth, curves, rng, thin=8)
 
 
 @cache
@@ -175,6 +175,18 @@ def trial(seed, kind, subjects=30, particles=2000):
 def without_the_proposal_density():
     """A planted error: the Metropolis-Hastings ratio leaves out the independence proposal."""
     return patch.object(Mixture, "log_density", lambda self, thetas: np.zeros(len(thetas)))
+
+
+def with_limits_as_measured():
+    """A planted error: the sweep takes each censored sample to lie at its limit."""
+    right = Problem.__init__
+
+    def wrong(self, model):
+        model = copy(model)
+        model.rows = model.rows.assign(side=0)
+        right(self, model)
+
+    return patch.object(Problem, "__init__", wrong)
 
 
 def with_n_for_the_rank():

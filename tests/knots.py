@@ -1,4 +1,4 @@
-"""A model's curves at fixed hyperparameters, beside those from its full covariance matrix."""
+"""The classic model's curves at fixed variances, beside those from its full covariance matrix."""
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,7 @@ def errors_against_dense(model, values, times):
     mean, terms = rows.at(draw)
 
     u, a = terms.time, -terms.poles[0]
-    if terms.initial.any():
-        gap = a * np.abs(u[:, None] - u)
-        shift = (1 + gap) * np.exp(-gap) / (4 * a**3)
-    else:
-        shift = dense.double_pole(u, u, a)
+    shift = dense.double_pole(u, u, a)
     personal = np.arange(len(u)) < n + len(times)  # the last rows are the typical curve's
     wide = (terms.basis * terms.basis_sd)[:, : -len(model.form.wiener.knots)]
     cov = wide @ wide.T + terms.basis_sd[-1] ** 2 * dense.wiener(u, u)

@@ -13,7 +13,7 @@ from scipy.special import log_ndtr, ndtri_exp, softmax
 from ....models import PopulationGP
 from ....models.arrays import Array
 from ....models.population.kinetic.hierarchy import Design
-from ....models.population.kinetic.response import mean_response, totals
+from ....models.population.kinetic.response import NOTHING, mean_response, totals
 from ...seeds import Stream, generator
 from ...summaries import FIELDS, summarise_draws, summarise_mixture
 
@@ -121,6 +121,8 @@ class KineticCurves:
         The rate and the absorption are averaged apart, since only w joins them.
         """
         form, count = self.form, len(self.indices)
+        if not len(design.source):  # no dose has begun
+            return np.full((count, len(design.unit)), NOTHING)
         kinetics = np.ascontiguousarray(form.kinetics(value, design.sources))
 
         def averaged(moves: Array, weights: Array) -> Array:

@@ -4,7 +4,7 @@ import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 
-from posology.data import DataError, load, read_concentrations
+from posology.data import load, read_concentrations
 from posology.models import PopulationGP, PopulationNormal
 from posology.models.compiled.graphs import CompiledGraph
 from tests import dense
@@ -61,12 +61,13 @@ def test_one_distribution_can_be_the_prior_of_two_parameters():
     assert first.mean() == pytest.approx(0.3 * np.sqrt(2 / np.pi), rel=0.1)
 
 
-def test_a_negative_concentration_is_refused_only_on_the_log_scale():
+def test_a_negative_concentration_is_censored_only_on_the_log_scale():
     table = pd.DataFrame({"id": 1, "time": [1, 2, 3], "Conc": [2, -0.1, 1]}, index=[10, 11, 12])
     study = read_concentrations(table)
-    with pytest.raises(DataError, match="row 11, column 'Conc'"):
-        PopulationGP(study)
-    assert len(PopulationGP(study, scale="linear").rows) == 3
+    log, linear = (PopulationGP(study, scale=x) for x in ("log", "linear"))
+    assert log.rows.loc[11, ["concentration", "side"]].tolist() == [1, -1]
+    assert any("row 11, negative" in note for note in log.notes)
+    assert linear.rows.loc[11, ["concentration", "side"]].tolist() == [-0.1, 0]
 
 
 def test_an_improper_prior_comes_with_a_warning():

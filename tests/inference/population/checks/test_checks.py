@@ -39,8 +39,8 @@ def test_leave_one_out_equals_refitting_by_quadrature():
     assert_allclose(loo.elpd_i[reliable], refits[reliable], atol=0.05)
 
 
-def test_censored_samples_score_their_probability(censored):
-    curves, rows = censored.curves, censored.model.rows
+def test_censored_samples_score_their_probability(censored_classic):
+    curves, rows = censored_classic.curves, censored_classic.model.rows
     draw, hidden = curves.draw(7), rows["censored"].to_numpy()
     y, terms = curves.whole.measured(draw, *curves.whole.at(draw))
     cov, limits = dense.covariance(terms), y + draw.depths(np.arange(len(y)))
@@ -61,7 +61,7 @@ def test_censored_samples_score_their_probability(censored):
 
     assert rows[hidden].groupby("subject").size().max() >= 3
     assert_allclose(
-        censored.idata.log_likelihood["y"][0, 7],
+        censored_classic.idata.log_likelihood["y"][0, 7],
         list(map(score, np.eye(len(y), dtype=bool))),
         atol=1e-7,
     )

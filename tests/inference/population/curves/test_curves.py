@@ -80,22 +80,21 @@ def test_joint_draws_have_the_dense_covariance(classic):
     ("subjects", "jitter", "limits"),
     [(6, 0.3, (1e-6, 1e-6)), (50, 0.3, (0.05, 0.02)), (250, 0.3, (0.05, 0.02))],
 )
-@pytest.mark.parametrize("kind", ["default", "classic"])
-def test_knots_leave_the_curves_as_the_dense_formula_gives_them(kind, subjects, jitter, limits):
-    study = read_concentrations(paper_study(subjects, jitter=jitter))
-    if kind == "classic":
-        model, values = PopulationGP.classic(study), {"lambda2_typical": 3e4, "lambda2_shift": 1e4}
-    else:
-        model = PopulationGP(study)
-        values = dict.fromkeys(model.parameters, 0.15) | {"typical_sd": 8.0, "shift_decay": 4.0}
+def test_knots_leave_the_curves_as_the_dense_formula_gives_them(subjects, jitter, limits):
+    model = PopulationGP.classic(read_concentrations(paper_study(subjects, jitter=jitter)))
+    values = {"lambda2_typical": 3e4, "lambda2_shift": 1e4}
     assert np.less(errors_against_dense(model, values, np.geomspace(0.5, 24, 40)), limits).all()
 
 
-def test_units_and_row_order_change_nothing(theophylline):
+def test_units_and_row_order_change_nothing():
     study = load("theophylline")
     table = pd.concat([study.samples, study.predose]).drop(columns="censored")
     table[["time", "concentration", "dose"]] *= [60, 1000, 70]
-    other = fit(PopulationGP(read_concentrations(table.sample(frac=1, random_state=0))), **QUIET)
+    # Chains are short, since rounding errors grow until they are different runs.
+    theophylline, other = (
+        fit(PopulationGP(x), draws=50, chains=2, tune=20, **QUIET)
+        for x in (study, read_concentrations(table.sample(frac=1, random_state=0)))
+    )
     times = np.array([0.1, 1, 7, 24])
     for method in "typical", "individual":
         found = getattr(other, method)(60 * times).to_dataarray().values / 1000

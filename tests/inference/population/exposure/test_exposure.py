@@ -1,4 +1,3 @@
-from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
@@ -58,9 +57,11 @@ def test_a_bolus_exponential_has_its_closed_form_exposure(end):
     )
 
 
-def test_a_curve_that_does_not_fall_has_no_half_life():
+def test_a_curve_that_does_not_fall_has_no_classic_half_life_and_is_mostly_extrapolated():
     table = oral(6).assign(concentration=lambda t: (1 + t.time) * t.concentration**0.02)
-    found = fit(PopulationGP(read_concentrations(table)), **QUIET).exposure()
+    study = read_concentrations(table)
+    assert fit(PopulationGP(study), **QUIET).exposure().loc["extrapolated", "lower"] > 0.5
+    found = fit(PopulationGP.classic(study), **QUIET).exposure()
     assert found.loc["half_life", "p_not_falling"] > 0.9
     assert found.loc["auc_inf", "median"] == np.inf and np.isfinite(found.loc["auc", "upper"])
 
@@ -87,7 +88,8 @@ def test_answers_are_labelled_and_near_the_truth(single):
 
 @pytest.mark.parametrize(("route", "start"), [(None, 0.25), ("bolus", 0.0)])
 def test_an_open_start_is_integrated_from_the_first_sample(route, start):
-    model = PopulationGP(replace(load("indomethacin"), route=route))
+    table = load("indomethacin").samples[["subject", "time", "concentration"]]
+    model = PopulationGP(read_concentrations(table, route=route))
     assert Window(model, 0, 8).start.item() == start
     assert any("route=" in note for note in model.notes) == (route is None)
 

@@ -13,6 +13,7 @@ from pymc.step_methods.state import equal_dataclass_values
 
 from posology.data import read_concentrations
 from posology.inference import ConjugateGibbs, PopulationGibbs, fit
+from posology.inference.population.samplers.collapsed import CollapsedGibbs
 from posology.models import PopulationGP
 from tests.simulated import paper_subset
 
@@ -79,7 +80,7 @@ def test_the_sampling_state_resumes_a_chain_in_another_step(model, step, before)
         np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
-@both_steps
+@pytest.mark.parametrize("step", [CollapsedGibbs, ConjugateGibbs])
 def test_a_chain_starts_from_its_initvals(model, step):
     starts = []
 

@@ -124,7 +124,7 @@ def test_a_replaced_prior_is_the_one_sampled_or_is_refused_by_name():
     )
     with pytest.raises(ValueError, match="lambda2_shift"):
         fit(model, sampler="conjugate", **QUIET)
-    with pytest.raises(ValueError, match="typical_sd"):
+    with pytest.raises(ValueError, match="one observed PopulationNormal"):
         fit(PopulationGP(load("indomethacin")), sampler="conjugate", **QUIET)
 
     model = classic(table)
