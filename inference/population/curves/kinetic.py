@@ -33,7 +33,7 @@ _ONE = np.ones(1)
 
 
 class KineticCurves:
-    """Evenly thinned draws. Targets have a group, a time and a dose; and a subject, if they are one's.
+    """Evenly thinned draws. Targets have a group, a time, a dose and perhaps a subject.
 
     Curves are given as log concentrations, (draw, target).
     """
@@ -75,7 +75,7 @@ class KineticCurves:
         return self.form.shift_roots(self.value)
 
     def located(self, targets: pd.DataFrame) -> pd.DataFrame:
-        """Put targets on the study's clock. `source` is their occasion, or -1 if it is a new one."""
+        """Put targets on the study's clock. `source` is their occasion, or -1 for a new one."""
         subject = (
             targets["subject"].to_numpy() if "subject" in targets else np.full(len(targets), -1)
         )
