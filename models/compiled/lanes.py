@@ -23,18 +23,16 @@ def padded(size: Any) -> Any:
     return -(-size // LANES) * LANES
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
+def _addresses(context: Any, builder: Any, signature: Any, given: Any, which: Any, at: Any) -> Any:
+    """Where the lanes from `at` lie in some of an intrinsic's arguments."""
+    arrays = (context.make_array(signature.args[k])(context, builder, given[k]) for k in which)
+    return [builder.bitcast(builder.gep(x.data, [at]), _VECTOR.as_pointer()) for x in arrays]
 
 
 @intrinsic
 def _add_lanes(_: Any, y: Any, a: Any, x: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        places = [
-            _address(context, builder, signature.args[k], arguments[k], arguments[3])
-            for k in (0, 2)
-        ]
+        places = _addresses(context, builder, signature, arguments, (0, 2), arguments[3])
         old, row = (builder.load(place, align=8) for place in places)
         factor = ir.Constant(_VECTOR, ir.Undefined)
         for lane in range(LANES):
@@ -51,17 +49,14 @@ def _dot_lanes(_: Any, x: Any, y: Any, start: Any, stop: Any) -> Any:
         total = cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, [0.0] * LANES))
         stride = arguments[2].type(LANES)
         with cgutils.for_range_slice(builder, arguments[2], arguments[3], stride) as (at, _):
-            places = [
-                _address(context, builder, signature.args[k], arguments[k], at) for k in (0, 1)
-            ]
+            places = _addresses(context, builder, signature, arguments, (0, 1), at)
             product = builder.fmul(*(builder.load(x, align=8) for x in places), flags=["contract"])
             builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         name = f"llvm.vector.reduce.fadd.v{LANES}f64"
         kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _VECTOR])
         add_up = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(
-            add_up, [ir.DoubleType()(-0.0), builder.load(total)], fastmath=["reassoc"]
-        )
+        terms = [ir.DoubleType()(-0.0), builder.load(total)]
+        return builder.call(add_up, terms, fastmath=["reassoc"])
 
     return types.float64(x, y, types.intp, types.intp), generate
 

@@ -24,6 +24,8 @@ from .kinetic.profiles import Profiles
 from .rows import coded_rows, empty_before_dose, group_labels, kernel_order, starts
 from .scales import SCALES, ScaleName
 
+MOST_SUBJECTS = 10_000
+
 
 class PopulationGP(Portable):
     """Each subject has a response to a unit dose, and their doses add up.
@@ -56,7 +58,10 @@ class PopulationGP(Portable):
         if poles is not None and not (len(poles) == 2 and max(poles) < 0):
             raise ValueError(f"poles must be two negative numbers, not {poles}")
         self.options = {"poles": poles, "time_axis": time_axis, "scale": scale}
-        profiles = Profiles(study, self._coded(study, scale), self.subjects)
+        rows = self._coded(study, scale)
+        if len(self.subjects) > MOST_SUBJECTS:
+            raise DataError(f"the default model takes at most {MOST_SUBJECTS:,} subjects")
+        profiles = Profiles(study, rows, self.subjects)
         self.form = Hierarchy(profiles, empty_before_dose(study), self.options)
         self.profiles = profiles.own[["subject", "group", "dose"]].reset_index(drop=True)
         rows = profiles.rows.assign(occasion=profiles.rows["history"], scale=1.0)
@@ -70,12 +75,10 @@ class PopulationGP(Portable):
         coords = {"subject": self.subjects, "site": SHIFT_SITES.round(3), "group": groups}
         coords |= {"occasion": range(self.design.occasions), "coefficient": self.form.shared.index}
         # The sweep works with logs, so an SD that is fixed at 0 is fixed very near it.
-        tiny = {
-            x: 1e-6
-            for x, y in (priors or {}).items()
-            if x.endswith("_sd") and isinstance(y, Real) and y == 0
-        }
-        with self._declared({**(priors or {}), **tiny}, coords):
+        chosen = dict(priors or {})
+        for name in (x for x, y in chosen.items() if isinstance(y, Real) and y == 0):
+            chosen[name] = 1e-6 if name.endswith("_sd") else 0.0
+        with self._declared(chosen, coords):
             observe(self.form, self.parameters, self.design, self.rows)
         self.pymc.population = self  # for `PopulationGibbs`  # pyright: ignore
 
@@ -190,9 +193,8 @@ class ClassicGP(PopulationGP):
         terms = self.form.terms(data, self.parameters, pt)
         if len(censored := np.flatnonzero(rows["censored"])):
             self.pymc.add_coord("censored_observation", rows["position"].to_numpy()[censored])
-            start = pm.Data(
-                "depth_start", 0.3 * self.scale.relative(rows["value"].to_numpy()[censored])
-            )
+            start = 0.3 * self.scale.relative(rows["value"].to_numpy()[censored])
+            start = pm.Data("depth_start", start)
             terms["censored"] = working("censored_rows", censored)
             terms["depth"] = Depth("depth", start, dims="censored_observation")
         PopulationNormal(

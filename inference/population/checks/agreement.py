@@ -1,5 +1,7 @@
 """Where the default model and the samples part: wild samples, wild subjects, and the mean curve."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
@@ -7,18 +9,14 @@ from scipy.special import stdtrit
 from ....data.errors import name_rows
 from ....models.arrays import Array
 from ....models.population.kinetic import laplace
-from ....models.population.kinetic.graph import WILD_SD
-from ....models.population.kinetic.layout import Arranged
+from ....models.population.kinetic.layout import sample_table, wild_levels
 from ..curves.kinetic import KineticCurves
 from ..exposure.window import nominal_bins
 
 _DRAWS, _MEAN_DRAWS = 200, 24
-_LIKELY = 0.5
-_LEAST_FOLD, _FALSE_ALARMS, _FEWEST = (
-    1.3,
-    0.002,
-    4,
-)  # of a disagreement; by chance in a study; samples
+_LIKELY, _WILD_FOLD = 0.5, 3.0  # a lesser miss is in the table of probabilities, but is no problem
+_LEAST_FOLD, _FEWEST = 1.3, 4  # of a disagreement, and its samples
+_FALSE_ALARMS = 0.002
 
 
 def _wild(curves: KineticCurves) -> tuple[Array, Array, Array]:
@@ -26,20 +24,18 @@ def _wild(curves: KineticCurves) -> tuple[Array, Array, Array]:
     if "wild" in vars(curves):
         return vars(curves)["wild"]
     rows, some = curves.samples, curves.resized(min(_DRAWS, curves.total))
-    unit = curves.model.design.unit[np.argsort(curves.model.rows["sample"])]
-    table = np.array(
-        [rows["value"], rows["side"], unit, np.full(len(rows), WILD_SD[curves.scale.name])]
-    )
+    table = sample_table(curves.form, curves.model.design, curves.model.rows)
+    table = table[:, np.argsort(curves.model.rows["sample"])]
+    unit = table[laplace.UNIT]
     wild, fitted = np.empty((2, len(rows)))
     for places, logs, sd in some.blocks(rows):
         samples = np.tile(table[:, places], len(logs))
-        total, tame, _ = laplace.densities(
-            samples, curves.scale.positive, logs.ravel(), (sd / unit[places]).ravel()
-        )
+        sds = (sd / unit[places]).ravel()
+        total, tame, _ = laplace.densities(samples, curves.scale.positive, logs.ravel(), sds)
         wild[places] = np.maximum(1 - tame / np.exp(total), 0).reshape(logs.shape).mean(axis=0)
         fitted[places] = np.exp(np.median(logs, axis=0))
     sd = some.value["level_sd"][:, None]
-    subjects = Arranged.wild_levels(some.value["subject_level"] * sd, sd).mean(axis=0)
+    subjects = wild_levels(some.value["subject_level"] * sd, sd).mean(axis=0)
     return vars(curves).setdefault("wild", (wild, fitted, subjects))
 
 
@@ -52,22 +48,23 @@ def wild_probabilities(curves: KineticCurves) -> tuple[Array, Array]:
 def wild_problems(curves: KineticCurves) -> list[str]:
     model, found = curves.model, []
     samples, subjects = wild_probabilities(curves)
+    fitted = _wild(curves)[1][model.rows["sample"]]
+    ratio = model.rows["concentration"].to_numpy() / fitted
+    samples = samples * ((ratio > _WILD_FOLD) | (ratio < 1 / _WILD_FOLD))
     if (wild := samples > _LIKELY).any():
         row = model.rows.iloc[samples.argmax()]
         value = f"{('', 'over ', 'under ')[row['side']]}{row['concentration']:.3g}"
         found.append(
             f"The data have a wild value in {name_rows(model.rows.index[wild])}: subject "
-            f"{model.subjects[row['subject']]} has {value} at time {row['time']:g}, where the other "
-            f"samples predict {_wild(curves)[1][row['sample']]:.3g} (probability {samples.max():.2f}). "
+            f"{model.subjects[row['subject']]} has {value} at time {row['time']:g}, where the "
+            f"others predict {fitted[samples.argmax()]:.3g} (probability {samples.max():.2f}). "
             "A wild value has almost no weight, so check that it is an error."
         )
     if (wild := np.flatnonzero(subjects > _LIKELY)).size:
-        named = ", ".join(
-            f"subject {model.subjects[k]} (probability {subjects[k]:.2f})" for k in wild[:12]
-        )
+        named = [f"subject {model.subjects[k]} (probability {subjects[k]:.2f})" for k in wild[:12]]
         found.append(
-            f"The level is wild in {named}{', and more' * (len(wild) > 12)}. The population's curve "
-            "leaves such a level out, so check the dose that was given."
+            f"The level is wild in {', '.join(named)}{', and more' * (len(wild) > 12)}. The "
+            "population's curve leaves such a level out, so check the dose that was given."
         )
     return found
 
@@ -79,16 +76,14 @@ def mean_check(curves: KineticCurves) -> pd.DataFrame:
     """
     wild, _, subjects = _wild(curves)
     some = curves.resized(min(_MEAN_DRAWS, curves.total)).strangers()
-    rows = curves.samples.assign(
-        model=np.exp(np.median(some.at_targets(curves.samples, mean=True), axis=0))
-    )
+    means = np.exp(np.median(some.at_targets(curves.samples, mean=True), axis=0))
+    rows = curves.samples.assign(model=means)
     rows = rows[(wild <= _LIKELY) & (subjects[rows["subject"]] <= _LIKELY)]
     rows = rows.assign(bin=nominal_bins(rows["time"].to_numpy()))
     by_bin = rows.groupby(["group", "bin"])
     scale = by_bin["concentration"].transform("sum") / by_bin["model"].transform("sum")
-    by_bin = rows.assign(error=(rows["concentration"] - scale * rows["model"]) ** 2).groupby(
-        ["group", "bin"]
-    )
+    rows["error"] = (rows["concentration"] - scale * rows["model"]) ** 2
+    by_bin = rows.groupby(["group", "bin"])
     table = by_bin[["time", "concentration", "model", "censored", "error"]].mean()
     table = table.rename(columns={"concentration": "observed"}).assign(samples=by_bin.size())
     table["ratio"] = table["observed"] / table["model"]
@@ -100,17 +95,16 @@ def mean_check(curves: KineticCurves) -> pd.DataFrame:
 
 
 def mean_problems(curves: KineticCurves) -> list[str]:
-    table = mean_check(curves)
+    table: Any = mean_check(curves)
     table = table[(table["samples"] >= _FEWEST) & (table["censored"] <= 0.1)]
     limit = stdtrit(table["samples"] - 1, 1 - _FALSE_ALARMS / 2 / max(len(table), 1) ** 0.5)
-    apart = table[
-        (table["z"].abs() > limit) & ~table["ratio"].between(1 / _LEAST_FOLD, _LEAST_FOLD)
-    ]
-    if apart.empty:
+    fold = table["ratio"].clip(lower=1 / table["ratio"]).where(table["z"].abs() > limit, 1.0)
+    if not (fold > _LEAST_FOLD).any():
         return []
-    (group, time), row = max(apart.iterrows(), key=lambda x: abs(np.log(x[1]["ratio"])))  # pyright: ignore
-    of = "" if curves.model.groups is None else f" of “{group}”"
+    row = table.reset_index().iloc[fold.argmax()]
+    of = "" if curves.model.groups is None else f" of “{row['group']}”"
     return [
-        f"The mean curve{of} disagrees with the samples at time {time:.3g}: it is {row['model']:.3g}, "
-        f"and their own mean is {row['observed']:.3g}. See mean_check() before relying on exposure."
+        f"The mean curve{of} disagrees with the samples at time {row['time']:.3g}: it is "
+        f"{row['model']:.3g}, and their own mean is {row['observed']:.3g}. See mean_check() "
+        "before relying on exposure."
     ]

@@ -18,10 +18,9 @@ from xarray.core import indexing
 from ....data import DataError
 from ....models.arrays import Array
 from ....models.population import solver
-from ...seeds import Stream, generator
-from ..curves import integrals
 from ..curves.gaussian import Curves, Draw
 from ..curves.kinetic import KineticCurves
+from . import leave_out
 
 MOST_VALUES = 200_000_000
 _MOST_SAMPLES_A_SUBJECT = 300
@@ -41,10 +40,6 @@ def _jacobian(curves: Curves) -> Array:
     return -np.log(curves.scale.slope(curves.model.rows["value"].to_numpy())) * measured
 
 
-def _integrated(curves: KineticCurves, indices: Array) -> integrals.Subjects:
-    return integrals.of_the_study(curves, indices, generator(curves.seed, Stream.OWN))
-
-
 def by_sample(curves: Curves, indices: Array) -> Array:
     """(draw, sample). A censored sample scores its exact probability of being below the limit."""
     rows = curves.model.rows
@@ -53,7 +48,7 @@ def by_sample(curves: Curves, indices: Array) -> Array:
         raise DataError(f"draws × samples is above {MOST_VALUES:,}: loo() thins the draws")
     jacobian = _jacobian(curves)
     if isinstance(curves, KineticCurves):
-        return integrals.by_sample(_integrated(curves, indices))[:, rows["sample"]] + jacobian
+        return leave_out.scores(curves, indices).samples + jacobian
     result = np.empty((len(indices), len(rows)))
     for place, draw in enumerate(map(curves.draw, indices)):
         z, root = standardised(curves, draw)
@@ -68,7 +63,7 @@ def by_subject(curves: Curves, indices: Array) -> tuple[Array, Array]:
     subject = curves.model.rows["subject"].to_numpy()
     codes, jacobian = np.unique(subject), np.bincount(subject, _jacobian(curves))
     if isinstance(curves, KineticCurves):
-        return codes, integrals.by_subject(_integrated(curves, indices))[:, codes] + jacobian[codes]
+        return codes, (leave_out.scores(curves, indices).subjects + jacobian)[:, codes]
     if np.bincount(subject).max() > (most := _MOST_SAMPLES_A_SUBJECT):
         raise DataError(f"leaving out a subject needs at most {most} samples each")
     result = []

@@ -1,5 +1,6 @@
 """`PopulationGibbs`, and the form that it takes for the default model."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,11 @@ from .sweep.running import TUNING
 from .sweep.tuning import started
 
 _SWEEPS = 4  # in a step
+
+
+def _transformed(model: pm.Model, rv: Any, natural: Any) -> Any:
+    transform = model.rvs_to_transforms[rv]
+    return natural if transform is None else transform.forward(natural, *rv.owner.inputs)
 
 
 class PopulationGibbs(BlockedStep):
@@ -63,21 +69,13 @@ class SweepGibbs(PopulationGibbs):
         self.problem = Problem(model.population)
         self.sampled = model.population.sampled
         rvs = [model[name] for name in self.sampled]
-        self.names = [model.rvs_to_values[rv].name for rv in rvs]
-        natural = [pt.dscalar() for _ in rvs]
-        transforms = map(model.rvs_to_transforms.get, rvs)
-        free = [
-            x if t is None else t.forward(x, *rv.owner.inputs)
-            for rv, x, t in zip(rvs, natural, transforms, strict=True)
-        ]
-        free = pytensor.graph.replace.graph_replace(
-            free, dict(zip(rvs, natural, strict=True)), strict=False
-        )
-        self._to_point = pytensor.function(natural, free, mode="FAST_COMPILE")
         values = [model.rvs_to_values[rv] for rv in rvs]
-        self._from_point = pytensor.function(
-            values, model.replace_rvs_by_values(rvs), mode="FAST_COMPILE"
-        )
+        self.names = [value.name for value in values]
+        natural = [pt.dscalar() for _ in rvs]
+        free = [_transformed(model, rv, x) for rv, x in zip(rvs, natural, strict=True)]
+        compiled: Any = partial(pytensor.function, mode="FAST_COMPILE")
+        self._to_point = compiled(natural, free)
+        self._from_point = compiled(values, model.replace_rvs_by_values(rvs))
         self.setup_chain(rng, 0, 0)
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
@@ -86,15 +84,12 @@ class SweepGibbs(PopulationGibbs):
 
     def step(self, point: Point) -> Step:
         if self.chain is None:
-            prior = self.problem.prior
-            given = dict(
-                zip(self.sampled, self._from_point(*map(point.get, self.names)), strict=True)
-            )
+            prior, values = self.problem.prior, self._from_point(*map(point.get, self.names))
+            given = dict(zip(self.sampled, values, strict=True))
             h = np.where(prior.free, prior.vector(given), prior.mean)
             (self.chain,) = started(self.problem, [self.rng], TUNING, h=h)
         named = self.problem.named(*(x[None] for x in self.chain.run(_SWEEPS)))
         parameters = self._to_point(*(named.pop(name)[0] for name in self.sampled))
-        found = {name: x[0] for name, x in named.items()} | dict(
-            zip(self.names, parameters, strict=True)
-        )
+        found = {name: x[0] for name, x in named.items()}
+        found |= dict(zip(self.names, parameters, strict=True))
         return point | found, [{"sweeps": _SWEEPS}]

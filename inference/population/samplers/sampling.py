@@ -36,11 +36,13 @@ def fit_population(
 ) -> PopulationFit:
     """Sample the posterior. The default model's sweep runs until it has converged.
 
-    `draws` are kept from each chain: by default 500, or 1,000 for the classic model. With `options`
-    other than `tune`, `pm.sample` takes them and runs the step for just that many draws.
+    `draws` are kept from each chain: by default up to 500 from the sweep, or else 1,000. With
+    `options` other than `tune`, `pm.sample` takes them and runs the step for just that many draws.
     """
     default = model.kind == "default"
-    draws = (500 if default and sampler != "nuts" else 1000) if draws is None else draws
+    if draws is None:  # the sweep keeps every subject's effects, and thins them as it must
+        few = int(np.clip(250_000 // len(model.subjects), 250, 500))
+        draws = few if default and sampler == "gibbs" and set(options) <= {"tune"} else 1000
     if sampler not in _STEPS:
         raise ValueError(f"sampler must be one of {list(_STEPS)}, not {sampler!r}")
     if draws < 4 or chains < 1:

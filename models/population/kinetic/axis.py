@@ -26,7 +26,7 @@ class Smooth(NamedTuple):
 
 
 def peak_time(rows: pd.DataFrame) -> tuple[float, bool]:
-    """When the pooled curve is highest, and whether it climbs to that. Nearby times count as one."""
+    """When the pooled curve is highest, and whether it climbs to that. Near times count as one."""
     rows = rows[rows["concentration"] > 0]
     level = np.log(rows["concentration"] / rows["dose"]) + rows["side"]
     time = rows["time"].to_numpy()
@@ -39,8 +39,8 @@ def peak_time(rows: pd.DataFrame) -> tuple[float, bool]:
 class LagAxis:
     """u(τ) = log((τ + τ₀) / (τ + T)), scaled to run from 0 at the dose to 1 from `flat` = 1.5 T on.
 
-    T is the `longest` lag that the data cover. τ₀ is the `offset`: twice the first time or, if every
-    dose is absorbed, the time of the `peak`.
+    T is the `longest` lag that the data cover. τ₀ is the `offset`: the time of the `peak` if every
+    dose is absorbed, and else twice the first time, or a third of the next if that is more.
     """
 
     def __init__(self, rows: pd.DataFrame, absorbed: bool, kind: TimeAxis) -> None:
@@ -49,16 +49,17 @@ class LagAxis:
         self.longest = float(np.quantile(measured, 0.98, method="higher")) or times.max() or 1.0
         self.flat = _LEVELS_OFF * self.longest
         self.peak = peak_time(rows)[0]
-        self.offset = min(self.peak if absorbed else 2 * first_time(times), self.longest / 4)
-        self._kind = kind
+        first = first_time(times)
+        second = times[times > 2 * first].min(initial=self.longest)
+        self.offset = min(self.peak if absorbed else max(2 * first, second / 3), self.longest / 4)
+        self._kind: TimeAxis = kind
         sampled = np.unique(self(measured).round(2))
         self._sampled = sampled[0], max(sampled[-1], sampled[0] + 0.5)
         # Knots are spaced half evenly, and half as the sampling times are.
         grid = np.linspace(0, 1, 201)
         share = (grid + np.interp(grid, sampled, np.linspace(0, 1, len(sampled)))) / 2
-        count = np.clip(
-            min(len(sampled), rows.groupby("profile").size().max() + 4), _FEWEST_KNOTS, _MOST_KNOTS
-        )
+        richest = rows.groupby("profile").size().max()
+        count = np.clip(min(len(sampled), richest + 4), _FEWEST_KNOTS, _MOST_KNOTS)
         knots = 1 - np.interp(np.linspace(0, 1, count, endpoint=False), share, grid)
         self._wiener = WienerBasis(knots, np.linalg.cholesky(wiener(knots[:, None], knots)))
 

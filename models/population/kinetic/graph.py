@@ -41,9 +41,8 @@ def observe(
     places = working("places", design.matrix.indices.reshape(by_part))
     linear = (x[places] * working("weights", design.matrix.data.reshape(by_part))).sum(axis=1)
     kinetics = form.kinetics(value, working("sources", design.sources), pt)
-    response: Any = Response()(
-        working("source", design.source), working("parts", design.table), kinetics
-    )
+    parts = working("source", design.source), working("parts", design.table)
+    response: Any = Response()(*parts, kinetics)
     logs = working("offset", design.offset) + linear + response[0]
     each = design.starts[:-1, None] + np.arange(np.diff(design.starts).max())
     each = working("each", np.where(each < design.starts[1:, None], each, -1))
@@ -51,18 +50,13 @@ def observe(
     curve = curve if form.scale.positive else pt.exp(curve)
     noise_sd = form.noise_sd(value, working("position", design.position))
     sds = pt.stack([noise_sd, pt.full_like(noise_sd, WILD_SD[form.scale.name])], -1)
-    sds *= working("unit", design.unit[:, None])
+    sds *= working("unit", design.unit)[:, None]
     mixture: Any = {"w": [1 - WILD_SAMPLES, WILD_SAMPLES], "mu": curve[:, None], "sigma": sds}
     values, side = rows["value"].to_numpy(copy=True), rows["side"].to_numpy()
-    observed: Any = {
-        "observed": pm.Data("value", values, dims="observation"),
-        "dims": "observation",
-    }
+    observed: Any = {"observed": pm.Data("value", values, dims="observation")}
     if not side.any():
-        pm.NormalMixture("y", **mixture, **observed)
+        pm.NormalMixture("y", **mixture, **observed, dims="observation")
         return
-    lower, upper = (
-        working(f"limit {x}", np.where(side == x, values, x * np.inf)) if x in side else None
-        for x in (-1, 1)
-    )
-    pm.Censored("y", pm.NormalMixture.dist(**mixture), lower, upper, **observed)
+    limits = {x: working("limit", np.where(side == x, values, x * np.inf)) for x in set(side) - {0}}
+    uncensored = pm.NormalMixture.dist(**mixture)
+    pm.Censored("y", uncensored, limits.get(-1), limits.get(1), **observed, dims="observation")

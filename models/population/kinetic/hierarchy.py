@@ -50,8 +50,8 @@ class Hierarchy:
 
         log g = typical(u) + group(u) + a + h(u) shift(u) - k (τ - w) + log(1 - exp(-(τ / τₐ)^γ))
 
-    `LagAxis` gives u, and `response` gives w. The typical curve is a level plus an integrated Wiener
-    process (`typical_sd`). k, τₐ and γ are log-normal about `rate`, `absorption_time` and
+    `LagAxis` gives u, and `response` gives w. The typical curve is a level plus an integrated
+    Wiener process (`typical_sd`). k, τₐ and γ are log-normal about `rate`, `absorption_time` and
     `absorption_shape`, with the SDs `rate_sd` and so on; k by subject, the others by occasion. The
     level a has the SD `level_sd`, and rises with log k by `level_slope`.
 
@@ -68,19 +68,17 @@ class Hierarchy:
         """`zeros` counts each group's empty samples before the dose."""
         self.profiles = profiles
         self.scale = SCALES[options["scale"]]
-        self.poles = options["poles"]
+        self.poles = np.array(() if options["poles"] is None else options["poles"], float)
         rows = profiles.rows
         absorbed = profiles.doses["absorbed"]
         self.absorbs = bool(absorbed.any())
-        self.axis = LagAxis(
-            rows.assign(time=rows["lag"]), bool(absorbed.all()), options["time_axis"]
-        )
+        lags = rows.assign(time=rows["lag"])
+        self.axis = LagAxis(lags, bool(absorbed.all()), options["time_axis"])
         self.groups = len(profiles.usual)
         self.repeats = len(profiles.occasions) > rows["subject"].nunique()
-        times = (rows[x].to_numpy() for x in ("history", "study_time", "until"))
-        reached = np.isin(
-            np.arange(len(rows)), profiles.histories.parts(*times, self.axis)["target"]
-        )
+        history, time, until = (rows[x].to_numpy() for x in ("history", "study_time", "until"))
+        parts = profiles.histories.parts(history, time, until, self.axis)
+        reached = np.isin(np.arange(len(rows)), parts["target"])
         troughs = np.bincount(rows["group"], ~reached & (rows["side"] >= 0))
         self.carried = troughs > zeros
         self._carries = np.zeros(profiles.doses["history"].max() + 1, bool)
@@ -119,7 +117,7 @@ class Hierarchy:
             "noise_sd": (0.12, 0.7),
             "noise_trend": (0.0, 0.4),
         }
-        found |= {"shift_decay": (5.0, 0.5)} if self.poles is None else {}
+        found |= {"shift_decay": (5.0, 0.5)} if not len(self.poles) else {}
         found |= {"occasion_sd": (0.12, 0.6)} if self.repeats else {}
         found |= {"carry_over_sd": (0.3, 0.6)} if self.carried.any() else {}
         if self.absorbs:
@@ -151,7 +149,8 @@ class Hierarchy:
             earlier = {"target": carrying, "lag": np.maximum(lag, 0), "amount": first["amount"]}
             earlier["carried"] = np.ones(len(lag), bool)
             parts = {
-                x: np.r_[y, earlier.get(x, np.zeros(len(lag), y.dtype))] for x, y in parts.items()
+                x: np.r_[y, earlier.get(x, np.zeros_like(y, shape=len(lag)))]
+                for x, y in parts.items()
             }
             order = np.argsort(parts["target"], kind="stable")
             parts = {name: x[order] for name, x in parts.items()}
@@ -159,10 +158,8 @@ class Hierarchy:
         keys = (column["occasion"] * self.groups + column["group"])[at]
         _, firsts, source = np.unique(keys, return_index=True, return_inverse=True)
         sources = np.column_stack([column[x][at[firsts]] for x in ("group", "occasion", "subject")])
-        log_lag = np.log(np.maximum(parts["lag"], 1e-300))
-        table = np.array(
-            [parts["lag"], log_lag, parts["absorbed"], parts["spacing"], parts["span"]]
-        )
+        parts["log_lag"] = np.log(np.maximum(parts["lag"], 1e-300))
+        table = np.array([parts[x] for x in ("lag", "log_lag", "absorbed", "spacing", "span")])
         offset = self._height + np.log(parts["amount"] * column["scale"][at])
         sizes = int(column["subject"].max()) + 1, int(column["occasion"].max()) + 1
         matrix = self._matrix(parts, {x: y[at] for x, y in column.items()}, *sizes)
@@ -188,35 +185,26 @@ class Hierarchy:
             own = np.column_stack([ones, smooth.group])
             blocks.append((own, own.shape[1] * group, own.shape[1] * self.groups))
         if carries:
-            blocks.append(
-                (1.0 * parts["carried"], np.maximum(np.cumsum(self.carried) - 1, 0)[group], carries)
-            )
+            number = np.maximum(np.cumsum(self.carried) - 1, 0)
+            blocks.append((1.0 * parts["carried"], number[group], carries))
         log_dose = np.log(column["dose"] / self.dose) * self._dose_varies[group]
-        common = np.column_stack(
-            [ones, log_dose, *[parts["absorbed"]] * self._mixed, smooth.typical]
-        )
+        route = [parts["absorbed"]] * self._mixed
+        common = np.column_stack([ones, log_dose, *route, smooth.typical])
         blocks.append((common, 0 * group, common.shape[1]))
         edges = np.cumsum([0, *(size for *_, size in blocks)])
         values = [np.column_stack([x]) for x, *_ in blocks]
-        places = [
-            (edge + first)[:, None] + np.arange(x.shape[1])
-            for (_, first, _), x, edge in zip(blocks, values, edges, strict=False)
-        ]
+        firsts = [edge + block[1] for edge, block in zip(edges, blocks, strict=False)]
+        places = [x[:, None] + np.arange(y.shape[1]) for x, y in zip(firsts, values, strict=True)]
         values, places = np.hstack(values), np.hstack(places)
         starts = values.shape[1] * np.arange(len(values) + 1)
         return sparse.csr_array((values.ravel(), places.ravel(), starts), (len(values), edges[-1]))
 
     def shift_covariance(self, value: Value, xp: Any = np) -> Any:
         """Of h × shift at the `SHIFT_SITES`, for one draw."""
-        poles = (
-            -value["shift_decay"] * np.ones(2)
-            if self.poles is None
-            else np.array(self.poles, float)
-        )
+        poles = self.poles if len(self.poles) else -value["shift_decay"] * np.ones(2)
         steps = transitions(poles, GAPS) if xp is np else Transitions()(poles, GAPS)
-        return shift_covariance(
-            value["shift_sd"], value["shift_trend"], self.shift_positions, poles[0], steps
-        )
+        sizes = value["shift_sd"], value["shift_trend"], self.shift_positions
+        return shift_covariance(*sizes, poles[0], steps)
 
     def noise_sd(self, value: Value, position: Any) -> Any:
         """In the design's `unit`. Draws, if there are any, need a last axis of length 1."""
@@ -268,28 +256,22 @@ class Hierarchy:
         own_rate = _scaled(value, "subject_rate", "rate_sd")[..., subject]
         columns = []
         for name in KINETICS:
-            own = (
-                own_rate
-                if name == "rate"
-                else _scaled(value, f"occasion_{name}", f"{name}_sd")[..., occasion]
-            )
+            own = own_rate
+            if name != "rate":
+                own = _scaled(value, f"occasion_{name}", f"{name}_sd")[..., occasion]
             centre = xp.log(value[name])[..., None] if name in value else 0.0
-            columns.append(
-                centre + _scaled(value, f"group_{name}", f"group_{name}_sd")[..., group] + own
-            )
+            departure = _scaled(value, f"group_{name}", f"group_{name}_sd")[..., group]
+            columns.append(centre + departure + own)
         return xp.stack([*columns, value["level_slope"][..., None] * own_rate], -1)
 
     def effects(self) -> dict[str, tuple[str | None, tuple[str, ...]]]:
-        """Each standardised effect's SD, without which the study has no such effect, and its dims."""
-        found: Any = {
-            "shared": (None, ("coefficient",)),
-            "subject_shift": (None, ("subject", "site")),
-        }
+        """Each standardised effect's SD, without which there is no such effect, and its dims."""
+        found: Any = {"shared": (None, ("coefficient",))}
+        found |= {"subject_shift": (None, ("subject", "site"))}
         found |= {f"subject_{x}": (f"{x}_sd", ("subject",)) for x in ("level", "rate")}
         found |= {"occasion_level": ("occasion_sd", ("occasion",))}
-        found |= {
-            f"occasion_{x}": (f"{x}_sd", ("occasion",)) for x in ("carry_over", *KINETICS[1:])
-        }
+        for name in "carry_over", *KINETICS[1:]:
+            found[f"occasion_{name}"] = f"{name}_sd", ("occasion",)
         return found | {f"group_{x}": (f"group_{x}_sd", ("group",)) for x in KINETICS}
 
 

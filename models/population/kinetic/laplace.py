@@ -133,21 +133,6 @@ def _factorise(layout: Layout, sites: Sites, factor: Factor, matrix: Array) -> N
     eliminate(factor.shared, factor.pivots[owned:], len(factor.shared))
 
 
-@kernel
-def own_variances(layout: Layout, sites: Sites, factor: Factor) -> Array:
-    """The stand-in's variance of each sample's curve, given the shared coefficients."""
-    subjects = layout.subjects
-    result = np.zeros(len(sites.jacobian))
-    for i in range(len(layout.columns)):
-        first, last = subjects[FIRST_OWN, i], subjects[FIRST_OWN, i + 1]
-        for j in range(subjects[FIRST_SAMPLE, i], subjects[FIRST_SAMPLE, i + 1]):
-            row = sites.jacobian[j].copy()
-            forward(factor.own[first:last], factor.pivots[first:last], row, last - first)
-            for a in range(last - first):
-                result[j] += row[a] ** 2
-    return result
-
-
 @kernel_part
 def _normal_densities(miss: Array, sd: Array, unit: Array, share: float, result: Array) -> None:
     for j in range(len(miss)):
@@ -221,13 +206,10 @@ def evaluate(
     shares, work = np.empty(len(layout.source)), np.empty((5, count))
     solved, owns = np.zeros(layout.columns.shape), np.zeros(layout.columns.shape)
     both = np.zeros((2, factor.shared.shape[1]))
-    arrays = (
-        np.empty(len(white)),
-        white.copy(),
-        np.empty(count),
-        np.zeros((len(kinetics) * sloped, 4)),
+    slopes = np.zeros((len(kinetics) * sloped, 4))
+    state = State(
+        np.zeros(subjects + 1), np.empty(len(white)), white.copy(), np.empty(count), slopes
     )
-    state = State(np.zeros(subjects + 1), *arrays)
     _toward_shared(layout, sites, factor, parts, shares, work, solved, both[0])
     _place_shared(factor, state, shared, given, both[0], both[1])
     _place_own(layout, sites, factor, parts, shares, work, solved, owns, both, state)
@@ -256,9 +238,8 @@ def _toward_shared(
     if sums:
         add_up(layout.starts, shares, miss, work[0])
     for j in range(len(miss)):
-        miss[j] = sites.samples[TARGET, j] - (
-            miss[j] - sites.samples[BASE, j] if sums else parts[0, j]
-        )
+        start = miss[j] - sites.samples[BASE, j] if sums else parts[0, j]
+        miss[j] = sites.samples[TARGET, j] - start
     for j in range(len(miss)):
         precision[j] = sites.samples[WEIGHT, j] / factor.noise_sd[j] ** 2
     for i in range(len(columns)):
@@ -338,9 +319,8 @@ def _place_own(
             if at < subjects[FIRST_OWN, i + 1]:
                 row, used = factor.own[at], subjects[WIDTH, i]
                 if len(state.slopes):
-                    centres[i, a] = (centres[i, a] - dot(row, centres[i], a, used)) * factor.pivots[
-                        at
-                    ]
+                    centres[i, a] -= dot(row, centres[i], a, used)
+                    centres[i, a] *= factor.pivots[at]
                 owns[i, a] = (owns[i, a] - dot(row, owns[i], a, used)) * factor.pivots[at]
                 state.x[at] = owns[i, a]
     for i in range(len(columns)):
@@ -354,9 +334,8 @@ def _place_own(
         for j in range(
             np.uint64(subjects[FIRST_SAMPLE, i]), np.uint64(subjects[FIRST_SAMPLE, i + 1])
         ):
-            own_parts = range(
-                np.uint64(layout.starts[j]), np.uint64(layout.starts[j + np.uint64(1)])
-            )
+            stop = layout.starts[j + np.uint64(1)]
+            own_parts = range(np.uint64(layout.starts[j]), np.uint64(stop))
             for t in own_parts:
                 parts[0, t] += dot(layout.rows[t], own, 0, used)
             if not len(state.slopes):

@@ -15,6 +15,41 @@ from .hierarchy import Design, Hierarchy
 from .laplace import LEVEL, WILD_LEVEL_SD, WILD_SUBJECTS, Factor, Layout, Sites
 from .response import response, totals
 
+_BLUR = 1.5  # times the noise's SD
+
+
+def sample_table(form: Hierarchy, design: Design, rows: pd.DataFrame) -> Array:
+    """`Layout.samples`."""
+    wild_sd = np.full(len(rows), WILD_SD[form.scale.name])
+    return np.array([rows["value"], rows["side"], design.unit, wild_sd])
+
+
+def local_sites(
+    samples: Array, logged: bool, curve: Array, sd: Array
+) -> tuple[Array, Array, Array]:
+    """By (state, sample): the WEIGHT and TARGET that match the likelihood at `curve`, and its log.
+
+    A limit is blurred, since the curve moves about.
+    """
+    _, side, unit, wild_sd = samples
+    found = laplace.densities(np.tile(samples, len(curve)), logged, curve.ravel(), sd.ravel())
+    total, tame, miss = found.reshape(3, *curve.shape)
+    tame = np.minimum(tame / np.exp(total), 1)
+    weight = tame + (1 - tame) * (sd / wild_sd) ** 2
+    z = np.clip(-side * miss / (_BLUR * sd), -30, 30)
+    hazard = np.exp(-z * z / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
+    pull = weight * np.where(side == 0, miss, side * hazard * sd / _BLUR)
+    weight *= np.where(side == 0, 1, hazard * (hazard + z) / _BLUR**2)
+    slope = 1.0 if logged else np.exp(curve) / unit
+    weight = weight * slope**2 + 1e-12
+    return weight, curve + slope * pull / weight, total
+
+
+def wild_levels(levels: Array, sd: Any) -> Array:
+    """The probability that each level is of the wild component."""
+    odds = np.log(WILD_SUBJECTS / (1 - WILD_SUBJECTS) * sd / WILD_LEVEL_SD)
+    return expit(odds + levels**2 / 2 * (sd**-2 - WILD_LEVEL_SD**-2))
+
 
 class Look(NamedTuple):
     """One state of the posterior."""
@@ -31,7 +66,7 @@ class Look(NamedTuple):
 
 
 class Arranged:
-    """`rows` and their `design` are by subject. `order` gives each of x its place in the design's."""
+    """`rows` and their `design` are by subject. `order` has each of x's place in the design."""
 
     def __init__(self, form: Hierarchy, design: Design, rows: pd.DataFrame) -> None:
         self.form, self.design = form, design
@@ -63,8 +98,7 @@ class Arranged:
         matrix[part, local[np.searchsorted(pairs, keys)]] = entries.data[entries.data != 0]
         firsts = [np.searchsorted(x, np.arange(subjects + 1)) for x in (subject, self.owner, owner)]
         counts = np.array([*firsts, np.bincount(whose, minlength=subjects + 1)])
-        wild_sd = np.full(len(rows), WILD_SD[form.scale.name])
-        samples = np.array([rows["value"], rows["side"], design.unit, wild_sd])
+        samples = sample_table(form, design, rows)
         parts = design.starts, design.source, design.table, design.offset, matrix, design.sources
         self.layout = Layout(counts, columns, samples, *parts, form.scale.positive)
         self.levels = firsts[1][:-1] + LEVEL
@@ -79,9 +113,8 @@ class Arranged:
     def factor(self, sites: Sites, value: Mapping[str, Any]) -> Factor:
         sds = np.array([value[x] if x else 1.0 for x in self.names])[self.kinds] * self.sizes
         noise_sd = self.form.noise_sd(value, self.design.position)
-        return laplace.factorise(
-            self.layout, sites, noise_sd, sds, self.form.shift_covariance(value)
-        )
+        shift = self.form.shift_covariance(value)
+        return laplace.factorise(self.layout, sites, noise_sd, sds, shift)
 
     def unordered(self, x: Array) -> Array:
         """Draws of x, in the design's order."""
@@ -92,35 +125,18 @@ class Arranged:
     def fitted_sites(self, looks: Sequence[Look]) -> Sites:
         """The stand-in that suits some states of the posterior.
 
-        A sample has the likelihood's mean curvature and slope, with any limit blurred. But it is
-        never more precise than its curve is steady.
+        A sample has the likelihood's mean curvature and slope, but is never more precise than its
+        curve is steady.
         """
         curve, x, kinetics, sd, level_sd = (np.array(x) for x in zip(*looks, strict=True))
-        layout = self.layout
-        _, side, unit, wild_sd = layout.samples
-        samples = np.tile(layout.samples, len(looks))
-        found = laplace.densities(samples, layout.logged, curve.ravel(), sd.ravel())
-        total, tame, miss = found.reshape(3, *curve.shape)
-        tame = np.minimum(tame / np.exp(total), 1)
-        weight = tame + (1 - tame) * (sd / wild_sd) ** 2
-        z = np.clip(-side * miss / (1.5 * sd), -30, 30)
-        hazard = np.exp(-z * z / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
-        pull = weight * np.where(side == 0, miss, side * hazard * sd / 1.5)
-        weight *= np.where(side == 0, 1, hazard * (hazard + z) / 1.5**2)
-        slope = 1.0 if layout.logged else np.exp(curve) / unit
-        weight = weight * slope**2 + 1e-12
-        target = (weight * curve + slope * pull).sum(axis=0) / weight.sum(axis=0)
-        steady = sd.mean(axis=0) ** 2 / (curve.var(axis=0) + 1e-12) * np.where(side == 0, 2, 0.5)
-        wild = self.wild_levels(x[:, self.levels], level_sd[:, None])
+        weight, target, _ = local_sites(self.layout.samples, self.layout.logged, curve, sd)
+        target = (weight * target).sum(axis=0) / weight.sum(axis=0)
+        measured = self.layout.samples[laplace.SIDE] == 0
+        steady = sd.mean(axis=0) ** 2 / (curve.var(axis=0) + 1e-12) * np.where(measured, 2, 0.5)
+        wild = wild_levels(x[:, self.levels], level_sd[:, None])
         levels = 1 - wild * (1 - (level_sd[:, None] / WILD_LEVEL_SD) ** 2)
         means = (y.mean(axis=0) for y in (levels, x, kinetics))
         return self._sites(np.minimum(weight.mean(axis=0), steady), target, *means)
-
-    @staticmethod
-    def wild_levels(levels: Array, sd: Any) -> Array:
-        """The probability that each level is of the wild component."""
-        odds = np.log(WILD_SUBJECTS / (1 - WILD_SUBJECTS) * sd / WILD_LEVEL_SD)
-        return expit(odds + levels**2 / 2 * (sd**-2 - WILD_LEVEL_SD**-2))
 
     def _sites(
         self, weight: Array, target: Array, levels: Array, x: Array, kinetics: Array

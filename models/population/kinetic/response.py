@@ -10,12 +10,12 @@ import math
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.gradient import grad_undefined
 
 from ...arrays import Array
 from ...compiled.jit import KernelOp, kernel, kernel_part
 from ...compiled.simd import exp_in_place, log_in_place
+from ...compiled.tensor import pt
 
 LAG, LOG_LAG, ABSORBED, SPACING, SPAN = range(5)
 NOTHING = -700.0  # the log of a concentration to which no dose adds
@@ -23,7 +23,7 @@ NOTHING = -700.0  # the log of a concentration to which no dose adds
 
 @kernel
 def response(source: Array, table: Array, kinetics: Array) -> Array:
-    """Five rows: each part's log response, then its slopes in log k, log τₐ, log γ and the level."""
+    """Five rows: each part's log response, then its slopes in the four `kinetics`."""
     count = len(source)
     result = np.zeros((5, count))
     natural = kinetics.ravel().copy()

@@ -9,7 +9,7 @@ from .axis import SHIFT_SITES
 
 GAPS = np.abs(SHIFT_SITES[:, None] - SHIFT_SITES).ravel()
 _SITES = len(SHIFT_SITES)
-_MOST_SHIFT = 1.5  # a soft limit, without which the population's mean would have no expectation
+_MOST_SHIFT = 0.8  # a soft limit, without which the population's mean would have no expectation
 _NOISE_FLOOR = 1e-3  # an SD that keeps data without noise, such as a simulation's, computable
 
 

@@ -70,7 +70,7 @@ def _move_means(
     normals: Array,
     moves: Array,
 ) -> None:
-    """Draw the mean, and any `nested` groups' departures from it. `moves` gets each group's change."""
+    """Draw the mean, and any `nested` groups' departures. `moves` gets each group's change."""
     within = math.exp(2 * h[SDS + k])
     between = math.exp(2 * h[GROUP_SDS + k]) * nested
     precision, total = prior[1, k], prior[1, k] * (prior[0, k] - h[k])

@@ -14,7 +14,7 @@ from . import kernel, moves
 from .hyperpriors import LEVEL_SD, NOISE, SHIFT, SLOPE, VARIANCES, Hyperpriors
 from .kernel import Fixed, Place, Tuning
 
-TRIES = [2, 1, 3]
+_OWN_TRIES, _VARIANCE_TRIES = 2, 3  # in a sweep; the first for each occasion, up to 4
 
 
 class Problem:
@@ -32,39 +32,33 @@ class Problem:
         self.moved = np.flatnonzero(np.r_[self.prior.free[: SLOPE + 1], grouped])
         self.variances = VARIANCES + np.flatnonzero(self.prior.free[VARIANCES:])
         arranged, prior = self.arranged, self.prior
-        kinds = np.array([prior.names.index(x) if x else -1 for x in arranged.names])[
-            arranged.kinds
-        ]
-        poles = np.array(() if self.form.poles is None else self.form.poles, float)
-        spreads = kinds, arranged.sizes, arranged.design.position, self.form.shift_positions, poles
+        kinds = np.array([prior.names.index(x) if x else -1 for x in arranged.names])
+        sds = kinds[arranged.kinds], arranged.sizes
+        spreads = arranged.design.position, self.form.shift_positions, self.form.poles
         blocks = self.moved, self.variances, self._units(), self.size, self._schedule()
-        self.fixed = Fixed(self.layout, prior.normal, prior.tables, *spreads, *blocks)
+        self.fixed = Fixed(self.layout, prior.normal, prior.tables, *sds, *spreads, *blocks)
 
     def _units(self) -> Array:
         """As `recentre` takes them."""
         rows, units = self.rows, np.ones((2, 3, self.occasions), int)
         units[0, 0] = np.isin(np.arange(self.occasions), self.firsts)
-        group = (
-            rows.groupby("occasion")["group"].first().reindex(range(self.occasions), fill_value=0)
-        )
+        group = rows.groupby("occasion")["group"].first()
+        group = group.reindex(range(self.occasions), fill_value=0)
+        several = 1 < self.groups == rows["group"].nunique()
         for k, unit in enumerate(("subject", "occasion", "occasion")):
-            nested = (
-                1 < self.groups == rows["group"].nunique()
-                and rows.groupby(unit)["group"].nunique().max() == 1
-            )
+            nested = several and rows.groupby(unit)["group"].nunique().max() == 1
             units[1, k] = group if nested else -1
         return units
 
     def _schedule(self) -> Array:
-        own = [kernel.OWN_KINETICS] * TRIES[0] * min(round(self.occasions / len(self.firsts)), 4)
+        own = [kernel.OWN_KINETICS] * _OWN_TRIES * min(round(self.occasions / len(self.firsts)), 4)
         turns = [kernel.REWHITEN, *own, kernel.OWN_CURVES, kernel.REWHITEN, kernel.CENTRED]
-        turns += [kernel.POPULATION] * TRIES[1] * bool(len(self.moved)) + [kernel.SHARED]
+        turns += [kernel.POPULATION] * bool(len(self.moved)) + [kernel.SHARED]
         turns += [kernel.GROUP_SCALE] * (self.groups > 1)
         sparse = len(self.rows) <= 4 * len(self.firsts)
-        turns += [kernel.EXCHANGE] * bool(
-            sparse and self.prior.free[[NOISE, SHIFT, LEVEL_SD]].all()
-        )
-        return np.array(turns + [kernel.VARIANCE] * TRIES[2] * bool(len(self.variances)))
+        if sparse and self.prior.free[[NOISE, SHIFT, LEVEL_SD]].all():
+            turns.append(kernel.EXCHANGE)
+        return np.array(turns + [kernel.VARIANCE] * _VARIANCE_TRIES * bool(len(self.variances)))
 
     def named(self, h: Array, groups: Array, effects: Array, x: Array) -> dict[str, Array]:
         """Draws, which lead each array, as the PyMC model's variables."""
@@ -82,7 +76,7 @@ class Problem:
 
 
 class Chain:
-    """`place` is all of its state. The `factor` and the `state` follow from that and the `tuning`."""
+    """The `factor` and the `state` follow from the `place` and the `tuning`."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator, h: Any = None) -> None:
         self.problem, self.rng = problem, rng
@@ -92,9 +86,8 @@ class Chain:
         self.steps = np.full((kernel.VARIANCE + 1, len(problem.firsts)), 0.4)
         sites = problem.arranged.first_sites(self.kinetics(self.place))
         curvatures = np.zeros((problem.occasions, 3, 3)), np.zeros((len(problem.moved),) * 2)
-        self.tuning = Tuning(
-            sites, *curvatures, h[problem.variances], 10 * np.eye(len(problem.variances))
-        )
+        proposal = h[problem.variances], 10 * np.eye(len(problem.variances))
+        self.tuning = Tuning(sites, *curvatures, *proposal)
         self.settle()
 
     def branch(self, rng: np.random.Generator) -> Self:

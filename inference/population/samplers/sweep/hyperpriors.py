@@ -15,12 +15,8 @@ from .....models.compiled.jit import kernel
 from .....models.population.kinetic.hierarchy import KINETICS, SIGNED
 
 # The kernels find these parameters by their places. The variances come last.
-_FIRST = (
-    *KINETICS,
-    *(f"{x}_sd" for x in KINETICS),
-    "level_slope",
-    *(f"group_{x}_sd" for x in KINETICS),
-)
+_FIRST = (*KINETICS, *(f"{x}_sd" for x in KINETICS), "level_slope")
+_FIRST += tuple(f"group_{x}_sd" for x in KINETICS)
 _FIRST += ("noise_sd", "noise_trend", "shift_sd", "shift_trend", "shift_decay", "level_sd")
 SDS, SLOPE, GROUP_SDS, VARIANCES = 3, 6, 7, 10
 NOISE, SHIFT, DECAY, LEVEL_SD = 10, 12, 14, 15
@@ -58,7 +54,7 @@ def log_prior(h: Array, normal: Array, tables: Array, with_normal: bool) -> floa
 
 
 class Hyperpriors:
-    """`normal` has a mean and a precision for each of h, which is its prior unless that is replaced.
+    """`normal` has a mean and a precision for each of h: its prior, unless that is replaced.
 
     Then `tables` has the log of the model's own density over that, finely enough to interpolate.
     """

@@ -25,10 +25,9 @@ from .centred import recentre
 from .hyperpriors import DECAY, GROUP_SDS, LEVEL_SD, NOISE, SDS, SHIFT, SLOPE, log_prior
 from .moves import kinetics, leap, own_slopes, population_slopes, return_odds
 
-OWN_KINETICS, OWN_CURVES, REWHITEN, CENTRED, POPULATION, SHARED, GROUP_SCALE, EXCHANGE, VARIANCE = (
-    range(9)
-)
-_FREEDOM = 12.0  # of the variances' proposal
+OWN_KINETICS, OWN_CURVES, REWHITEN = range(3)  # moves that hold the shared coefficients
+CENTRED, POPULATION, SHARED, GROUP_SCALE, EXCHANGE, VARIANCE = range(3, 9)
+_FREEDOM = 8.0  # of the variances' proposal
 _AIMS = (0.55, 0.5, 0.0, 0.0, 0.6, 0.5, 0.4, 0.3, 0.3)  # each move's acceptance
 
 
@@ -81,9 +80,8 @@ def factor_at(fixed: Fixed, sites: Sites, h: Array) -> Factor:
     poles = fixed.poles if len(fixed.poles) else np.full(2, -natural[DECAY])
     steps = transitions(poles, GAPS)
     shift = shift_covariance(natural[SHIFT], h[SHIFT + 1], fixed.shift_positions, poles[0], steps)
-    return factorise(
-        fixed.layout, sites, noise_sd(natural[NOISE], h[NOISE + 1], fixed.positions), sds, shift
-    )
+    noise = noise_sd(natural[NOISE], h[NOISE + 1], fixed.positions)
+    return factorise(fixed.layout, sites, noise, sds, shift)
 
 
 @kernel
@@ -141,12 +139,11 @@ def _own_leaps(
         for k in range(size):
             force[k] = sds[k] * pulls[o, k] - effects[o, k]
             odds[i] += (0.5 - back) * effects[o, k] ** 2
+        pivots = metric[size, :size]
         if back:
-            odds[i] += return_odds(
-                metric, metric[size, :size], force, step, memory[i], memory[i, 5:]
-            )
+            odds[i] += return_odds(metric, pivots, force, step, memory[i], memory[i, 5:])
             continue
-        leap(metric, metric[size, :size], force, step, memory[i], memory[i, 5:])
+        leap(metric, pivots, force, step, memory[i], memory[i, 5:])
         for k in range(size):
             new.effects[o, k] += force[k]
         for other in range(first, last):
@@ -196,7 +193,7 @@ def _population_leap(
 
 @kernel
 def _variance_step(fixed: Fixed, tuning: Tuning, h: Array, step: float, rng: Any) -> float:
-    """A step that would leave a t distribution as it is, toward a fresh draw. Returns its log odds."""
+    """A step toward a fresh draw from the t proposal. Returns its log odds."""
     size = len(fixed.variances)
     metric = _metric(tuning.precision, np.ones(size), np.zeros(size))
     pivots, white = metric[size, :size], np.zeros(metric.shape[1])
@@ -292,18 +289,17 @@ def run(
         given = move < REWHITEN or turn % len(fixed.schedule) == 0
         shared = state.x[owned:] if move == REWHITEN else shared
         new = Place(place.h.copy(), place.groups.copy(), place.effects.copy(), place.white.copy())
-        step, odds, own_odds, other = steps[move, 0], 0.0, np.zeros(count), factor
+        step = steps[move, 0]
+        odds, each = 0.0, np.zeros(count)  # in all, and by subject
+        other = factor
         memory = _normals(8 * count * (move == OWN_KINETICS), rng).reshape((-1, 8))
         leap_memory = _normals(2 * len(fixed.moved) * (move == POPULATION), rng)
         if move == OWN_KINETICS:
-            _own_leaps(
-                fixed, tuning, place, new, state.slopes, steps[move], memory, own_odds, False
-            )
+            _own_leaps(fixed, tuning, place, new, state.slopes, steps[move], memory, each, False)
         elif move == OWN_CURVES:
             for i in range(count):
-                own_odds[i] = _redraw(
-                    new.white, firsts[i], firsts[i + 1], min(steps[move, i], 1.0), rng
-                )
+                step = min(steps[move, i], 1.0)
+                each[i] = _redraw(new.white, firsts[i], firsts[i + 1], step, rng)
         elif move == CENTRED:
             normals = _normals(fixed.size * (49 + len(new.groups)), rng).reshape((fixed.size, -1))
             recentre(new.h, new.groups, new.effects, fixed.units, fixed.normal, normals)
@@ -326,24 +322,16 @@ def run(
             other = factor_at(fixed, tuning.sites, new.h)
         held = shared if move <= REWHITEN else shared[:0]
         logs = kinetics(layout.sources, new.h, new.groups, new.effects)
-        found = evaluate(
-            layout,
-            tuning.sites,
-            other,
-            logs,
-            new.white,
-            held,
-            given,
-            move != OWN_CURVES and move <= POPULATION,
-        )
+        sloped = move != OWN_CURVES and move <= POPULATION
+        found = evaluate(layout, tuning.sites, other, logs, new.white, held, given, sloped)
         if move == OWN_KINETICS:
-            _own_leaps(fixed, tuning, place, new, found.slopes, steps[move], memory, own_odds, True)
+            _own_leaps(fixed, tuning, place, new, found.slopes, steps[move], memory, each, True)
         if move < REWHITEN:
             for i in range(count):
-                own_odds[i] += found.density[i] - state.density[i]
-                steps[move, i] = _adapted(steps[move, i], own_odds[i], move, gain, 1.5)
-                own_odds[i] += rng.standard_exponential()
-            _take_subjects(layout, own_odds, place, state, new, found)
+                each[i] += found.density[i] - state.density[i]
+                steps[move, i] = _adapted(steps[move, i], each[i], move, gain, 1.5)
+                each[i] += rng.standard_exponential()
+            _take_subjects(layout, each, place, state, new, found)
             continue
         if move == POPULATION:
             odds += _population_leap(fixed, tuning, new, found.slopes, step, leap_memory, True)

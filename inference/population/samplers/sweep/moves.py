@@ -30,7 +30,7 @@ def kinetics(sources: Array, h: Array, groups: Array, effects: Array) -> Array:
 
 @kernel
 def own_slopes(sources: Array, subjects: Array, h: Array, slopes: Array) -> Array:
-    """The likelihood's slopes in each occasion's log kinetics. The rate's is the whole subject's."""
+    """The likelihood's slopes in each occasion's log kinetics. The rate's is the subject's."""
     result = np.zeros((subjects[FIRST_OCCASION, -1], 3))
     for s in range(len(sources)):
         for k in range(3):

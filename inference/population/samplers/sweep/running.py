@@ -1,12 +1,12 @@
 """Run chains of the sweep until the parameters and the population's curves have converged."""
 
 import math
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from rich.progress import Progress
 
@@ -19,20 +19,15 @@ from .tuning import adapt, started
 
 TUNING = 300  # sweeps
 MOST_SWEEPS = 80_000  # over all chains
-_FIRST_SWEEPS = 2000
-_RETUNE = 5  # if this many times more sweeps are needed, the tuning is poor
+_FIRST_SWEEPS = 4000
+_TURN = 100  # sweeps of a chain at a time, so that Ctrl-C is heard
+_RETUNE = 4  # if this many times more sweeps are needed, the tuning is poor
 
 type Draws = list[list[tuple[Array, ...]]]
 
 
-def _run(
-    chain: Chain, count: int, thin: int, advance: Callable[[], None]
-) -> list[tuple[Array, ...]]:
-    found = []
-    for _ in range(count):
-        found.append(chain.run(thin))
-        advance()
-    return found
+def _run(chain: Chain, count: int, thin: int) -> list[tuple[Array, ...]]:
+    return [chain.run(thin) for _ in range(count)]
 
 
 def _posterior(model: PopulationGP, problem: Problem, kept: Draws, draws: int) -> xr.Dataset:
@@ -42,78 +37,59 @@ def _posterior(model: PopulationGP, problem: Problem, kept: Draws, draws: int) -
     named = problem.named(*map(np.array, zip(*chosen, strict=True)))
     dims = {name: ("chain", "draw", *model.pymc.named_vars_to_dims.get(name, ())) for name in named}
     variables = {x: (dims[x], y.reshape(len(kept), draws, *y.shape[1:])) for x, y in named.items()}
-    coords: Any = {
-        x: list(y or ())
-        for x, y in model.pymc.coords.items()
-        if any(x in own for own in dims.values())
-    }
-    return xr.Dataset(variables, coords | {"chain": np.arange(len(kept)), "draw": np.arange(draws)})
+    used = {x for own in dims.values() for x in own}
+    coords: Any = model.pymc.coords | {"chain": range(len(kept)), "draw": range(draws)}
+    coords = {x: pd.Index(y, tupleize_cols=False) for x, y in coords.items() if x in used}
+    return xr.Dataset(variables, coords)
 
 
-def _shortfall(draws: dict[str, Array], least: float) -> float:
+def _shortfall(model: PopulationGP, posterior: xr.Dataset, effort: float) -> float:
     """About how many times as long the chains must be. At most 1 if they have converged."""
-    table = diagnose(draws)
+    parameters = {x: posterior[x].to_numpy() for x in model.sampled}
+    table = diagnose(parameters | KineticCurves(model, posterior).landmarks())
     ess = np.nan_to_num(table[["ess_bulk", "ess_tail"]].to_numpy(), nan=1.0).min()
-    excess = (
-        (np.nan_to_num(table["r_hat"].max(), nan=2.0) - 1) / (MOST_R_HAT - 1) * least / LEAST_ESS
-    )
-    return max(least / ess, excess)
+    r_hat = np.nan_to_num(table["r_hat"].max(), nan=2.0)
+    return effort * max(LEAST_ESS / ess, (r_hat - 1) / (MOST_R_HAT - 1))
+
+
+def _converged(
+    model: PopulationGP, chains: list[Chain], draws: int, each: Any, bar: Progress
+) -> xr.Dataset:
+    effort = min(draws * len(chains) / (3 * LEAST_ESS), 1) ** 2  # few draws cannot hold the ESS
+    thin = max(round(_FIRST_SWEEPS * effort / (draws * len(chains))), 1)
+    kept: Draws = [[] for _ in chains]
+    more, sweeps, retuned = draws, 0, False
+    task = bar.add_task("Sampling")
+    while True:
+        bar.reset(task, total=more)
+        turn = max(_TURN // thin, 1)
+        for count in np.diff([*range(0, more, turn), more]).tolist():
+            found = list(each(partial(_run, count=count, thin=thin), chains))
+            kept = [old + new for old, new in zip(kept, found, strict=True)]
+            bar.advance(task, count)
+        sweeps += more * thin * len(chains)
+        posterior = _posterior(model, chains[0].problem, kept, draws).assign_attrs(sweeps=sweeps)
+        short = _shortfall(model, posterior, effort)
+        if short <= 1 or sweeps >= MOST_SWEEPS * effort:
+            return posterior
+        if short > _RETUNE and not retuned:
+            adapt(chains, len(kept[0]) * thin, each)
+            kept, more, thin, retuned = [[] for _ in chains], draws, 2 * thin, True
+            continue
+        while len(kept[0]) >= 3 * draws:
+            kept, thin = [x[1::2] for x in kept], 2 * thin
+        left = (MOST_SWEEPS * effort - sweeps) / (thin * len(chains))
+        more = math.ceil(min(len(kept[0]) * np.clip(short - 0.9, 0.25, 1.0), left))
 
 
 def sample(
-    model: PopulationGP,
-    draws: int,
-    chains: int,
-    cores: int,
-    seed: int,
-    tune: int,
-    progressbar: bool,
+    model: PopulationGP, draws: int, chains: int, cores: int, seed: int, tune: int, shown: bool
 ) -> xr.DataTree:
-    """Keep `draws` of each chain, further apart until they have converged or reach `MOST_SWEEPS`.
-
-    Few draws cannot hold the usual effective sample size, so less is asked of them.
-    """
-    problem = Problem(model)
+    """Keep `draws` of each chain, further apart until they converge or reach `MOST_SWEEPS`."""
     rngs = np.random.default_rng(seed).spawn(chains)
-    least = min(LEAST_ESS, draws * chains / 3) ** 2 / LEAST_ESS
-    thin = max(round(_FIRST_SWEEPS * least / LEAST_ESS / (draws * chains)), 1)
-    with (
-        ThreadPoolExecutor(cores) as pool,
-        Progress(disable=not progressbar, transient=True) as bar,
-    ):
-        each: Any = map if cores == 1 else pool.map
-        task = bar.add_task("Sampling", total=None)
-        running = started(problem, rngs, tune, each)
-        kept: Draws = [[] for _ in running]
-        more, sweeps, retuned = draws, 0, False
-        while True:
-            bar.reset(task, total=more * chains)
-            for first in range(0, more, 50):  # in short turns, so that Ctrl-C is heard
-                run = partial(
-                    _run, count=min(50, more - first), thin=thin, advance=partial(bar.advance, task)
-                )
-                for old, new in zip(kept, list(each(run, running)), strict=True):
-                    old += new
-            sweeps += more * thin * chains
-            posterior = _posterior(model, problem, kept, draws)
-            watched = {x: posterior[x].to_numpy() for x in model.sampled}
-            short = _shortfall(watched | KineticCurves(model, posterior).landmarks(), least)
-            if short <= 1 or sweeps >= MOST_SWEEPS * least / LEAST_ESS:
-                break
-            if short > _RETUNE and not retuned:
-                adapt(running, len(kept[0]) * thin // 2, each)
-                kept, more, retuned = [[] for _ in running], draws, True
-                thin *= 2
-                continue
-            while len(kept[0]) >= 3 * draws:
-                kept, thin = [x[1::2] for x in kept], 2 * thin
-            left = (MOST_SWEEPS * least / LEAST_ESS - sweeps) / (thin * chains)
-            more = math.ceil(min(len(kept[0]) * min(max(short - 0.9, 0.25), 1.5), left))
-    rows = model.rows
-    observed = xr.Dataset(
-        {"y": ("observation", rows["value"].to_numpy())},
-        {"observation": rows["position"].to_numpy()},
-    )
-    tree = xr.DataTree.from_dict({"posterior": posterior, "observed_data": observed})
-    tree.attrs["sweeps"] = sweeps
-    return tree
+    with ThreadPoolExecutor(cores) as pool, Progress(disable=not shown, transient=True) as bar:
+        each = map if cores == 1 else pool.map
+        posterior = _converged(model, started(Problem(model), rngs, tune, each), draws, each, bar)
+    coords = {"observation": model.rows["position"].to_numpy()}
+    observed = xr.Dataset({"y": ("observation", model.rows["value"].to_numpy())}, coords)
+    return xr.DataTree.from_dict({"posterior": posterior, "observed_data": observed})

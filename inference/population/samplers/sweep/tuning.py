@@ -52,9 +52,8 @@ def _population_curvature(chain: Chain) -> Array:
         place = Place(*map(np.copy, chain.place))
         kernel.shifted(problem.fixed, place, move)
         slopes = chain.at(place, chain.factor).slopes
-        result[k] = moves.population_slopes(problem.layout.sources, *place[:3], slopes)[
-            problem.moved
-        ]
+        slopes = moves.population_slopes(problem.layout.sources, *place[:3], slopes)
+        result[k] = slopes[problem.moved]
     return _positive((result[-1] - result[:-1]) / _NUDGE)
 
 
@@ -66,11 +65,8 @@ def _climb(chain: Chain) -> None:
     def log_density(values: Array) -> float:
         h[places] = values
         factor = chain.factor_at(h)
-        found = (
-            chain.at(place, factor, sloped=False).density.sum()
-            + factor.constant
-            + problem.prior.log_density(h)
-        )
+        found = chain.at(place, factor, sloped=False).density.sum()
+        found += factor.constant + problem.prior.log_density(h)
         return found if np.isfinite(found) else -np.inf
 
     centre = mode(log_density, place.h[places], slope=0.3 + 0.02 * len(problem.rows) ** 0.5)
@@ -88,11 +84,8 @@ def _watch(
     looks, bends, values = [], [], []
     turns = min(sweeps, 5 * _LOOKS)
     for turn in range(turns):
-        h, *_ = chain.run(
-            sweeps // turns,
-            gain=(1 + (start + turn * sweeps / turns) / 10) ** -0.6,
-            variances=variances,
-        )
+        gain = (1 + (start + turn * sweeps / turns) / 10) ** -0.6
+        h, *_ = chain.run(sweeps // turns, gain, variances)
         values.append(h[chain.problem.variances])
         if (turns - 1 - turn) % max(turns // _LOOKS, 1) == 0:
             looks.append(chain.look())
@@ -106,7 +99,7 @@ def adapt(
 ) -> None:
     """Run the chains on, and fit one tuning to them all."""
     watched = each(partial(_watch, start=start, sweeps=max(sweeps, 1), variances=variances), chains)
-    looks, bends, values = (sum(x, []) for x in zip(*watched, strict=True))
+    looks, bends, values = ([y for one in x for y in one] for x in zip(*watched, strict=True))
     sites = chains[0].problem.arranged.fitted_sites(looks)
     subjects, population = (np.mean(x, axis=0) for x in zip(*bends, strict=True))
     centre = np.mean(values, axis=0)

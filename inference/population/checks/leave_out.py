@@ -1,0 +1,135 @@
+"""The default model's log-likelihoods, with the subject's whole curve integrated out.
+
+At each draw, the curve is made linear, with slopes Z, about the mode of the subject's standardised
+effects u. With the likelihood's curvature W, they are then normal, with the precision I + Zᵀ W Z.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ....models.arrays import Array
+from ....models.population.kinetic import laplace
+from ....models.population.kinetic.hierarchy import KINETICS
+from ....models.population.kinetic.laplace import LEVEL, WILD_LEVEL_SD, WILD_SUBJECTS
+from ....models.population.kinetic.layout import local_sites, sample_table, wild_levels
+from ....models.population.kinetic.response import response, totals
+from ..curves.kinetic import KineticCurves
+
+_BLOCK_CELLS = 400_000  # parts × draws
+_STEPS, _LONGEST_STEP = 2, 1.5  # toward the mode, from the draw's own effects
+_OF_AN_OCCASION = {"occasion_level": "occasion_sd"}
+_OF_AN_OCCASION |= {f"occasion_{x}": f"{x}_sd" for x in ("carry_over", *KINETICS[1:])}
+
+
+class Scores(NamedTuple):
+    """log p(each sample | its subject's others) and log p(each subject's samples), by draw."""
+
+    samples: Array
+    subjects: Array
+
+
+def _blocks(curves: KineticCurves) -> Iterator[pd.DataFrame]:
+    """Subjects with as many samples and as many occasions, some at a time."""
+    rows = curves.samples.sort_values("subject", kind="stable")
+    by_subject = rows.groupby("subject")["history"]
+    parts = len(curves.model.design.source) / len(rows)
+    kinds = [by_subject.transform(x) for x in ("size", "nunique")]
+    for _, alike in rows.groupby(kinds):
+        size = len(alike) // alike["subject"].nunique()
+        step = size * max(int(_BLOCK_CELLS / parts / len(curves.indices) / size), 1)
+        yield from (alike.iloc[first : first + step] for first in range(0, len(alike), step))
+
+
+class _Laplace:
+    """The normal approximation for some subjects. Arrays are by draw, then subject, then sample."""
+
+    def __init__(self, curves: KineticCurves, rows: pd.DataFrame) -> None:
+        self.curves = curves
+        self.design, self.value = design, value = curves.design(curves.located(rows), None)
+        self.samples = sample_table(curves.form, design, rows)
+        self.sd = curves.noise_sd(design)
+        self.shape = len(curves.indices), design.subjects, -1
+        self.names = ["subject_shift", "subject_level", "subject_rate"]
+        self.names += [x for x, sd in _OF_AN_OCCASION.items() if sd in value]
+        self.u = np.dstack([value[x].reshape(self.shape) for x in self.names])
+        self._approximate()
+        for _ in range(_STEPS):
+            kinetic = np.linalg.norm(self.step[..., LEVEL + 1 :], axis=-1, keepdims=True)
+            self._move(self.step / np.maximum(kinetic / _LONGEST_STEP, 1))
+            self._approximate()
+
+    def _move(self, step: Array) -> None:
+        self.u = self.u + step
+        sizes = [self.value[x][0].size // self.design.subjects for x in self.names]
+        for name, part in zip(self.names, np.split(self.u, np.cumsum(sizes), -1), strict=False):
+            self.value[name] = part.reshape(self.value[name].shape)
+
+    def _linear(self) -> tuple[Array, Array]:
+        """The curve, as (draw, sample), and Z."""
+        design, value, form, roots = self.design, self.value, self.curves.form, self.curves.roots
+        kinetics = np.ascontiguousarray(form.kinetics(value, design.sources))
+        found = np.stack([response(design.source, design.table, x) for x in kinetics], axis=1)
+        linear = design.offset + form.coefficients(value, roots) @ design.matrix.T
+        shares = np.ascontiguousarray(found[0] + linear)
+        curve = totals(design.starts, shares)
+        weights = design.matrix.data.reshape(len(design.source), -1)
+        rate = value["rate_sd"][:, None] * (found[1] + value["level_slope"][:, None])
+        columns = [weights[:, :LEVEL] @ roots, value["level_sd"][:, None] + 0 * rate, rate]
+        each = design.occasions // design.subjects
+        own = design.sources[design.source, 1] % each == np.arange(each)[:, None]
+        slopes = weights[:, LEVEL + 1], weights[:, LEVEL + 2], found[2], found[3]
+        for sd, slope in zip(_OF_AN_OCCASION.values(), slopes, strict=True):
+            columns += [value[sd][:, None] * slope * on for on in own if sd in value]
+        z = np.add.reduceat(np.dstack(columns) * shares[..., None], design.starts[:-1], axis=1)
+        return curve, z.reshape(*self.shape, z.shape[-1])
+
+    def _approximate(self) -> None:
+        self.curve, self.z = curve, z = self._linear()
+        logged = self.curves.scale.positive
+        weight, self.target, self.logs = local_sites(self.samples, logged, curve, self.sd)
+        self.weight = weight / self.sd**2
+        level_sd = self.value["level_sd"][:, None]
+        wild = wild_levels(self.u[..., LEVEL] * level_sd, level_sd)
+        prior = np.ones(self.u.shape)
+        prior[..., LEVEL] -= wild * (1 - (level_sd / WILD_LEVEL_SD) ** 2)
+        weighted = z.mT * self.weight.reshape(self.shape)[..., None, :]
+        self.precision = weighted @ z + prior[..., None] * np.eye(prior.shape[-1])
+        self.force = np.matvec(weighted, (self.target - curve).reshape(self.shape)) - prior * self.u
+        self.step = np.linalg.solve(self.precision, self.force[..., None])[..., 0]
+
+    def by_sample(self) -> Array:
+        """Each sample is taken out of the normal, and scored by its own likelihood."""
+        z, curve, logged = self.z, self.curve, self.curves.scale.positive
+        variance = ((z @ np.linalg.inv(self.precision)) * z).sum(axis=-1).reshape(curve.shape)
+        left = np.maximum(1 - variance * self.weight, 1e-9)
+        fitted = curve + np.matvec(z, self.step).reshape(curve.shape)
+        without = self.target + (fitted - self.target) / left
+        steepness = 1.0 if logged else np.exp(np.minimum(without, 300)) / self.design.unit
+        spread = np.sqrt(self.sd**2 + steepness**2 * variance / left)
+        samples = np.tile(self.samples, len(curve))
+        logs, *_ = laplace.densities(samples, logged, without.ravel(), spread.ravel())
+        return logs.reshape(curve.shape)
+
+    def by_subject(self) -> Array:
+        """p(y) = p(y | u) p(u) / p(u | y)."""
+        level, narrower = self.u[..., LEVEL], self.value["level_sd"][:, None] / WILD_LEVEL_SD
+        tame = np.log1p(-WILD_SUBJECTS) - level**2 / 2
+        prior = np.logaddexp(tame, np.log(WILD_SUBJECTS * narrower) - (level * narrower) ** 2 / 2)
+        prior -= (np.delete(self.u, LEVEL, -1) ** 2).sum(axis=-1) / 2
+        posterior = (np.linalg.slogdet(self.precision)[1] - np.vecdot(self.step, self.force)) / 2
+        return self.logs.reshape(self.shape).sum(axis=-1) + prior - posterior
+
+
+def scores(curves: KineticCurves, indices: Array) -> Scores:
+    """Samples are in the study's order."""
+    curves, model = curves.at(indices), curves.model
+    samples = np.empty((len(indices), len(model.rows)))
+    subjects = np.zeros((len(indices), len(model.subjects)))
+    for rows in _blocks(curves):
+        found = _Laplace(curves, rows)
+        samples[:, rows["sample"]] = found.by_sample()
+        subjects[:, rows["subject"].unique()] = found.by_subject()
+    return Scores(samples[:, model.rows["sample"]], subjects)

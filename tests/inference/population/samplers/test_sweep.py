@@ -1,0 +1,94 @@
+"""The sweep against the PyMC model's own density, its prior, and NUTS."""
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from posology.inference import PopulationFit, PopulationGibbs, fit
+from posology.inference.population.samplers.sweep.chain import Problem
+from posology.inference.population.samplers.sweep.tuning import started
+from posology.models import PopulationGP
+from tests.dosing import mixed_study, trough_study
+
+QUIET = {"progressbar": False, "random_seed": 1, "cores": 1, "chains": 2}
+pytestmark = pytest.mark.filterwarnings("ignore::posology.inference.ConvergenceWarning")
+
+
+@pytest.mark.parametrize(
+    ("study", "options"),
+    [(mixed_study, {}), (trough_study, {"scale": "linear", "poles": (-2, -6)})],
+)
+def test_the_sweep_has_the_density_of_the_pymc_model(study, options):
+    model = PopulationGP(study(), **options)
+    problem = Problem(model)
+    (chain,) = started(problem, [np.random.default_rng(0)], 50)
+    density = model.pymc.compile_logp(sum=False, mode="FAST_COMPILE")
+    gaps = []
+    for _ in range(4):
+        h, *others = chain.run(10)
+        named = {x: y[0] for x, y in problem.named(*(x[None] for x in (h, *others))).items()}
+        point = {
+            x.name: named.get(x.name, np.log(np.abs(named.get(x.name[:-6], 1))))
+            for x in model.pymc.value_vars
+        }
+        # In PyMC every effect is standardised, so no SD is left to normalise but the level's.
+        ours = chain.state.density.sum() + problem.prior.log_density(h)
+        ours += len(model.subjects) * np.log(named["level_sd"])
+        kinetic = [x for x in named if "rate" in x or "absorption" in x]
+        ours -= sum((named[x] ** 2).sum() for x in kinetic if named[x].ndim) / 2
+        gaps.append(sum(x.sum() for x in density(point)) - ours)
+    assert np.ptp(gaps) < 1e-7
+
+
+def test_samples_that_say_nothing_leave_the_prior():
+    priors = {"noise_sd": 1e4, "noise_trend": 0.0, "rate_sd": pm.Uniform.dist(0.1, 0.5)}
+    model = PopulationGP(mixed_study(3), priors=priors, scale="linear")
+    posterior = fit(model, draws=600, **QUIET).idata.posterior
+    usual = model.form.usual_priors()
+    for name in set(model.sampled) - set(priors):
+        median, sd = usual[name]
+        draws = posterior[name].values
+        scores = (
+            draws - median if median <= 0.3 and draws.min() < 0 else np.log(draws / median)
+        ) / sd
+        assert abs(scores.mean()) < 0.2 and abs(scores.std() - 1) < 0.13, name
+    assert (
+        stats.kstest(posterior["rate_sd"].values.ravel()[::3], "uniform", (0.1, 0.4)).pvalue > 1e-3
+    )
+
+
+@pytest.mark.slow
+def test_the_sweep_and_nuts_agree():
+    model = PopulationGP(mixed_study())
+    ours, theirs = (
+        fit(model, draws=600, **QUIET),
+        fit(model, sampler="nuts", draws=500, tune=400, **QUIET),
+    )
+    both = [x.parameters | x.curves.landmarks() for x in (ours, theirs)]
+    for name in both[0]:
+        draws = [x[name] if x[name].min() < 0 else np.log(x[name]) for x in both]
+        error = np.hypot(*(az.mcse(x) for x in draws))
+        assert abs(draws[0].mean() - draws[1].mean()) < 4 * error, name
+        assert draws[0].std() == pytest.approx(draws[1].std(), rel=0.25), name
+
+
+def test_the_step_runs_in_pm_sample_and_the_cores_change_nothing():
+    model = PopulationGP(trough_study(), priors={"noise_sd": pm.Uniform.dist(0.05, 0.2)})
+    with model.pymc:
+        idata = pm.sample(60, step=PopulationGibbs(), compute_convergence_checks=False, **QUIET)
+    one, two = (fit(model, draws=60, **QUIET | {"cores": x}) for x in (1, 2))
+    assert one.idata.posterior.equals(two.idata.posterior)
+    assert 0.05 < idata.posterior["noise_sd"].min() < idata.posterior["noise_sd"].max() < 0.2
+    assert_allclose(*(x.typical([1, 6])["median"] for x in (PopulationFit(model, idata), one)), 0.1)
+
+
+def test_a_prior_that_rests_on_another_is_left_to_nuts():
+    def tied(name):
+        return pm.LogNormal(name, pm.Normal("centre", -2, 0.3), 0.3)
+
+    model = PopulationGP(trough_study(), priors={"noise_sd": tied})
+    with pytest.raises(ValueError, match="centre is not one of its parameters"):
+        PopulationGibbs(model=model.pymc)
