@@ -38,8 +38,8 @@ def run(options: Namespace) -> None:
         shown = sys.stderr.isatty()
         result = fit(model, draws=options.draws, random_seed=options.seed, progressbar=shown)
     print(f"\n{result}\n")
-    times = np.unique(np.quantile(model.rows["time"], np.linspace(0, 1, 9), method="nearest"))
-    regular = model.form.profiles.regular
+    times = np.unique(np.quantile(result.timeline["time"], np.linspace(0, 1, 9), method="nearest"))
+    regular = result.regular
     single = "" if regular.all() else " after a single dose"
     single += " where dosing histories differ" if single and regular.any() else ""
     print(f"Population mean {study.label('concentration')}{single}, with 95% intervals:")

@@ -59,6 +59,30 @@ class PopulationFit(Diagnosed):
         return self.study.samples.iloc[self.model.rows["position"]]
 
     @property
+    def regular(self) -> Array:
+        """For each group, whether its curve is that of its samples, and not of a single dose."""
+        if self.model.kind == "default":
+            return self.model.form.profiles.regular
+        return np.ones(len(self.model.starts), bool)
+
+    @property
+    def timeline(self) -> pd.DataFrame:
+        """The `samples`, with subject and group as codes, and their `position` in the study.
+
+        `clock` is the time on the subject's curve, or NaN off it. `time` is that on the group's.
+        `side` is -1 below a limit, and 1 above one.
+        """
+        return self.model.rows[["position", "subject", "group", "time", "clock", "side"]]
+
+    def dose_times(self, subject: int, group: int) -> tuple[Array, Array]:
+        """When each dose starts and stops on a subject's curve. Both arguments are codes."""
+        profiles = self.model.form.profiles
+        own = profiles.own.set_index(["subject", "group"]).loc[subject, group]
+        doses = profiles.doses[profiles.doses["history"] == own["history"]]
+        starts = doses["time"].to_numpy() - own["origin"]
+        return starts, starts + doses["duration"].to_numpy()
+
+    @property
     def first_time(self) -> float:
         """Where the curves begin: at the dose if all rise from zero, or at the first sample."""
         return 0.0 if (self.model.starts == "zero").all() else self.samples["time"].min()

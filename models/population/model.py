@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ class PopulationGP(Portable):
             chosen[name] = 1e-6 if name.endswith("_sd") else 0.0
         with self._declared(chosen, coords):
             observe(self.form, self.parameters, self.design, self.rows)
-        self.pymc.population = self  # for `PopulationGibbs`  # pyright: ignore
+        vars(self.pymc)["population"] = SimpleNamespace(**vars(self))  # for `PopulationGibbs`
 
     @staticmethod
     def classic(

@@ -21,14 +21,14 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     passed = "The chains agree, and the model replicates the study."
     title = f"Concentration curves: {study.name}"
     page = Report(title, _answer(result, exposure), problems, passed)
-    regular = population.regular_groups(result)
+    regular = result.regular
     differ = (
         "Dosing histories differ, so" if not regular.any() else "Where dosing histories differ,"
     )
     caption = "The population's mean curve, with its 95% band."
     if not regular.all():
         caption += f" {differ} it is the curve after a single dose, and no samples are drawn."
-    elif aside := int(result.model.rows["clock"].isna().sum()):
+    elif aside := int(result.timeline["clock"].isna().sum()):
         caption += f" Samples that follow other doses ({aside}) are fitted, but not drawn."
     page.figure(population.plot_typical(result, log=log), caption)
 
@@ -51,9 +51,7 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     caption += " A cross marks a wild sample." * (result.model.kind == "default")
     page.figure(population.plot_individuals(result, log=log), caption)
     page.export("subject_exposure", lambda: result.exposure(by="subject"))
-    times = np.unique(
-        np.quantile(result.model.rows["time"], np.linspace(0, 1, 25), method="nearest")
-    )
+    times = np.unique(np.quantile(result.timeline["time"], np.linspace(0, 1, 25), method="nearest"))
     page.export("typical", lambda: result.typical(times).to_dataframe())
 
     page.section("Diagnostics")
@@ -104,7 +102,7 @@ def _answer(result: PopulationFit, exposure: pd.DataFrame) -> str:
     auc = _rows(exposure, "auc")
     time, height = (f" {units[x]}" if x in units else "" for x in ("time", "concentration"))
     area = f"{time}·{height.strip()}" if time and height else ""
-    regular = population.regular_groups(result)
+    regular = result.regular
     if result.groups is not None:
         single = np.where(regular, "", " after a single dose")
         ends = np.argsort(auc["median"].to_numpy())[[0, -1]]

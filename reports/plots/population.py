@@ -28,13 +28,6 @@ _PERCENTILES = (
 )
 
 
-def regular_groups(result: PopulationFit) -> Array:
-    """For each group, whether its curve is that of its samples, and not of a single dose."""
-    if result.model.kind == "default":
-        return result.model.form.profiles.regular
-    return np.ones(len(result.model.starts), bool)
-
-
 def _samples(result: PopulationFit) -> pd.DataFrame:
     """The samples that lie on a curve, at their times on it. Subjects and groups are codes."""
     model, samples = result.model, result.study.samples
@@ -43,8 +36,8 @@ def _samples(result: PopulationFit) -> pd.DataFrame:
     table["group"] = group_codes(result.study, samples)
     table["side"] = samples["censored"].to_numpy() * np.where(samples.get("above", False), 1, -1)
     table["wild"] = False
-    used = model.rows["position"].to_numpy()
-    table.loc[used, "time"] = model.rows["clock"].to_numpy()
+    used = result.timeline["position"].to_numpy()
+    table.loc[used, "time"] = result.timeline["clock"].to_numpy()
     if model.kind == "default":
         table.loc[used, "wild"] = result.wild()["p_wild"].to_numpy() > WILD
     return table.dropna(subset="time")
@@ -53,17 +46,13 @@ def _samples(result: PopulationFit) -> pd.DataFrame:
 def _times(result: PopulationFit) -> Array:
     """Times that are dense early on, from the start of the curve to the last sample."""
     start = result.first_time
-    ends = result.model.rows.groupby("group")["time"].max()
+    ends = result.timeline.groupby("group")["time"].max()
     return np.union1d(start + (ends.max() - start) * np.linspace(0, 1, 60)[:-1] ** 2, ends)
 
 
-def _dosed_times(result: PopulationFit, profile: int, end: float) -> Array:
+def _dosed_times(result: PopulationFit, profile: Any, end: float) -> Array:
     """Times from a profile's first dose to `end`, on both sides of each dose and dense after it."""
-    profiles = result.model.form.profiles
-    own = profiles.own.iloc[profile]
-    doses = profiles.doses[profiles.doses["history"] == own["history"]]
-    starts = doses["time"].to_numpy() - own["origin"]
-    stops = starts + doses["duration"].to_numpy()
+    starts, stops = result.dose_times(*profile)
     starts = starts[starts <= end][-_MOST_TIMES:]
     steps = np.linspace(0, 1, np.clip(_MOST_TIMES // len(starts), 3, 20))[1:-1] ** 2
     after = starts[:, None] + np.diff(starts, append=end)[:, None] * steps
@@ -73,7 +62,7 @@ def _dosed_times(result: PopulationFit, profile: int, end: float) -> Array:
 
 def _time_label(result: PopulationFit, since: str) -> str:
     """With irregular dosing, a time has to say which dose it counts from."""
-    return result.study.label("time") + f"\nsince {since} dose" * (not regular_groups(result).any())
+    return result.study.label("time") + f"\nsince {since} dose" * (not result.regular.any())
 
 
 def _time_panels(
@@ -110,7 +99,7 @@ def _frame(ax: Axes, values: Any, log: bool) -> None:
 
 def _sampled_span(result: PopulationFit, curve: xr.Dataset, group: int) -> xr.Dataset:
     """A curve is drawn no further than its group was sampled."""
-    rows = result.model.rows
+    rows = result.timeline
     return curve.sel(time=slice(None, rows["time"][rows["group"] == group].max()))
 
 
@@ -119,7 +108,7 @@ def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) ->
 
     Where dosing histories differ, the curve is that of a single dose, and has no samples.
     """
-    curves, regular = result.typical(_times(result)), regular_groups(result)
+    curves, regular = result.typical(_times(result)), result.regular
     grouped = "group" in curves.dims
     samples = _samples(result)
     axes = _time_panels(result, ax, len(regular), "the", sharey=log)
@@ -153,8 +142,10 @@ def plot_individuals(
 
     Where dosing histories differ, a curve runs from the subject's first dose to their last sample.
     """
-    samples, everyone, regular = _samples(result), result.subjects, regular_groups(result)
-    profiles = result.model.profiles
+    samples, everyone, regular = _samples(result), result.subjects, result.regular
+    profiles = (
+        result.timeline[["subject", "group"]].drop_duplicates().sort_values(["subject", "group"])
+    )
     if subjects is None:
         count = max(_MOST_PANELS * len(everyone) // len(profiles), 1)
         subjects = everyone[np.linspace(0, len(everyone) - 1, count).round().astype(int)]
@@ -172,9 +163,8 @@ def plot_individuals(
         if regular[group]:
             curve = _sampled_span(result, curves.isel(subject=place), group)
         else:
-            times = _dosed_times(
-                result, int(profile), own["time"].max() or float(curves["time"][-1])
-            )
+            end = own["time"].max() or float(curves["time"][-1])
+            times = _dosed_times(result, (code, group), end)
             curve = result.individual(times, subjects=everyone[[code]]).isel(subject=0)
         curve = curve.isel(group=group) if "group" in curve.dims else curve
         _draw(each, curve, own, "curve")
@@ -202,7 +192,7 @@ def plot_curves(result: PopulationFit, *, log: bool = False) -> Any:
 def beside_bailer(result: PopulationFit) -> pd.DataFrame:
     """`classical`, without Bailer's where the subjects' dosing histories differ."""
     table = result.classical()
-    table.loc[~regular_groups(result), table.columns.str.startswith("bailer_")] = np.nan
+    table.loc[~result.regular, table.columns.str.startswith("bailer_")] = np.nan
     return table
 
 
@@ -216,7 +206,7 @@ def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
     ours = (table[x].to_numpy() for x in ("median", "lower", "upper"))
     theirs = (table[f"bailer_{x}"].to_numpy() for x in ("auc", "lower", "upper"))
     intervals(ax, places - 0.15, *ours, marker="o", color=INK, label="this model")
-    if regular_groups(result).any():
+    if result.regular.any():
         intervals(ax, places + 0.15, *theirs, marker="s", mfc="white", color="0.45", label="Bailer")
     ax.set_yticks(places, map(plain, table.index))
     low, high = table["lower"].min(), table["upper"].max()
@@ -256,7 +246,7 @@ def plot_residuals(result: PopulationFit, *, ax: Any = None) -> Any:
     for level, line in (0, "-"), (-1.96, "--"), (1.96, "--"):
         ax.axhline(level, color=INK, ls=line, lw=0.8)
     for side, marks in _MARKS.items():
-        if len(rows := errors[result.model.rows["side"].to_numpy() == side]):
+        if len(rows := errors[result.timeline["side"].to_numpy() == side]):
             label = {"label": f"{marks['label'].replace('this', 'a')} (imputed)" if side else None}
             ax.plot(rows["time"], rows["npde"], **dots(len(errors)) | marks | label)
     if errors["censored"].any():

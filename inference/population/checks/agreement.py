@@ -15,7 +15,8 @@ from ..exposure.window import nominal_bins
 
 _DRAWS, _MEAN_DRAWS = 200, 24
 _LIKELY, _WILD_FOLD = 0.5, 3.0  # a lesser miss is in the table of probabilities, but is no problem
-_LEAST_FOLD, _FEWEST = 1.3, 4  # of a disagreement, and its samples
+_LEAST_FOLD, _FEWEST = 1.3, 4  # of a disagreement, and its subjects
+_HARDLY_FALLS = 0.8  # of the peak
 _FALSE_ALARMS = 0.002
 
 
@@ -36,7 +37,12 @@ def _wild(curves: KineticCurves) -> tuple[Array, Array, Array]:
         fitted[places] = np.exp(np.median(logs, axis=0))
     sd = some.value["level_sd"][:, None]
     subjects = wild_levels(some.value["subject_level"] * sd, sd).mean(axis=0)
-    return vars(curves).setdefault("wild", (wild, fitted, subjects))
+    # With one sample, a wild level cannot be told from a wild sample, and is named as that.
+    alone = np.bincount(rows["subject"], minlength=len(subjects)) == 1
+    own = (alone * subjects)[rows["subject"]]
+    fitted /= np.exp(own * np.median(some.value["subject_level"] * sd, axis=0)[rows["subject"]])
+    found = np.minimum(wild + own, 1), fitted, subjects * ~alone
+    return vars(curves).setdefault("wild", found)
 
 
 def wild_probabilities(curves: KineticCurves) -> tuple[Array, Array]:
@@ -72,7 +78,7 @@ def wild_problems(curves: KineticCurves) -> list[str]:
 def mean_check(curves: KineticCurves) -> pd.DataFrame:
     """Each sample is set against the population's mean under its own doses. Wild ones are left out.
 
-    `ratio` is the samples' mean over the model's, and `z` its log in the samples' standard errors.
+    `ratio` is the samples' mean over the model's, and `z` its log in their own standard errors.
     """
     wild, _, subjects = _wild(curves)
     some = curves.resized(min(_MEAN_DRAWS, curves.total)).strangers()
@@ -80,14 +86,16 @@ def mean_check(curves: KineticCurves) -> pd.DataFrame:
     rows = curves.samples.assign(model=means)
     rows = rows[(wild <= _LIKELY) & (subjects[rows["subject"]] <= _LIKELY)]
     rows = rows.assign(bin=nominal_bins(rows["time"].to_numpy()))
+    columns = ["time", "concentration", "model", "censored"]
+    rows = rows.groupby(["group", "bin", "subject"])[columns].mean()  # subjects are independent
     by_bin = rows.groupby(["group", "bin"])
     scale = by_bin["concentration"].transform("sum") / by_bin["model"].transform("sum")
     rows["error"] = (rows["concentration"] - scale * rows["model"]) ** 2
     by_bin = rows.groupby(["group", "bin"])
-    table = by_bin[["time", "concentration", "model", "censored", "error"]].mean()
-    table = table.rename(columns={"concentration": "observed"}).assign(samples=by_bin.size())
+    table = by_bin[[*columns, "error"]].mean()
+    table = table.rename(columns={"concentration": "observed"}).assign(subjects=by_bin.size())
     table["ratio"] = table["observed"] / table["model"]
-    error = np.sqrt(table.pop("error") / np.maximum(table["samples"] - 1, 1)) / table["observed"]
+    error = np.sqrt(table.pop("error") / np.maximum(table["subjects"] - 1, 1)) / table["observed"]
     table["z"] = np.log(table["ratio"].where(table["ratio"] > 0)) / error.where(error > 0)
     table = table.reset_index().drop(columns="bin")
     table["group"] = "all" if curves.model.groups is None else curves.model.groups[table["group"]]
@@ -96,8 +104,8 @@ def mean_check(curves: KineticCurves) -> pd.DataFrame:
 
 def mean_problems(curves: KineticCurves) -> list[str]:
     table: Any = mean_check(curves)
-    table = table[(table["samples"] >= _FEWEST) & (table["censored"] <= 0.1)]
-    limit = stdtrit(table["samples"] - 1, 1 - _FALSE_ALARMS / 2 / max(len(table), 1) ** 0.5)
+    table = table[(table["subjects"] >= _FEWEST) & (table["censored"] <= 0.1)]
+    limit = stdtrit(table["subjects"] - 1, 1 - _FALSE_ALARMS / 2 / max(len(table), 1) ** 0.5)
     fold = table["ratio"].clip(lower=1 / table["ratio"]).where(table["z"].abs() > limit, 1.0)
     if not (fold > _LEAST_FOLD).any():
         return []
@@ -107,4 +115,18 @@ def mean_problems(curves: KineticCurves) -> list[str]:
         f"The mean curve{of} disagrees with the samples at time {row['time']:.3g}: it is "
         f"{row['model']:.3g}, and their own mean is {row['observed']:.3g}. See mean_check() "
         "before relying on exposure."
+    ]
+
+
+def tail_problems(curves: KineticCurves) -> list[str]:
+    """A single dose's curve that has hardly begun to fall when the samples end."""
+    marks = np.median(list(curves.landmarks().values()), axis=(1, 2)).reshape(
+        curves.form.groups, -1
+    )
+    single = (curves.model.starts != "measured") & curves.form.profiles.regular
+    if not (single & (marks[:, -1] - marks.max(axis=1) > np.log(_HARDLY_FALLS))).all():
+        return []
+    return [
+        "The curve has hardly fallen by the last sample, so the half-life and the AUC to "
+        "infinity rest on the prior."
     ]

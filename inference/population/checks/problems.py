@@ -31,6 +31,7 @@ def model_problems(curves: Curves, parameters: dict[str, Array]) -> list[str]:
     """A sentence for each of wild values, heavy censoring and a prior that the data contradict."""
     if isinstance(curves, KineticCurves):
         found = [*agreement.wild_problems(curves), *agreement.mean_problems(curves)]
+        found += agreement.tail_problems(curves)
     else:
         found = _wild_values(curves)
     return (

@@ -119,7 +119,7 @@ def prediction_rows(model: PopulationGP, frame: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def _varies(model: PopulationGP, rows: pd.DataFrame) -> Array:
+def _varies(model: PopulationGP, rows: pd.DataFrame) -> Any:
     """Whether each row is in a group whose doses are no one level."""
     return model.kind == "default" and ~model.form.profiles.regular[rows["group"]]
 
@@ -140,15 +140,11 @@ def _on_study_clock(model: PopulationGP, frame: pd.DataFrame, rows: pd.DataFrame
     profiles, time = model.form.profiles, rows["time"].to_numpy()
     occasions = profiles.occasions.to_frame(index=False)
     if "occasion" in frame:
-        history = profiles.occasions.get_indexer(
-            pd.MultiIndex.from_arrays([rows["subject"], frame["occasion"]])
-        )
+        keys = pd.MultiIndex.from_arrays([rows["subject"], frame["occasion"]])
+        history = profiles.occasions.get_indexer(keys)
     else:
-        only = (
-            occasions.reset_index()
-            .drop_duplicates("subject", keep=False)
-            .set_index("subject")["index"]
-        )
+        only = occasions.reset_index().drop_duplicates("subject", keep=False)
+        only = only.set_index("subject")["index"]
         history = rows["subject"].map(only).fillna(-1).to_numpy(int)
     known = rows["subject"].to_numpy() < len(model.subjects)
     if (lost := known & (history < 0)).any() and _column(model, frame, "group") is None:
@@ -185,13 +181,11 @@ def _groups(model: PopulationGP, frame: pd.DataFrame, rows: pd.DataFrame) -> Arr
         codes = rows["subject"].map(only).fillna(-1).to_numpy(int)
         if "history" in rows:  # the group of the nearest sample on that clock
             keys = ["study_time", "history"]
-            wanted = (
-                rows[keys].assign(place=np.arange(len(rows))).dropna().sort_values("study_time")
-            )
+            wanted = rows[keys].assign(place=np.arange(len(rows))).dropna()
+            wanted = wanted.sort_values("study_time")
             samples = model.rows[[*keys, "group"]].sort_values("study_time")
-            near = pd.merge_asof(
-                wanted, samples, on="study_time", by="history", direction="nearest"
-            ).dropna()
+            near = pd.merge_asof(wanted, samples, "study_time", by="history", direction="nearest")
+            near = near.dropna()
             codes = codes.copy()
             codes[near["place"]] = near["group"]
     if (codes < 0).any():

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import softmax
 from scipy.stats import multivariate_normal, norm
 
+from ....data.replacing import interrupts_raised_after
 from ....models.arrays import Array
 from ....models.population.kinetic import laplace
 from ....models.population.kinetic.hierarchy import KINETICS
@@ -35,6 +36,7 @@ def _named(effects: Array) -> dict[str, Array]:
     return {name: whole[:, [k]] for k, name in enumerate(_EFFECTS)}
 
 
+@interrupts_raised_after()  # numba crashes if it is raised while a named tuple is returned
 def _tried(
     curves: KineticCurves,
     arranged: Arranged,

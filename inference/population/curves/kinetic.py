@@ -76,9 +76,7 @@ class KineticCurves:
 
     def located(self, targets: pd.DataFrame) -> pd.DataFrame:
         """Put targets on the study's clock. `source` is their occasion, or -1 for a new one."""
-        subject = (
-            targets["subject"].to_numpy() if "subject" in targets else np.full(len(targets), -1)
-        )
+        subject = np.broadcast_to(targets.get("subject", -1), len(targets))
         group = targets["group"].to_numpy()
         keys = pd.MultiIndex.from_frame(self.known[["subject", "group"]])
         place = keys.get_indexer(pd.MultiIndex.from_arrays([subject, group]))
@@ -136,10 +134,8 @@ class KineticCurves:
             lifts += averaged(_RATES[0] @ steps, _RATES[1]) - parts
             if design.table[2].any():
                 steps = np.zeros((count, 2, 4))
-                steps[:, 0, 1], steps[:, 1, 2] = (
-                    value["absorption_time_sd"],
-                    value["absorption_shape_sd"],
-                )
+                steps[:, 0, 1] = value["absorption_time_sd"]
+                steps[:, 1, 2] = value["absorption_shape_sd"]
                 lifts += averaged(_ABSORPTIONS[0] @ steps, _ABSORPTIONS[1]) - parts
             parts += lifts
         parts += design.offset + form.coefficients(value, self.roots) @ design.matrix.T
@@ -185,9 +181,8 @@ class KineticCurves:
     def measurements(self, targets: pd.DataFrame, frame: pd.DataFrame, prob: float) -> Array:
         fields = np.empty((len(FIELDS), len(targets)))
         for places, logs, sd in self.blocks(targets, generator(self.seed, Stream.NEWCOMER)):
-            fields[:, places] = summarise_mixture(
-                self.scale.from_log(logs).T, sd.T**2, prob, self.scale
-            )
+            values = self.scale.from_log(logs).T
+            fields[:, places] = summarise_mixture(values, sd.T**2, prob, self.scale)
         return fields
 
     def joint(
@@ -201,19 +196,12 @@ class KineticCurves:
         """Each group's median curve at its peak, halfway and at the end, as (chain, draw)."""
         axis, labels = self.form.axis, self.model.groups
         usual = self.form.profiles.usual[["group", "dose"]]
-        targets = usual.merge(
-            pd.DataFrame({"time": [axis.peak, axis.longest / 2, axis.longest]}), "cross"
-        )
-        logs = (
-            self.at(np.arange(self.total))
-            .at_targets(targets)
-            .T.reshape(len(targets), self._chains, -1)
-        )
+        times = pd.DataFrame({"time": [axis.peak, axis.longest / 2, axis.longest]})
+        targets = usual.merge(times, "cross")
+        logs = self.at(np.arange(self.total)).at_targets(targets)
+        logs = logs.T.reshape(len(targets), self._chains, -1)
         of = [""] if labels is None else [f" of “{x}”" for x in labels]
-        names = (
-            f"the curve{of[g]} at {t:.3g}"
-            for g, t in zip(targets["group"], targets["time"], strict=True)
-        )
+        names = (f"the curve{of[x.group]} at {x.time:.3g}" for x in targets.itertuples())  # pyright: ignore
         return dict(zip(names, logs, strict=True))
 
     @cached_property
@@ -238,15 +226,11 @@ class KineticCurves:
         """The samples in the solver's order, with one draw of each censored value."""
         ((places, logs, sd),) = self.at(self.indices[-1:]).blocks(self.samples)
         rows = self.samples.iloc[places]
-        value, side, curve = (
-            rows["value"].to_numpy(),
-            rows["side"].to_numpy(),
-            self.scale.from_log(logs[0]),
-        )
+        value, side = rows["value"].to_numpy(), rows["side"].to_numpy()
+        curve = self.scale.from_log(logs[0])
         quantiles = -generator(self.seed, Stream.OWN).standard_exponential(len(rows))
-        beyond = curve - side * sd[0] * ndtri_exp(
-            quantiles + log_ndtr(side * (curve - value) / sd[0])
-        )
+        inside = log_ndtr(side * (curve - value) / sd[0])
+        beyond = curve - side * sd[0] * ndtri_exp(quantiles + inside)
         return np.where(side == 0, value, beyond)[np.argsort(places)]
 
 

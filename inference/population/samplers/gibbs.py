@@ -61,13 +61,14 @@ class SweepGibbs(PopulationGibbs):
 
     def __init__(self, vars: Any = None, *, model: Any = None, rng: Any = None, **kw: Any) -> None:
         model = pm.modelcontext(model)
+        population = vars(model)["population"]
         self.vars = model.value_vars
-        if reason := unsupported(model.population):
+        if reason := unsupported(population):
             raise ValueError(f"PopulationGibbs cannot sample this model, since {reason}: use NUTS")
         if vars is not None and len(vars) < len(self.vars):
             raise ValueError("on the default model, PopulationGibbs takes every variable")
-        self.problem = Problem(model.population)
-        self.sampled = model.population.sampled
+        self.problem = Problem(population)
+        self.sampled = population.sampled
         rvs = [model[name] for name in self.sampled]
         values = [model.rvs_to_values[rv] for rv in rvs]
         self.names = [value.name for value in values]

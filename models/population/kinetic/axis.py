@@ -39,14 +39,17 @@ def peak_time(rows: pd.DataFrame) -> tuple[float, bool]:
 class LagAxis:
     """u(τ) = log((τ + τ₀) / (τ + T)), scaled to run from 0 at the dose to 1 from `flat` = 1.5 T on.
 
-    T is the `longest` lag that the data cover. τ₀ is the `offset`: the time of the `peak` if every
-    dose is absorbed, and else twice the first time, or a third of the next if that is more.
+    T is the `longest` lag: the geometric mean of the last sampled and the last that is above the
+    limit. τ₀ is the `offset`: the time of the `peak` if every dose is absorbed, and else twice
+    the first time, or a third of the next if that is more.
     """
 
     def __init__(self, rows: pd.DataFrame, absorbed: bool, kind: TimeAxis) -> None:
         times = rows["time"].to_numpy()
         measured = times[rows["side"] >= 0]
-        self.longest = float(np.quantile(measured, 0.98, method="higher")) or times.max() or 1.0
+        quantified = np.quantile(measured, 0.98, method="higher") if len(measured) else 0.0
+        watched = np.quantile(times, 0.98, method="higher")
+        self.longest = float(np.sqrt(quantified * watched) or times.max() or 1.0)
         self.flat = _LEVELS_OFF * self.longest
         self.peak = peak_time(rows)[0]
         first = first_time(times)
@@ -57,7 +60,8 @@ class LagAxis:
         self._sampled = sampled[0], max(sampled[-1], sampled[0] + 0.5)
         # Knots are spaced half evenly, and half as the sampling times are.
         grid = np.linspace(0, 1, 201)
-        share = (grid + np.interp(grid, sampled, np.linspace(0, 1, len(sampled)))) / 2
+        marks = np.union1d(sampled, [0, 1])
+        share = (grid + np.interp(grid, marks, np.linspace(0, 1, len(marks)))) / 2
         richest = rows.groupby("profile").size().max()
         count = np.clip(min(len(sampled), richest + 4), _FEWEST_KNOTS, _MOST_KNOTS)
         knots = 1 - np.interp(np.linspace(0, 1, count, endpoint=False), share, grid)

@@ -15,28 +15,22 @@ class Profiles:
     """A profile is a subject within a group. Its curve starts at its `origin` on the study's clock,
     and has the doses of its `history` up to its `cutoff`.
 
-    In a `regular` group the subjects have like histories, and the origin is the dose after which they
-    were sampled. Elsewhere it is the first dose, and the group's own curve is that of a single dose.
+    In a `regular` group the subjects have like histories, and the origin is the dose after which
+    they were sampled. Elsewhere it is the first dose, and the group's own curve is a single dose's.
     `own` has a row for each profile, and `usual` for each group.
     """
 
     def __init__(self, study: Study, rows: pd.DataFrame, subjects: pd.Index) -> None:
         doses = study.doses.assign(subject=subjects.get_indexer(pd.Index(study.doses["subject"])))
-        self.occasions = (
-            pd.MultiIndex.from_frame(rows[["subject", "occasion"]]).unique().sort_values()
-        )
-        doses["history"] = self.occasions.get_indexer(
-            pd.MultiIndex.from_frame(doses[["subject", "occasion"]])
-        )
+        keys = ["subject", "occasion"]
+        self.occasions = pd.MultiIndex.from_frame(rows[keys]).unique().sort_values()
+        doses["history"] = self.occasions.get_indexer(pd.MultiIndex.from_frame(doses[keys]))
         doses = doses[doses["history"] >= 0].sort_values(["history", "time"], ignore_index=True)
         rows = rows.assign(lag=rows["time"], until=rows["study_time"] - rows["time"])
-        rows["history"] = self.occasions.get_indexer(
-            pd.MultiIndex.from_frame(rows[["subject", "occasion"]])
-        )
+        rows["history"] = self.occasions.get_indexer(pd.MultiIndex.from_frame(rows[keys]))
         rows["profile"] = rows.groupby(["subject", "group"]).ngroup()
-        rises = (doses["route"] == "") & peak_time(rows)[1] | doses["route"].isin(
-            ["extravascular", "infusion"]
-        )
+        _, climbs = peak_time(rows)
+        rises = doses["route"].isin(["extravascular", "infusion", *[""] * climbs])
         doses["absorbed"] = rises & (doses["duration"] == 0)
         self.doses = doses
         self.histories = Histories(doses)
@@ -53,9 +47,8 @@ class Profiles:
         """Each profile, with the dose that most of its samples follow; of equals, the latest."""
         keys = ["profile", "history", "origin"]
         counted = rows.assign(count=rows.groupby(keys)["lag"].transform("size"))
-        own = counted.sort_values(["profile", "count", "origin"]).drop_duplicates(
-            "profile", keep="last"
-        )
+        counted = counted.sort_values(["profile", "count", "origin"])
+        own = counted.drop_duplicates("profile", keep="last")
         own = own.set_index("profile")[["subject", "group", "history", "origin", "count"]]
         own["share"] = own.pop("count") / rows.groupby("profile").size()
         own["dose"] = rows.groupby("profile")["dose"].median()
@@ -82,9 +75,8 @@ class Profiles:
         just_before = (clock <= 0) & (-clock < 0.1 * rows["lag"])
         same_dose = (rows["origin"] - own["origin"]).abs() < 2 * SAME_TIME
         regular = self.regular[rows["group"]]
-        on_curve = (same_dose | just_after | just_before | ~regular) & (
-            rows["history"] == own["history"]
-        )
+        on_curve = same_dose | just_after | just_before | ~regular
+        on_curve &= rows["history"] == own["history"]
         clock = clock.clip(lower=0).where(on_curve)
         return rows.assign(clock=clock, time=clock.where(on_curve & regular, rows["lag"]))
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .....data.replacing import interrupts_raised_after
 from .....models import PopulationGP
 from .....models.arrays import Array
 from .....models.population.kinetic import laplace
@@ -55,8 +56,7 @@ class Problem:
         turns = [kernel.REWHITEN, *own, kernel.OWN_CURVES, kernel.REWHITEN, kernel.CENTRED]
         turns += [kernel.POPULATION] * bool(len(self.moved)) + [kernel.SHARED]
         turns += [kernel.GROUP_SCALE] * (self.groups > 1)
-        sparse = len(self.rows) <= 4 * len(self.firsts)
-        if sparse and self.prior.free[[NOISE, SHIFT, LEVEL_SD]].all():
+        if self.prior.free[[NOISE, SHIFT, LEVEL_SD]].all():
             turns.append(kernel.EXCHANGE)
         return np.array(turns + [kernel.VARIANCE] * _VARIANCE_TRIES * bool(len(self.variances)))
 
@@ -76,7 +76,10 @@ class Problem:
 
 
 class Chain:
-    """The `factor` and the `state` follow from the `place` and the `tuning`."""
+    """The `factor` and the `state` follow from the `place` and the `tuning`.
+
+    Numba crashes if Ctrl-C is raised while it returns a named tuple, so that waits for a kernel.
+    """
 
     def __init__(self, problem: Problem, rng: np.random.Generator, h: Any = None) -> None:
         self.problem, self.rng = problem, rng
@@ -99,6 +102,7 @@ class Chain:
     def kinetics(self, place: Place) -> Array:
         return moves.kinetics(self.problem.layout.sources, *place[:3])
 
+    @interrupts_raised_after()
     def at(
         self, place: Place, factor: laplace.Factor, given: bool = False, sloped: bool = True
     ) -> laplace.State:
@@ -107,6 +111,7 @@ class Chain:
         fixed = self.problem.layout, self.tuning.sites, factor
         return laplace.evaluate(*fixed, self.kinetics(place), place.white, shared, given, sloped)
 
+    @interrupts_raised_after()
     def factor_at(self, h: Array) -> laplace.Factor:
         return kernel.factor_at(self.problem.fixed, self.tuning.sites, h)
 
@@ -118,6 +123,7 @@ class Chain:
     def look(self) -> Look:
         return Look.at(self.state.curve, self.state.x, self.kinetics(self.place), self.factor)
 
+    @interrupts_raised_after()
     def run(self, sweeps: int, gain: float = 0.0, variances: bool = True) -> tuple[Array, ...]:
         """Returns the last h, groups, effects and x."""
         fixed = self.problem.fixed

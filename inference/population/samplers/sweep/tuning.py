@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .....models.arrays import Array
+from ....metropolis import LogDensity
 from ..densities import curvature, mode
 from . import kernel, moves
 from .chain import Chain, Problem
@@ -57,21 +58,27 @@ def _population_curvature(chain: Chain) -> Array:
     return _positive((result[-1] - result[:-1]) / _NUDGE)
 
 
-def _climb(chain: Chain) -> None:
-    """Go to the variances' mode given the kinetics, and propose from the curvature there."""
-    problem, place = chain.problem, chain.place._replace(white=0 * chain.place.white)
-    places, h = problem.variances, place.h.copy()
+def _variances_density(chain: Chain) -> LogDensity:
+    """Given the kinetics, with the coefficients integrated out by the stand-in."""
+    place = chain.place._replace(white=0 * chain.place.white)
+    h = place.h.copy()
 
     def log_density(values: Array) -> float:
-        h[places] = values
+        h[chain.problem.variances] = values
         factor = chain.factor_at(h)
         found = chain.at(place, factor, sloped=False).density.sum()
-        found += factor.constant + problem.prior.log_density(h)
+        found += factor.constant + chain.problem.prior.log_density(h)
         return found if np.isfinite(found) else -np.inf
 
-    centre = mode(log_density, place.h[places], slope=0.3 + 0.02 * len(problem.rows) ** 0.5)
-    chain.place.h[places] = centre
-    prior = np.diag(problem.prior.precision[places])
+    return log_density
+
+
+def _climb(chain: Chain) -> None:
+    """Go to the variances' mode, and propose from the curvature there, or at least the prior's."""
+    places, log_density = chain.problem.variances, _variances_density(chain)
+    slope = 0.3 + 0.02 * len(chain.problem.rows) ** 0.5
+    centre = chain.place.h[places] = mode(log_density, chain.place.h[places], slope)
+    prior = np.diag(chain.problem.prior.precision[places])
     with np.errstate(invalid="ignore"):
         bend = np.nan_to_num(curvature(log_density, centre, 0.05), posinf=0, neginf=0)
     chain.tuning = chain.tuning._replace(centre=centre, precision=_positive(bend - prior) + prior)
