@@ -83,7 +83,7 @@ class NewSubject(ABC):
         The values are the AUC's relative SD, to first order, after each time in turn. `candidates`
         defaults to the study's own times. The set is found by exchanging one time at a time.
         """
-        model, group = self._curves.model, self._group
+        model = self._curves.model
         candidates = self._usual_times() if candidates is None else candidates
         candidates = np.unique(checked_times(candidates, 300))
         window = Window(model, start, end)
@@ -154,20 +154,16 @@ class KineticSubject(NewSubject):
 
     def exposure(self, start: Time = None, end: Time = None, *, prob: float = 0.95) -> pd.DataFrame:
         window = Window(self._curves.model, start, end)
-        return exposure_table(
-            self._measured(window), window.labels("subject", np.array([self._group])), prob
-        )
+        labels = window.labels("subject", np.array([self._group]))
+        return exposure_table(self._measured(window), labels, prob)
 
     def _moments(self, candidates: Array, window: Window) -> Any:
         targets = self._targets(candidates)
         blocks = zip(*(x[1:] for x in self._own.blocks(targets)), strict=True)
         logs, sd = (np.hstack(x) for x in blocks)
         whole = np.cov(np.log(self._measured(window)[:, 0, AUC]), self._scale.from_log(logs).T)
-        return (
-            whole[None, 0, 0],
-            whole[None, 0, 1:],
-            whole[None, 1:, 1:] + np.diag((sd**2).mean(axis=0)),
-        )
+        noise = np.diag((sd**2).mean(axis=0))
+        return whole[None, 0, 0], whole[None, 0, 1:], whole[None, 1:, 1:] + noise
 
 
 class GaussianSubject(NewSubject):

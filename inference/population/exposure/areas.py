@@ -12,14 +12,13 @@ from .window import HALF_LIFE, QUANTITIES, Window
 
 _POINTS, _POINTS_BETWEEN, _FAR_POINTS = 70, 14, 14
 _FAR = 100  # times the longest lag
+_MARKS = ["start", "end", "origin", "tail"]
 _BLOCK_CELLS = 4_000_000
 
 
 def spans(curves: KineticCurves, window: Window, table: pd.DataFrame) -> pd.DataFrame:
     """Each curve's window, where it can start, and the last time that is measured."""
-    found = pd.DataFrame(
-        {x: getattr(window, x)[table["group"]] for x in ("start", "end", "origin", "tail")}
-    )
+    found = pd.DataFrame({x: getattr(window, x)[table["group"]] for x in _MARKS})
     if "subject" in table and not curves.form.profiles.regular.all():
         last = curves.model.rows.groupby(["subject", "group"])["clock"].max()
         last = last.reindex(pd.MultiIndex.from_frame(table[["subject", "group"]])).to_numpy()
@@ -62,11 +61,8 @@ def _measure(times: Array, logs: Array, marks: Array) -> Array:
     beyond = areas[:, tail:].sum(axis=1) + heights[:, -1] / rate
     whole = areas[:, origin:tail].sum(axis=1) + beyond
     inside = heights[:, start : end + 1]
-    found = [
-        areas[:, start:end].sum(axis=1),
-        inside.max(axis=1),
-        times[start + inside.argmax(axis=1)],
-    ]
+    peak = inside.max(axis=1), times[start + inside.argmax(axis=1)]
+    found = [areas[:, start:end].sum(axis=1), *peak]
     return np.stack([*found, np.log(2) / rate, whole, beyond / whole], -1)
 
 
@@ -81,7 +77,7 @@ def measured(
 
     A population's half-life is its median subject's.
     """
-    marks = span[["start", "end", "origin", "tail"]].to_numpy()
+    marks = span[_MARKS].to_numpy()
     grids = _grids(curves, table, marks)
     mean = kind == "mean"
 
@@ -93,17 +89,10 @@ def measured(
     everyone = np.arange(len(table))
     if shares is not None:
         shortest = marks[marks[:, 3].argmin()]
-        grid = np.unique(
-            np.concatenate(
-                [grids[marks[:, 3].argmin()], grids[int(np.argmax(list(map(len, grids))))]]
-            )
-        )
+        grid = np.union1d(grids[marks[:, 3].argmin()], max(grids, key=len))
         logs = np.array(logs_of(everyone, [grid] * len(table), mean))
-        logs = (
-            np.logaddexp.reduce(logs + np.log(shares)[:, None, None])
-            if mean
-            else np.tensordot(shares, logs, 1)
-        )
+        mixed = np.logaddexp.reduce(logs + np.log(shares)[:, None, None])
+        logs = mixed if mean else np.tensordot(shares, logs, 1)
         found = _measure(grid, logs, shortest)[:, None]
     else:
         found = np.empty((len(curves.indices), len(table), len(QUANTITIES)))
@@ -115,8 +104,7 @@ def measured(
                 found[:, k] = _measure(grids[k], logs, marks[k])
     if mean:
         ends = logs_of(everyone, [x[-2:] for x in grids], False)
-        rates = np.transpose(
-            [-np.diff(y)[:, 0] / (x[-1] - x[-2]) for x, y in zip(grids, ends, strict=True)]
-        )
+        drops = np.transpose([-np.diff(x)[:, 0] for x in ends])
+        rates = drops / [x[-1] - x[-2] for x in grids]
         found[..., HALF_LIFE] = np.log(2) / (rates if shares is None else rates @ shares[:, None])
     return found

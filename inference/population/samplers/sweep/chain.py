@@ -15,7 +15,7 @@ from . import kernel, moves
 from .hyperpriors import LEVEL_SD, NOISE, SHIFT, SLOPE, VARIANCES, Hyperpriors
 from .kernel import Fixed, Place, Tuning
 
-_OWN_TRIES, _VARIANCE_TRIES = 2, 3  # in a sweep; the first for each occasion, up to 4
+_OWN_TRIES, _VARIANCE_TRIES = 4, 3  # in a sweep; twice the first if subjects have several occasions
 
 
 class Problem:
@@ -52,7 +52,7 @@ class Problem:
         return units
 
     def _schedule(self) -> Array:
-        own = [kernel.OWN_KINETICS] * _OWN_TRIES * min(round(self.occasions / len(self.firsts)), 4)
+        own = [kernel.OWN_KINETICS] * _OWN_TRIES * min(round(self.occasions / len(self.firsts)), 2)
         turns = [kernel.REWHITEN, *own, kernel.OWN_CURVES, kernel.REWHITEN, kernel.CENTRED]
         turns += [kernel.POPULATION] * bool(len(self.moved)) + [kernel.SHARED]
         turns += [kernel.GROUP_SCALE] * (self.groups > 1)

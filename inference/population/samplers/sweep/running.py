@@ -17,7 +17,7 @@ from ...curves.kinetic import KineticCurves
 from .chain import Chain, Problem
 from .tuning import adapt, started
 
-TUNING = 300  # sweeps
+TUNING = 400  # sweeps
 MOST_SWEEPS = 80_000  # over all chains
 _FIRST_SWEEPS = 4000
 _TURN = 100  # sweeps of a chain at a time, so that Ctrl-C is heard
