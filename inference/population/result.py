@@ -206,6 +206,11 @@ class PopulationFit(Diagnosed):
         """β in exposure ∝ dose^β, for AUC and Cmax. 1 is dose proportionality."""
         return comparisons.dose_exponent(self.curves, (start, end), kind, prob)
 
+    @cached_property
+    def departures(self) -> list[str]:
+        """Where a dose or a day departs from linear, unchanging kinetics, in words."""
+        return comparisons.departures(self.curves)
+
     def classical(self, by: str = "group", prob: float = 0.95) -> pd.DataFrame:
         """Our AUC beside Bailer's for each group, or beside the trapezoid for each subject."""
         return tables.beside_classical(self.curves, by, prob)
@@ -318,4 +323,4 @@ class PopulationFit(Diagnosed):
         return result
 
     def __repr__(self) -> str:
-        return f"{self.model!r}\n\n{self._verdict()}"
+        return "\n".join([repr(self.model), "", self._verdict(), *self.departures])

@@ -15,7 +15,7 @@ import xarray as xr
 from ...data import DataError, Study
 from ...data.replacing import replaced
 from ...models import PopulationGP
-from ...models.population.form import axis_function
+from ...models.population.time_axis import axis_function
 from ..provenance import versions
 
 FORMAT_VERSION = 2

@@ -14,12 +14,15 @@ from ...data.errors import name_rows
 from ..arrays import Array
 from ..priors import Prior
 from .basis import WienerBasis
-from .form import Form, axis_function
 from .scales import SCALES
+from .time_axis import axis_function
 
 
-class ClassicForm(Form):
-    """y = typical(u) + shift(u) + noise, with known noise and poles. See `PopulationGP.classic`."""
+class ClassicForm:
+    """y = typical(u) + shift(u) + noise, with known noise and poles. See `PopulationGP.classic`.
+
+    It fills in `PopulationNormal`, for PyMC and for the fitted curves alike.
+    """
 
     def __init__(self, rows: pd.DataFrame, sd: Array | None, options: Mapping[str, Any]) -> None:
         self.scale = SCALES[options["scale"]]
@@ -69,6 +72,7 @@ class ClassicForm(Form):
         return by_row | {"poles": self.poles, "initial": self.initial_shift}
 
     def terms(self, data: Mapping[str, Any], value: Mapping[str, Any], xp: Any) -> dict[str, Any]:
+        """`xp` is NumPy or `pytensor.tensor`."""
         rows, columns = data["basis"].shape
         return {name: data[name] for name in ("basis", "noise", "poles", "initial")} | {
             "mean": xp.zeros((rows,)),
@@ -79,9 +83,11 @@ class ClassicForm(Form):
         }
 
     def roughness(self, data: Mapping[str, Array], value: Mapping[str, Any]) -> Array:
+        """λ, which multiplies the integrated Wiener process, at each row."""
         return np.full(len(data["axis"]), np.sqrt(value["lambda2_typical"]))
 
     def new_noise(self, rows: pd.DataFrame, noise: Array, curve: Array) -> Array:
+        """The variance of a new measurement of `curve`, (row, draw)."""
         if self.cv is not None:
             return (self.cv * self.scale.relative(curve)) ** 2
         if "sd" in rows:

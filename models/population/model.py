@@ -17,13 +17,13 @@ from ..compiled.portable import Portable
 from ..priors import Prior, declare
 from .classic import ClassicForm
 from .distribution import Depth, PopulationNormal
-from .form import TimeAxis
 from .kinetic.axis import SHIFT_SITES
 from .kinetic.graph import observe, working
 from .kinetic.hierarchy import Design, Hierarchy
 from .kinetic.profiles import Profiles
 from .rows import coded_rows, empty_before_dose, group_labels, kernel_order, starts
 from .scales import SCALES, ScaleName
+from .time_axis import TimeAxis
 
 MOST_SUBJECTS = 10_000
 

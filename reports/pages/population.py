@@ -38,6 +38,8 @@ def population_report(result: PopulationFit, log: bool) -> Report:
         caption += f" {differ} these are for a single dose, with no earlier ones."
         caption += " A subject's own exposure runs from their first dose to their last sample."
     page.table("exposure", exposure, caption)
+    if result.departures:
+        page.bullets(result.departures)
     if result.groups is not None:
         caption = f"Each group's AUC{', beside the classical estimate' * int(regular.any())}."
         page.figure(population.plot_exposure(result), caption)

@@ -18,6 +18,7 @@ from .window import AUC, CMAX, Time, Window
 
 type Span = tuple[Time, Time]
 
+_DEPARTS = 1.25
 _COMPARED = pd.Index(["auc", "cmax"], name="quantity")
 
 
@@ -91,3 +92,31 @@ def dose_exponent(curves: Curves, span: Span, kind: Kind, prob: float) -> pd.Dat
         raise DataError("a dose exponent needs more than one dose")
     slopes = np.tensordot(centred / (centred @ centred), logs, (0, 1))
     return summary_table(slopes, prob, _COMPARED).assign(kind=kind)
+
+
+def departures(curves: Any) -> list[str]:
+    """Where a dose or a day departs from doses adding up. Every group is given one history."""
+    model, found = curves.model, []
+    if model.kind != "default" or model.groups is None:
+        return found
+    table, usual = _factors(model), model.form.profiles.usual
+    first, longest = usual.iloc[0], model.form.axis.longest
+    times = longest * (np.arange(40) + 0.5) ** 2 / 40**2
+    targets = usual[["group", "dose"]].merge(pd.DataFrame({"time": times}), "cross")
+    clock = {"study_time": first["origin"] + targets["time"], "until": first["cutoff"]}
+    logs = curves.resized(min(400, curves.total)).at_targets(
+        targets.assign(**clock, history=first["history"])
+    )
+    areas = np.log(np.exp(logs).reshape(len(logs), len(usual), -1) @ np.sqrt(times))
+    recorded = ["day", "dose_number", "steady_state"] * bool(usual["earlier"].any())
+    for factor in (x for x in ("dose", *recorded) if x in table):
+        strata = table.drop(columns=factor).assign(route=usual["route"].to_numpy())
+        for own in strata.groupby(list(strata)).indices.values():
+            ratios = np.exp(np.quantile(areas[:, own[-1]] - areas[:, own[0]], [0.5, 0.005, 0.995]))
+            if not (1 / _DEPARTS < ratios[0] < _DEPARTS or ratios[1] < 1 < ratios[2]):
+                low, high = model.groups[own[[0, -1]]]
+                found.append(
+                    f"Exposure in “{high}” is {ratios[0]:.2g} times what “{low}” implies if doses "
+                    "simply add up."
+                )
+    return found

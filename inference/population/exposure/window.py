@@ -9,7 +9,7 @@ import pandas as pd
 from ....data import DataError
 from ....models import PopulationGP
 from ....models.arrays import Array
-from ....models.population.form import first_time
+from ....models.population.time_axis import first_time
 from ...summaries import FIELDS, levels, summarise_draws
 
 type Time = float | None  # an end of a window; None is the dose, or the last sample

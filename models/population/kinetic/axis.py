@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from ...arrays import Array
 from ..basis import WienerBasis, wiener
-from ..form import TimeAxis, axis_function, first_time
+from ..time_axis import TimeAxis, axis_function, first_time
 
 SHIFT_SITES = np.linspace(0, 1, 7)
 GROUP_WAVES = np.arange(1, 5)

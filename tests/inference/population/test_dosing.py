@@ -246,3 +246,13 @@ def test_a_model_and_a_fit_survive_pickling(oral):
     model, result = pickle.loads(pickle.dumps((oral.model, oral)))
     assert result.exposure().equals(oral.exposure())
     assert fit(model, **QUICK).exposure().equals(oral.exposure())
+
+
+@pytest.mark.parametrize(("loss", "said"), [(1.0, 0), (0.5, 1)])
+def test_a_dose_that_departs_from_adding_up_is_said(loss, said):
+    low, options = simulate(SCENARIOS["oral"], seed=1)
+    high, _ = simulate(SCENARIOS["oral"], seed=2)
+    high = high.assign(ID=high["ID"] + 100, AMT=4 * high["AMT"], DV=4 * loss * high["DV"])
+    model = PopulationGP(read_concentrations(pd.concat([low, high], ignore_index=True), **options))
+    found = fit(model, draws=100, chains=2, tune=60, random_seed=1, progressbar=False).departures
+    assert len(found) == said and all("“dose 400” is 0." in x for x in found)

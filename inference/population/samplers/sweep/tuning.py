@@ -18,6 +18,7 @@ _NUDGE = 1e-5
 _COOLING = (1.0, 2), (0.8, 5), (0.6, 12), (0.4, 12), (0.25, 12)  # the noise's SD, and sweeps
 _WINDOWS = (0, 0.05, 0.15, 0.3, 0.6)  # shares of the tuning
 _LOOKS, _BENDS = 24, 4  # at the state and at the curvatures, in a window
+_LAST_SWEEPS = 30
 _TRUST = 10  # sweeps, for each variance, that the last proposal is worth
 
 
@@ -117,6 +118,11 @@ def adapt(
     for chain in chains:
         chain.tuning = Tuning(sites, subjects, population, centre, precision)
         chain.settle()
+    if len(chains) > 1:  # the steps must suit the tuning that stays
+        list(each(partial(Chain.run, sweeps=_LAST_SWEEPS, gain=0.3), chains))
+        steps = np.exp(np.mean([np.log(chain.steps) for chain in chains], axis=0))
+        for chain in chains:
+            chain.steps = steps.copy()
 
 
 def started(
