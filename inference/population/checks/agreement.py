@@ -16,7 +16,7 @@ from ..exposure.window import nominal_bins
 _DRAWS, _MEAN_DRAWS = 200, 24
 _LIKELY, _WILD_FOLD = 0.5, 3.0  # a lesser miss is in the table of probabilities, but is no problem
 _LEAST_FOLD, _FEWEST = 1.3, 4  # of a disagreement, and its subjects
-_HARDLY_FALLS = 0.8  # of the peak
+_RISES = 1.1  # over the later half of the times
 _FALSE_ALARMS = 0.002
 
 
@@ -119,14 +119,14 @@ def mean_problems(curves: KineticCurves) -> list[str]:
 
 
 def tail_problems(curves: KineticCurves) -> list[str]:
-    """A single dose's curve that has hardly begun to fall when the samples end."""
+    """A single dose's curve that is still rising when the samples end."""
     marks = np.median(list(curves.landmarks().values()), axis=(1, 2)).reshape(
         curves.form.groups, -1
     )
     single = (curves.model.starts != "measured") & curves.form.profiles.regular
-    if not (single & (marks[:, -1] - marks.max(axis=1) > np.log(_HARDLY_FALLS))).all():
+    if not (single & (marks[:, -1] - marks[:, -2] > np.log(_RISES))).all():
         return []
     return [
-        "The curve has hardly fallen by the last sample, so the half-life and the AUC to "
+        "The curve is still rising at the last sample, so the half-life and the AUC to "
         "infinity rest on the prior."
     ]

@@ -61,7 +61,7 @@ class SweepGibbs(PopulationGibbs):
 
     def __init__(self, vars: Any = None, *, model: Any = None, rng: Any = None, **kw: Any) -> None:
         model = pm.modelcontext(model)
-        population = vars(model)["population"]
+        population = model.__dict__["population"]
         self.vars = model.value_vars
         if reason := unsupported(population):
             raise ValueError(f"PopulationGibbs cannot sample this model, since {reason}: use NUTS")
