@@ -114,7 +114,7 @@ def departures(curves: Any) -> list[str]:
         for own in strata.groupby(list(strata)).indices.values():
             ratios = np.exp(np.quantile(areas[:, own[-1]] - areas[:, own[0]], [0.5, 0.005, 0.995]))
             if not (1 / _DEPARTS < ratios[0] < _DEPARTS or ratios[1] < 1 < ratios[2]):
-                low, high = model.groups[own[[0, -1]]]
+                low, high = model.groups[own[0]], model.groups[own[-1]]
                 found.append(
                     f"Exposure in “{high}” is {ratios[0]:.2g} times what “{low}” implies if doses "
                     "simply add up."

@@ -109,7 +109,7 @@ def test_a_wrong_prior_shows_in_the_checks():
 
 
 def test_a_large_studys_quick_leave_one_out_agrees_with_the_whole():
-    result = fit(PopulationGP(read_concentrations(paper_study(320))), draws=800, **QUIET)
+    result = fit(PopulationGP.classic(read_concentrations(paper_study(320))), draws=800, **QUIET)
     quick, whole = result.loo(), az.loo(result.idata)
     assert quick.n_samples < whole.n_samples and quick.pareto_k.count() < whole.pareto_k.count()
     assert quick.elpd == pytest.approx(whole.elpd, abs=0.03 * whole.se)
