@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 
 from ...inference import PopulationFit
 from ...models.arrays import Array
-from ...models.population.rows import group_codes
 from .style import BAND, INK, PALE, band, dots, intervals, panel, panels, plain
 
 WILD = 0.5  # the probability above which a sample or a subject is called wild
@@ -33,7 +32,8 @@ def _samples(result: PopulationFit) -> pd.DataFrame:
     model, samples = result.model, result.study.samples
     table = samples[["time", "concentration"]].reset_index(drop=True)
     table["subject"] = result.subjects.get_indexer(pd.Index(samples["subject"]))
-    table["group"] = group_codes(result.study, samples)
+    groups = result.groups
+    table["group"] = 0 if groups is None else groups.get_indexer(pd.Index(samples["group"]))
     table["side"] = samples["censored"].to_numpy() * np.where(samples.get("above", False), 1, -1)
     table["wild"] = False
     used = result.timeline["position"].to_numpy()

@@ -180,7 +180,10 @@ class KineticCurves:
 
     def measurements(self, targets: pd.DataFrame, frame: pd.DataFrame, prob: float) -> Array:
         fields = np.empty((len(FIELDS), len(targets)))
-        for places, logs, sd in self.blocks(targets, generator(self.seed, Stream.NEWCOMER)):
+        curves = self
+        if (targets["subject"] >= len(self.model.subjects)).any():  # each draw is one new subject
+            curves = self.resized(np.clip(_BLOCK_CELLS // len(targets), len(self.indices), 8000))
+        for places, logs, sd in curves.blocks(targets, generator(self.seed, Stream.NEWCOMER)):
             values = self.scale.from_log(logs).T
             fields[:, places] = summarise_mixture(values, sd.T**2, prob, self.scale)
         return fields

@@ -69,8 +69,10 @@ class LagAxis:
 
     def __call__(self, lags: Array) -> Array:
         lags = np.append(np.clip(lags, 0, self.flat), self.flat)
-        u = axis_function(self._kind, self.offset)(lags)
-        u -= np.log1p(lags / self.longest) * (self._kind == "log")
+        if self._kind == "log":
+            u = np.log1p(lags / self.offset) - np.log1p(lags / self.longest)
+        else:  # of a time that slows likewise
+            u = axis_function(self._kind, self.offset)(lags / (1 + lags / self.longest))
         return u[:-1] / u[-1]
 
     def position(self, u: Array) -> Array:
