@@ -58,7 +58,7 @@ def _fit_options(add: Callable[..., Any]) -> None:
     add("--scale", choices=("log", "linear"), default="log", help="of the model (default: log)")
     add("--linear", dest="scale", action="store_const", const="linear", help="--scale linear")
     add("--log", action="store_true", help="plot concentrations on a log axis")
-    add("--draws", type=int, default=1000, help="draws a chain (default: 1000)")
+    add("--draws", type=int, help="draws kept from each chain (default: up to 500)")
 
 
 def _next_options(add: Callable[..., Any]) -> None:
