@@ -2,7 +2,7 @@
 
     python -m benchmarks.exposure_reported FOLDER [TIME_COLUMN]
 
-The figures in the docs are for the "instem" study in PHUSE's public SEND examples (MIT licence).
+It suits the "instem" study in PHUSE's public SEND examples (MIT licence).
 """
 
 from benchmarks.common import show  # isort: skip
@@ -30,15 +30,7 @@ if __name__ == "__main__":
     linked = reports.merge(samples, left_on=["USUBJID_y", "VISITDY"], right_on=["subject", "day"])
     table = result.classical().join(linked.groupby("group")["PPSTRESN"].first().rename("reported"))
     table["inside"] = table["reported"].between(table["lower"], table["upper"])
-    columns = [
-        "reported",
-        "bailer_auc",
-        "median",
-        "lower",
-        "upper",
-        "inside",
-        "bailer_lower",
-        "bailer_upper",
-    ]
+    columns = ["reported", "median", "lower", "upper", "inside"]
+    columns += ["bailer_auc", "bailer_lower", "bailer_upper"]
     print(result)
-    show("AUC to the last sample", table[columns].reset_index())
+    show("AUC to the last sample", table[columns].reset_index().to_dict("records"))

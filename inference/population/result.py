@@ -212,8 +212,15 @@ class PopulationFit(Diagnosed):
         return comparisons.departures(self.curves)
 
     def classical(self, by: str = "group", prob: float = 0.95) -> pd.DataFrame:
-        """Our AUC beside Bailer's for each group, or beside the trapezoid for each subject."""
-        return tables.beside_classical(self.curves, by, prob)
+        """Our AUC beside Bailer's for each group, or beside the trapezoid for each subject.
+
+        Those are NaN where the subjects' dosing histories differ.
+        """
+        table = tables.beside_classical(self.curves, by, prob)
+        groups = self.model.profiles["group"] if by == "subject" else slice(None)
+        theirs = table.columns.str.startswith(("bailer_", "trapezoid_"))
+        table.loc[~self.regular[groups], theirs] = np.nan
+        return table
 
     def new_subject(
         self,

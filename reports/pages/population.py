@@ -43,7 +43,7 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     if result.groups is not None:
         caption = f"Each group's AUC{', beside the classical estimate' * int(regular.any())}."
         page.figure(population.plot_exposure(result), caption)
-        page.export("classical", lambda: population.beside_bailer(result))
+        page.export("classical", result.classical)
 
     page.section("Subjects")
     caption = "Individual curves."

@@ -189,16 +189,9 @@ def plot_curves(result: PopulationFit, *, log: bool = False) -> Any:
     return figure
 
 
-def beside_bailer(result: PopulationFit) -> pd.DataFrame:
-    """`classical`, without Bailer's where the subjects' dosing histories differ."""
-    table = result.classical()
-    table.loc[~result.regular, table.columns.str.startswith("bailer_")] = np.nan
-    return table
-
-
 def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
     """Each group's mean AUC, with Bailer's beside it where the subjects were dosed alike."""
-    table = beside_bailer(result)
+    table = result.classical()
     known = {"time", "concentration"} <= set(result.study.units)
     unit = f" ({result.study.units['time']}·{result.study.units['concentration']})" if known else ""
     ax = panel(ax, f"AUC{unit}", "", "Mean AUC, with 95% intervals")
