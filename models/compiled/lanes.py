@@ -1,112 +1,119 @@
-"""Linear algebra on short rows, eight numbers at a time. Rows are padded with zeros to a multiple.
+"""Eight numbers as one, so that a kernel written for one subject works on eight at a time.
 
-LLVM vectorises only long loops, and a subject's matrix is about 24 wide.
+LLVM vectorises only long loops, and a subject's are about ten long.
 """
 
-import math
+import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.core.imputils import lower_builtin, lower_cast
+from numba.core.typeconv import Conversion
+from numba.extending import intrinsic, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
 
 from ..arrays import Array
-from .jit import kernel_part
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ARITHMETIC = {
+    "fadd": (operator.add, operator.iadd),
+    "fsub": (operator.sub, operator.isub),
+    "fmul": (operator.mul, operator.imul),
+    "fdiv": (operator.truediv, operator.itruediv),
+}
 
 
-def padded(size: Any) -> Any:
-    return -(-size // LANES) * LANES
+class _Lanes(types.Type):
+    def unify(self, typingctx: Any, other: Any) -> Any:
+        return self if isinstance(other, types.Number) else None
+
+    def can_convert_from(self, typingctx: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, types.Number) else None
 
 
-def _addresses(context: Any, builder: Any, signature: Any, given: Any, which: Any, at: Any) -> Any:
-    """Where the lanes from `at` lie in some of an intrinsic's arguments."""
-    arrays = (context.make_array(signature.args[k])(context, builder, given[k]) for k in which)
-    return [builder.bitcast(builder.gep(x.data, [at]), _VECTOR.as_pointer()) for x in arrays]
+_LANES = _Lanes("lanes")
 
 
-@intrinsic
-def _add_lanes(_: Any, y: Any, a: Any, x: Any, start: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        places = _addresses(context, builder, signature, arguments, (0, 2), arguments[3])
-        old, row = (builder.load(place, align=8) for place in places)
-        factor = ir.Constant(_VECTOR, ir.Undefined)
-        for lane in range(LANES):
-            factor = builder.insert_element(factor, arguments[1], ir.IntType(32)(lane))
-        product = builder.fmul(factor, row, flags=["contract"])
-        builder.store(builder.fadd(old, product, flags=["contract"]), places[0], align=8)
-
-    return types.void(y, types.float64, x, types.intp), generate
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
 
 
-@intrinsic
-def _dot_lanes(_: Any, x: Any, y: Any, start: Any, stop: Any) -> Any:
+@lower_cast(types.Number, _Lanes)
+def _broadcast(context: Any, builder: Any, source: Any, _: Any, number: Any) -> Any:
+    number = context.cast(builder, number, source, types.float64)
+    result = ir.Constant(_VECTOR, ir.Undefined)
+    for lane in range(LANES):
+        result = builder.insert_element(result, number, ir.IntType(32)(lane))
+    return result
+
+
+def _define(operation: Any, instruction: str) -> None:
+    def typed(left: Any, right: Any) -> Any:
+        return _LANES(_LANES, _LANES) if _LANES in (left, right) else None
+
+    def lowered(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments, flags=["contract"])
+
+    type_callable(operation)(lambda _: typed)
+    lower_builtin(operation, _Lanes, _Lanes)(lowered)
+
+
+for _instruction, _operations in _ARITHMETIC.items():
+    for _operation in _operations:
+        _define(_operation, _instruction)
+
+
+def _viewed(_: Any, numbers: Any) -> Any:
+    """A contiguous array, with its last axis in lanes. The view does not own its memory."""
+    viewed = types.Array(_LANES, numbers.ndim, "C", aligned=False)
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total = cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, [0.0] * LANES))
-        stride = arguments[2].type(LANES)
-        with cgutils.for_range_slice(builder, arguments[2], arguments[3], stride) as (at, _):
-            places = _addresses(context, builder, signature, arguments, (0, 1), at)
-            product = builder.fmul(*(builder.load(x, align=8) for x in places), flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        name = f"llvm.vector.reduce.fadd.v{LANES}f64"
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _VECTOR])
-        add_up = cgutils.get_or_insert_function(builder.module, kind, name)
-        terms = [ir.DoubleType()(-0.0), builder.load(total)]
-        return builder.call(add_up, terms, fastmath=["reassoc"])
+        old = context.make_array(numbers)(context, builder, arguments[0])
+        new = context.make_array(viewed)(context, builder)
+        shape, strides = (cgutils.unpack_tuple(builder, x) for x in (old.shape, old.strides))
+        shape[-1] = builder.udiv(shape[-1], shape[-1].type(LANES))
+        strides[-1] = strides[-1].type(8 * LANES)
+        data = builder.bitcast(old.data, _VECTOR.as_pointer())
+        populate_array(new, data, shape, strides, 8 * LANES, meminfo=None)
+        return new._getvalue()
 
-    return types.float64(x, y, types.intp, types.intp), generate
+    return (viewed(numbers), generate) if numbers.layout == "C" else None
 
 
-def _inlined(function: Any) -> Any:
-    return kernel_part(function, forceinline=True)
+def _rooted(_: Any, x: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, name = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.sqrt.v{LANES}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return _LANES(_LANES), generate
 
 
-@_inlined
-def add_scaled(y: Array, a: float, x: Array, start: int, stop: int) -> None:
-    """y += a x, over the lanes that hold `start` to `stop`."""
-    for at in range(start & -LANES, stop, LANES):
-        _add_lanes(y, a, x, at)  # pyright: ignore[reportCallIssue]
+def _selected(_: Any, flag: Any, yes: Any, no: Any) -> Any:
+    """`yes` in the lanes where `flag` is above 0, and `no` in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        above = builder.fcmp_ordered(">", arguments[0], ir.Constant(_VECTOR, [0.0] * LANES))
+        return builder.select(above, *arguments[1:])
+
+    return _LANES(_LANES, _LANES, _LANES), generate
 
 
-@_inlined
-def dot(x: Array, y: Array, start: int, stop: int) -> float:
-    return _dot_lanes(x, y, start & -LANES, stop)  # pyright: ignore[reportCallIssue]
+lanes: Any = intrinsic(_viewed)
+sqrt: Any = intrinsic(_rooted)
+where: Any = intrinsic(_selected)
 
 
-@kernel_part
-def eliminate(matrix: Array, pivots: Array, size: int) -> None:
-    """The first rows of the Cholesky factor Uᵀ U, one for each of `pivots`, in place.
-
-    `pivots` gets 1 / U's diagonal, and the rows keep what lies right of it. The upper triangle of
-    the other rows becomes the Schur complement. Zeros are skipped.
-    """
-    for a in range(len(pivots)):
-        row = matrix[a]
-        pivots[a] = 1 / math.sqrt(row[a])
-        for b in range(a & -LANES, a + 1):
-            row[b] = 0.0
-        for b in range(np.uint64(a + 1), np.uint64(size)):
-            if row[b] != 0:
-                add_scaled(matrix[b], -row[b] * pivots[a] * pivots[a], row, np.int64(b), size)
-        for b in range(np.uint64(a + 1), np.uint64(size)):
-            row[b] *= pivots[a]
-
-
-@_inlined
-def forward(rows: Array, pivots: Array, b: Array, size: int) -> None:
-    """Solve Uᵀ z = b for the leading entries, and take them out of the others."""
-    for a in range(len(pivots)):
-        z = b[a] * pivots[a]
-        add_scaled(b, -z, rows[a], a, size)
-        b[a] = z
-
-
-@_inlined
-def backward(rows: Array, pivots: Array, z: Array, size: int) -> None:
-    """Solve U x = z for the leading entries, given the others."""
-    for a in range(len(pivots) - 1, -1, -1):
-        z[a] = (z[a] - dot(rows[a], z, a, size)) * pivots[a]
+def in_lanes(*shape: int, fill: Any = 0.0) -> Array:
+    """An array whose `lanes` have this shape, and do not straddle the processor's cache lines."""
+    size = LANES * int(np.prod(shape))
+    memory = np.empty(size + LANES)
+    start = -memory.ctypes.data // 8 % LANES
+    result = memory[start : start + size].reshape(*shape[:-1], LANES * shape[-1])
+    result[...] = fill
+    return result

@@ -8,8 +8,8 @@ from scipy.special import stdtrit
 
 from ....data.errors import name_rows
 from ....models.arrays import Array
-from ....models.population.kinetic import laplace
-from ....models.population.kinetic.layout import sample_table, wild_levels
+from ....models.population.kinetic.layout import sample_table
+from ....models.population.kinetic.mixtures import UNIT, mixture, wild_levels
 from ..curves.kinetic import KineticCurves
 from ..exposure.window import nominal_bins
 
@@ -27,13 +27,10 @@ def _wild(curves: KineticCurves) -> tuple[Array, Array, Array]:
     rows, some = curves.samples, curves.resized(min(_DRAWS, curves.total))
     table = sample_table(curves.form, curves.model.design, curves.model.rows)
     table = table[:, np.argsort(curves.model.rows["sample"])]
-    unit = table[laplace.UNIT]
     wild, fitted = np.empty((2, len(rows)))
     for places, logs, sd in some.blocks(rows):
-        samples = np.tile(table[:, places], len(logs))
-        sds = (sd / unit[places]).ravel()
-        total, tame, _ = laplace.densities(samples, curves.scale.positive, logs.ravel(), sds)
-        wild[places] = np.maximum(1 - tame / np.exp(total), 0).reshape(logs.shape).mean(axis=0)
+        samples = table[:, places]
+        wild[places] = mixture(samples, curves.scale.positive, logs, sd / samples[UNIT])[1].mean(0)
         fitted[places] = np.exp(np.median(logs, axis=0))
     sd = some.value["level_sd"][:, None]
     subjects = wild_levels(some.value["subject_level"] * sd, sd).mean(axis=0)

@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from ....models.arrays import Array
-from ....models.population.kinetic import laplace
-from ....models.population.kinetic.hierarchy import KINETICS
-from ....models.population.kinetic.laplace import LEVEL, WILD_LEVEL_SD, WILD_SUBJECTS
-from ....models.population.kinetic.layout import local_sites, sample_table, wild_levels
+from ....models.population.kinetic.laplace import LEVEL
+from ....models.population.kinetic.layout import sample_table
+from ....models.population.kinetic.mixtures import (
+    WILD_LEVEL_SD, WILD_SD, WILD_SUBJECTS, local_sites, mixture, wild_levels,
+)  # fmt: skip
+from ....models.population.kinetic.parameters import KINETICS
 from ....models.population.kinetic.response import response, totals
 from ..curves.kinetic import KineticCurves
 
@@ -88,9 +90,10 @@ class _Laplace:
 
     def _approximate(self) -> None:
         self.curve, self.z = curve, z = self._linear()
-        logged = self.curves.scale.positive
-        weight, self.target, self.logs = local_sites(self.samples, logged, curve, self.sd)
-        self.weight = weight / self.sd**2
+        likelihood = self.samples, self.curves.scale.positive, curve, self.sd
+        self.logs, wild, miss = mixture(*likelihood)
+        weight, self.target = local_sites(*likelihood, miss)
+        self.weight = weight * ((1 - wild) / self.sd**2 + wild / self.samples[WILD_SD] ** 2)
         level_sd = self.value["level_sd"][:, None]
         wild = wild_levels(self.u[..., LEVEL] * level_sd, level_sd)
         prior = np.ones(self.u.shape)
@@ -109,9 +112,7 @@ class _Laplace:
         without = self.target + (fitted - self.target) / left
         steepness = 1.0 if logged else np.exp(np.minimum(without, 300)) / self.design.unit
         spread = np.sqrt(self.sd**2 + steepness**2 * variance / left)
-        samples = np.tile(self.samples, len(curve))
-        logs, *_ = laplace.densities(samples, logged, without.ravel(), spread.ravel())
-        return logs.reshape(curve.shape)
+        return mixture(self.samples, logged, without, spread)[0]
 
     def by_subject(self) -> Array:
         """p(y) = p(y | u) p(u) / p(u | y)."""

@@ -1,98 +1,96 @@
 """A new subject's effects under the default model, by importance sampling.
 
-The kinetics come from a normal proposal or the prior. Given them, the other effects come from the
-Gaussian stand-in. Both are fitted to each round's draws, tempered if those are few.
+Each of some draws of the population gets several tries from the Gaussian stand-in, which is fitted
+to the last round's, tempered if those are few. Some tries are wider, and some have a wild sample.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from scipy.stats import multivariate_normal, norm
 
-from ....data.replacing import interrupts_raised_after
 from ....models.arrays import Array
-from ....models.population.kinetic import laplace
-from ....models.population.kinetic.hierarchy import KINETICS
-from ....models.population.kinetic.layout import Arranged, Look
+from ....models.compiled.lanes import LANES
+from ....models.population.kinetic.laplace import FIRST_OWN, LINEAR, Sites, settle
+from ....models.population.kinetic.layout import Arranged
+from ....models.population.kinetic.sites import Linearised, Looks
 from .kinetic import KineticCurves
 
-_EFFECTS = "subject_rate", *(f"occasion_{x}" for x in KINETICS[1:])
-_DRAWS, _TRIES, _FROM_PRIOR = 250, 16, 4  # of the population; for each; among those
-_LOOKS, _ROUNDS, _ENOUGH, _KEPT = 24, 8, 800, 2000
+_DRAWS, _TRIES = 125, 8 * LANES  # of the population, and for each
+_WIDE, _WIDE_SHARE = 2.5, 0.2  # the kinetics' SD in some tries
+_RARE = 0.1  # tries with an indicator that the last round did not expect
+_LOOKS, _ROUNDS, _ENOUGH, _KEPT = 24, 8, 1500, 2000
 
 
-class _Tried(NamedTuple):
-    """Each try's state, and its log weight but for the kinetics' prior and proposal."""
+class _Tries:
+    """The subject, repeated in the lanes of some blocks. Arrays are by try, and then as one lane."""
 
-    looks: list[Look]
-    logs: Array
+    def __init__(self, curves: KineticCurves, rows: pd.DataFrame) -> None:
+        occasions = rows["occasion"].max() + 1
+        copies = rows.iloc[np.tile(np.arange(len(rows)), _TRIES)]
+        subject = np.arange(_TRIES).repeat(len(rows))
+        copies = copies.assign(subject=subject, occasion=copies["occasion"] + occasions * subject)
+        form = curves.form
+        self.one = Arranged(form, form.design(rows), rows, np.zeros(3))
+        self.arranged = Arranged(form, form.design(copies), copies, np.zeros(3))
+        self.h, self.shared = self.arranged.population(curves.value)
+        self.effects = self.one.layout.blocks[FIRST_OWN, 1]
+        self.linear = self.one.layout.blocks[LINEAR, 0]
+        self.indicators = len(rows) + 1
+
+    def looks(self, draws: Array, effects: Array, tries: int = _TRIES) -> Looks:
+        return Looks(self.h[draws], self.shared[draws], _to_lanes(effects[:, None].repeat(tries, 1)))
+
+    def tried(self, sites: Sites, white: Array, wild: Array) -> tuple[Array, Array]:
+        """The effects, and the log of their density with the samples, in the terms of `white`."""
+        arranged = self.arranged
+        state = arranged.state(self.h[0])
+        scratch = arranged.offsets(), arranged.factor(), arranged.work()
+        white, wild = (x.reshape(_DRAWS, _TRIES, -1) for x in (white, wild))
+        white, wild = _to_lanes(white), np.hstack([_to_lanes(wild[..., :-1]), wild[..., -1]])
+        effects, logs = np.empty(white.shape), np.empty((_DRAWS, _TRIES))
+        for draw in range(_DRAWS):
+            state.h[:], state.shared[:] = self.h[draw], self.shared[draw]
+            state.white[:], state.wild[:] = white[draw], wild[draw]
+            settle(arranged.layout, sites, *scratch, state, False)
+            effects[draw], logs[draw] = state.effects, state.density
+        effects = effects.reshape(-1, self.effects, LANES).swapaxes(1, 2).reshape(logs.size, -1)
+        return effects, np.nan_to_num(logs.ravel(), nan=-np.inf)
 
 
-def _named(effects: Array) -> dict[str, Array]:
-    """A dose that is not absorbed has only a rate."""
-    whole = np.pad(effects, [(0, 0), (0, len(_EFFECTS) - effects.shape[1])])
-    return {name: whole[:, [k]] for k, name in enumerate(_EFFECTS)}
-
-
-@interrupts_raised_after()  # numba crashes if it is raised while a named tuple is returned
-def _tried(
-    curves: KineticCurves,
-    arranged: Arranged,
-    sites: laplace.Sites,
-    effects: Array,
-    rng: np.random.Generator,
-) -> _Tried:
-    form, owned = curves.form, arranged.owned
-    each = {x: np.repeat(y, _TRIES, axis=0) for x, y in curves.value.items() if y.ndim < 3}
-    each = {f"group_{x}": np.zeros((len(effects), form.groups)) for x in KINETICS} | each
-    kinetics = np.ascontiguousarray(form.kinetics(each | _named(effects), arranged.design.sources))
-    shared = curves.value["shared"] * form.shared_sds(curves.value)
-    white = rng.standard_normal((len(effects), len(arranged.order)))
-    looks, logs = [], (white[:, :owned] ** 2).sum(axis=1) / 2
-    for draw, root in enumerate(curves.roots):
-        factor = arranged.factor(sites, {x: curves.value[x][draw] for x in curves.model.parameters})
-        sds = np.r_[np.diag(root), 1.0, factor.sds[laplace.LEVEL + 1 : owned]]
-        for k in range(draw * _TRIES, (draw + 1) * _TRIES):
-            fixed = arranged.layout, sites, factor
-            state = laplace.evaluate(*fixed, kinetics[k], white[k], shared[draw], True, False)
-            logs[k] += state.density[0]
-            looks.append(Look.at(state.curve, state.x, kinetics[k], factor))
-        logs[draw * _TRIES : (draw + 1) * _TRIES] += np.log(factor.pivots[:owned] / sds).sum()
-    return _Tried(looks, np.nan_to_num(logs, nan=-np.inf))
+def _to_lanes(x: Array) -> Array:
+    """From (draw, try, row)."""
+    return x.reshape(len(x), -1, LANES, x.shape[-1]).swapaxes(2, 3).reshape(len(x), -1)
 
 
 def given_samples(
     curves: KineticCurves, rows: pd.DataFrame, rng: np.random.Generator
 ) -> KineticCurves:
     """Draws of the population and of one new subject, given their `rows`."""
-    form, some = curves.form, curves.resized(_DRAWS)
-    arranged = Arranged(form, form.design(rows), rows)
-    size = len(_EFFECTS) if form.absorbs else 1
-    _, usual = some.strangers().design(rows, None)
-    sites = arranged.first_sites(form.kinetics(usual, arranged.design.sources)[0].copy())
-    proposal = multivariate_normal(np.zeros(size), seed=rng)
-    from_prior = np.arange(_DRAWS * _TRIES) % _TRIES < _FROM_PRIOR
-    left = _ROUNDS
+    some, count = curves.resized(_DRAWS), _DRAWS * _TRIES
+    tries = _Tries(some, rows)
+    usual = tries.looks(np.arange(_LOOKS), np.zeros((_LOOKS, tries.effects)))
+    sites = Linearised(tries.arranged, usual).first_sites()
+    often, left = np.zeros(tries.indicators), _ROUNDS
     while True:
         left -= 1
-        effects = np.reshape(proposal.rvs(len(from_prior)), (-1, size))
-        effects[from_prior] = rng.standard_normal((from_prior.sum(), size))
-        tried = _tried(some, arranged, sites, effects, rng)
-        over_prior = proposal.logpdf(effects) - norm.logpdf(effects).sum(axis=1)
-        mixed = np.logaddexp(np.log(_FROM_PRIOR), np.log(_TRIES - _FROM_PRIOR) + over_prior)
-        logs = tried.logs - mixed
+        white = rng.standard_normal((count, tries.effects))
+        kinetic = white[:, tries.linear :]
+        kinetic[rng.random(count) < _WIDE_SHARE] *= _WIDE
+        wide = (kinetic**2 * (1 - _WIDE**-2) / 2 - np.log(_WIDE)).sum(axis=1)
+        proposed = np.logaddexp(np.log1p(-_WIDE_SHARE), np.log(_WIDE_SHARE) + wide)
+        proposed -= (white**2).sum(axis=1) / 2
+        chance = np.clip(often, _RARE / len(often), 1 - _RARE)
+        wild = rng.random((count, len(often))) < chance
+        proposed += np.log(np.where(wild, chance, 1 - chance)).sum(axis=1)
+        effects, logs = tries.tried(sites, white, 1.0 * wild)
+        logs -= proposed
         enough = 1 / (softmax(logs) ** 2).sum() > _ENOUGH or not left
         tempered = (softmax(logs * 0.7**k) for k in range(100))
         weights = softmax(logs) if enough else next(w for w in tempered if 1 / (w @ w) > 50)
         chosen = np.searchsorted(np.cumsum(weights), rng.permutation(_KEPT) / _KEPT + 0.5 / _KEPT)
         if enough:
             break
-        covariance = 1.5 * np.cov(effects[chosen].T) + 1e-4 * np.eye(size)
-        proposal = multivariate_normal(effects[chosen].mean(axis=0), covariance, seed=rng)
-        sites = arranged.fitted_sites([tried.looks[k] for k in chosen[:_LOOKS]])
-    population = curves.at(some.indices[chosen // _TRIES])
-    x = arranged.unordered(np.array([tried.looks[k].x for k in chosen]))
-    own = form.standardised(population.value, population.roots, x, arranged.design)
-    return curves.at(population.indices, **own, **_named(effects[chosen]))
+        looks = tries.looks(chosen[:_LOOKS] // _TRIES, effects[chosen[:_LOOKS]])
+        sites, often = Linearised(tries.arranged, looks).fitted_sites()[0], weights @ wild
+    own = tries.one.standardised(*tries.looks(chosen // _TRIES, effects[chosen], LANES))
+    return curves.at(some.indices[chosen // _TRIES], **own)

@@ -9,6 +9,7 @@ import pytensor
 from pymc.step_methods.compound import BlockedStep
 
 from ....models.compiled.tensor import pt
+from ....models.population.kinetic.parameters import vector
 from .densities import Point
 from .step import Step
 from .sweep.chain import Problem
@@ -47,12 +48,12 @@ class PopulationGibbs(BlockedStep):
 class SweepGibbs(PopulationGibbs):
     """Each sweep moves, in turn:
 
-    1. every subject's k, τₐ and γ, given the shared coefficients;
-    2. their means and SDs: with the subjects' values held, and then with their standard scores;
-    3. the shared coefficients;
-    4. the variances.
+    1. the SDs of the noise and of the subjects' effects;
+    2. the shared coefficients' SDs, then those that all groups have, then each group's own;
+    3. every subject's k, τₐ and γ, and then their curve;
+    4. the indicators of wild samples and subjects.
 
-    The other coefficients are carried along, which integrates them out. A chain starts from the
+    Each move carries the later effects along, which integrates them out. A chain starts from the
     point's parameters, and tunes itself before its first step.
     """
 
@@ -87,9 +88,9 @@ class SweepGibbs(PopulationGibbs):
         if self.chain is None:
             prior, values = self.problem.prior, self._from_point(*map(point.get, self.names))
             given = dict(zip(self.sampled, values, strict=True))
-            h = np.where(prior.free, prior.vector(given), prior.mean)
+            h = np.where(prior.free, vector(given), prior.mean)
             (self.chain,) = started(self.problem, [self.rng], TUNING, h=h)
-        named = self.problem.named(*(x[None] for x in self.chain.run(_SWEEPS)))
+        named = self.problem.named(self.chain.run(1, _SWEEPS))
         parameters = self._to_point(*(named.pop(name)[0] for name in self.sampled))
         found = {name: x[0] for name, x in named.items()}
         found |= dict(zip(self.names, parameters, strict=True))

@@ -10,10 +10,8 @@ import pytensor
 
 from ...compiled.tensor import pt
 from .hierarchy import Design, Hierarchy
-from .laplace import WILD_LEVEL_SD, WILD_SAMPLES, WILD_SUBJECTS
+from .mixtures import WILD_LEVEL_SD, WILD_SAMPLES, WILD_SDS, WILD_SUBJECTS
 from .response import NOTHING, Response
-
-WILD_SD = {"log": 2.5, "linear": 30.0}  # of a wild sample
 
 
 def working(name: str, column: Any) -> Any:
@@ -49,7 +47,7 @@ def observe(
     curve = pt.logsumexp(pt.concatenate([logs, [10 * NOTHING]])[each], axis=1)
     curve = curve if form.scale.positive else pt.exp(curve)
     noise_sd = form.noise_sd(value, working("position", design.position))
-    sds = pt.stack([noise_sd, pt.full_like(noise_sd, WILD_SD[form.scale.name])], -1)
+    sds = pt.stack([noise_sd, pt.full_like(noise_sd, WILD_SDS[form.scale.name])], -1)
     sds *= working("unit", design.unit)[:, None]
     mixture: Any = {"w": [1 - WILD_SAMPLES, WILD_SAMPLES], "mu": curve[:, None], "sigma": sds}
     values, side = rows["value"].to_numpy(copy=True), rows["side"].to_numpy()

@@ -14,13 +14,12 @@ from ...priors import Prior
 from ..ops import Transitions, transitions
 from ..scales import SCALES
 from .axis import GROUP_WAVES, SHIFT_SITES, LagAxis
+from .parameters import KINETICS, SIGNED
 from .profiles import Profiles
 from .spreads import GAPS, noise_sd, shift_covariance
 
 type Value = Mapping[str, Any]  # parameters and effects by name. In NumPy, draws may lead
 
-KINETICS = ("rate", "absorption_time", "absorption_shape")
-SIGNED = ("level_slope", "shift_trend", "noise_trend")  # the others are positive
 _SITES = len(SHIFT_SITES)
 _LEVELS = {"subject_level": "level_sd", "occasion_level": "occasion_sd"}
 _LEVELS |= {"occasion_carry_over": "carry_over_sd"}
@@ -97,12 +96,13 @@ class Hierarchy:
         self.shared = self._shared_columns()
 
     def _shared_columns(self) -> pd.DataFrame:
-        """Each shared coefficient's SD is a `size` times a parameter. The groups' come first."""
-        group = [("group_level_sd", 1.0), *[("group_shape_sd", 1.0)] * len(GROUP_WAVES)]
-        columns = group * self.groups * (self.groups > 1) + [("", 3.0)] * int(self.carried.sum())
-        columns += [("", 5.0), ("", 0.5)] + [("", 1.0)] * self._mixed
-        columns += [("typical_sd", 1.0)] * self.axis.smooth(np.zeros(1)).typical.shape[1]
-        return pd.DataFrame(columns, columns=["parameter", "size"])
+        """Each shared coefficient's SD is a `size` times a parameter. -1 stands for every group."""
+        sds = ["group_level_sd", *["group_shape_sd"] * len(GROUP_WAVES)] * (self.groups > 1)
+        columns = [(sd, 1.0, group) for group in range(self.groups) for sd in sds]
+        columns += [("", 3.0, group) for group in np.flatnonzero(self.carried)]
+        columns += [("", size, -1) for size in [5.0, 0.5] + [1.0] * self._mixed]
+        columns += [("typical_sd", 1.0, -1)] * self.axis.smooth(np.zeros(1)).typical.shape[1]
+        return pd.DataFrame(columns, columns=["parameter", "size", "group"])
 
     def usual_priors(self) -> dict[str, tuple[float, float]]:
         """Each parameter's median and its SD: of its log, unless it is `SIGNED`."""

@@ -1,378 +1,418 @@
-"""The kernels of the Gibbs sweep: the curves' coefficients x, whitened by a Gaussian stand-in.
+"""The kernels of the Gibbs sweep: each subject's effects v, whitened by a Gaussian stand-in.
 
-Given the kinetics, log concentrations are about f₀ + J x, and each sample is about a normal
-measurement of that. This gives x a normal posterior with precision Uᵀ U, and x = x̂ + U⁻¹ ε. A move
-holds ε still, so that x follows it, and is judged by the exact density. With one dose and nothing
-wild or censored, the stand-in is exact, and the move has every curve integrated out.
+Log concentrations are about linear in v, with slopes J, and each sample is about a normal
+measurement of that. This gives v a normal posterior with precision Uᵀ U, and v = v̂ + U⁻¹ ε. A move
+holds ε still, so that v follows it, and is judged by the exact density. The kinetics are placed
+first. The curve's coefficients are then placed given them, which integrates those out exactly if
+there is one dose and nothing is censored.
+
+Eight subjects make a block, and each array's last axis runs through their lanes.
 """
 
 import math
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...arrays import Array
 from ...compiled.jit import kernel, kernel_part
-from ...compiled.lanes import LANES, add_scaled, backward, dot, eliminate, forward
+from ...compiled.lanes import LANES, lanes, sqrt, where
 from ...compiled.simd import exp, exp_in_place, log_in_place
+from ..ops import transitions
 from .axis import SHIFT_SITES
-from .response import add_up, response
+from .mixtures import (
+    POSITION, WILD_LEVEL_SD, WILD_SAMPLES, WILD_SD, WILD_SUBJECTS, score_samples,
+)  # fmt: skip
+from .parameters import DECAY, LEVEL_SD, NOISE, SHIFT, SLOPE
+from .response import LOG_TIME, LOGS, RATE, SHAPE, TIME, log_response
+from .spreads import GAPS, NOISE_FLOOR, shift_covariance
 
-LEVEL = len(SHIFT_SITES)  # a subject's own columns are the shift, the level, then the occasions'
-WILD_SAMPLES, WILD_SUBJECTS, WILD_LEVEL_SD = 0.001, 0.001, 4.0
-FIRST_SAMPLE, FIRST_OWN, FIRST_OCCASION, WIDTH = range(4)  # rows of `Layout.subjects`
-VALUE, SIDE, UNIT, WILD_SD = range(4)  # of `Layout.samples`
-GROUP, OCCASION = range(2)  # of `Layout.sources`
-WEIGHT, TARGET, BASE = range(3)  # of `Sites.samples`
+# A subject's effects are the shift, the level, the occasions' levels, their absorption, the rate.
+LEVEL = len(SHIFT_SITES)
+FIRST_SLOT, FIRST_SAMPLE, FIRST_OWN, LINEAR, WIDTH = range(5)  # rows of `Layout.blocks`
+FIRST_ROW, ABSORPTION = range(2)  # of `Layout.slots`
+WEIGHT, TARGET = range(2)  # of `Sites.samples`
+WILD_SAMPLE_ODDS = math.log(WILD_SAMPLES / (1 - WILD_SAMPLES))
+WILD_LEVEL_ODDS = math.log(WILD_SUBJECTS / (1 - WILD_SUBJECTS))
 
 
 class Layout(NamedTuple):
-    """Samples and their parts, by subject. x has the subjects' own coefficients, then the shared.
+    """A block has slots, whose samples share their kinetics. A sample has parts, which add up.
 
-    A part's log concentration is `offset` + `rows` · x[its subject's `columns`] + its response.
+    A part's log is `own_rows` · v + `shared_rows` · s + its response, and a slot's log kinetics are
+    `kinetic_rows` · s plus its subject's own. `columns` picks a subject's s from the shared
+    coefficients, which end with the kinetics' centres, their `bends` and a 1. `kinds` has the
+    place in h of each effect's SD.
     """
 
-    subjects: Array
-    columns: Array
-    samples: Array
+    blocks: Array
+    slots: Array
     starts: Array
-    source: Array
+    samples: Array
     table: Array
-    offset: Array
-    rows: Array
-    sources: Array
+    own_rows: Array
+    shared_rows: Array
+    kinetic_rows: Array
+    columns: Array
+    kinds: Array
+    shift_positions: Array
+    poles: Array
     logged: bool
 
 
 class Sites(NamedTuple):
-    """The stand-in. A sample has the precision WEIGHT / noise², and measures TARGET.
+    """The stand-in. A sample has the precision WEIGHT / SD², and misses by `own` v + `shared` s.
 
-    `linear` is each part's linear term at x₀, and BASE is J x₀. `levels` scales the prior precision
-    of each subject's level, which is low if the subject is wild.
+    Given the kinetics, a sum of doses is made linear about each part's `linear` term, and TARGET
+    allows for that. `centres` are the kinetics', about which the `bends` are taken. The log density
+    also has the slopes `own_tilt` in v and `shared_tilt` in s, which make its mean right.
     """
-
-    jacobian: Array
-    samples: Array
-    linear: Array
-    levels: Array
-
-
-class Factor(NamedTuple):
-    """U, and the variances that it was made for. `constant` is the log of all that they fix."""
 
     own: Array
     shared: Array
-    pivots: Array
-    noise_sd: Array
-    sds: Array
-    shift_precision: Array
-    constant: float
+    samples: Array
+    linear: Array
+    centres: Array
+    own_tilt: Array
+    shared_tilt: Array
 
 
-@kernel_part
-def _invert(covariance: Array, work: Array, pivots: Array, inverse: Array) -> None:
-    for a in range(len(pivots)):
-        for b in range(len(pivots)):
-            work[a, b] = covariance[a, b]
-    eliminate(work, pivots, len(pivots))
-    for a in range(len(pivots)):
-        inverse[a, a] = 1.0
-        forward(work, pivots, inverse[a], len(pivots))
-        backward(work, pivots, inverse[a], len(pivots))
+class Offsets(NamedTuple):
+    """What the shared coefficients add to the parts, the kinetics and the stand-in's misses."""
+
+    parts: Array
+    kinetics: Array
+    misses: Array
 
 
-@kernel
-def factorise(layout: Layout, sites: Sites, noise_sd: Array, sds: Array, shift: Array) -> Factor:
-    """`sds` has the prior SD of each of x, and `shift` the covariance that replaces the shifts'."""
-    subjects = layout.subjects
-    owned = subjects[FIRST_OWN, -1]
-    size = len(sds) - owned
-    width = layout.rows.shape[1]
-    own = np.zeros((owned, width))
-    shared = np.zeros((size, (size + LANES) & -LANES))
-    pivots = np.empty(len(sds))
-    shift_pivots = np.empty(LEVEL)
-    precision = np.zeros((LEVEL, LANES))
-    _invert(shift, np.zeros((LEVEL, LANES)), shift_pivots, precision)
-    factor = Factor(own, shared, pivots, noise_sd, sds, precision, 0.0)
-    _factorise(layout, sites, factor, np.empty((width, width)))
-    logs = pivots / sds
-    for first in subjects[FIRST_OWN, :-1]:
-        for a in range(LEVEL + 1):  # the level's prior is a mixture, which `evaluate` normalises
-            logs[first + a] = pivots[first + a] * (shift_pivots[a] if a < LEVEL else 1.0)
-    log_in_place(logs)
-    return Factor(own, shared, pivots, noise_sd, sds, precision, logs.sum())
+class Factor(NamedTuple):
+    """U, with its diagonal inverted, and what else the variances and the wild indicators fix.
 
+    `constant` has each subject's log normalisers, and `shift` the shift's precision.
+    """
 
-@kernel_part
-def _factorise(layout: Layout, sites: Sites, factor: Factor, matrix: Array) -> None:
-    subjects, columns = layout.subjects, layout.columns
-    owned = subjects[FIRST_OWN, -1]
-    for i in range(len(columns)):
-        first, used = subjects[FIRST_OWN, i], subjects[WIDTH, i]
-        count = subjects[FIRST_OWN, i + 1] - first
-        matrix.fill(0.0)
-        for a in range(LEVEL):
-            add_scaled(matrix[a], 1.0, factor.shift_precision[a], 0, LEVEL)
-        for a in range(LEVEL, count):
-            matrix[a, a] = (sites.levels[i] if a == LEVEL else 1.0) / factor.sds[first + a] ** 2
-        for j in range(subjects[FIRST_SAMPLE, i], subjects[FIRST_SAMPLE, i + 1]):
-            row = sites.jacobian[j]
-            weight = sites.samples[WEIGHT, j] / factor.noise_sd[j] ** 2
-            for a in range(used):
-                add_scaled(matrix[a], weight * row[a], row, a, used)
-        eliminate(matrix, factor.pivots[first : first + count], used)
-        for a in range(count):
-            add_scaled(factor.own[first + a], 1.0, matrix[a], a, used)
-        for a in range(count, used):
-            total = factor.shared[np.uint64(columns[i, a] - owned)]
-            for b in range(np.uint64(a), np.uint64(used)):
-                total[np.uint64(columns[i, b] - owned)] += matrix[a, b]
-    for a in range(len(factor.shared)):
-        factor.shared[a, a] += 1 / factor.sds[owned + a] ** 2
-    eliminate(factor.shared, factor.pivots[owned:], len(factor.shared))
-
-
-@kernel_part
-def _normal_densities(miss: Array, sd: Array, unit: Array, share: float, result: Array) -> None:
-    for j in range(len(miss)):
-        inverse = 1 / sd[j]
-        height = share / math.sqrt(2 * math.pi) * inverse / unit[j]
-        result[j] = height * exp(max(-0.5 * (miss[j] * inverse) ** 2, -600.0))
-
-
-@kernel_part
-def sample_densities(samples: Array, logged: bool, curve: Array, sd: Array, work: Array) -> None:
-    """The rows of `work` get each sample's log density, and its density if it is not wild."""
-    total, tame, miss = work[0], work[1], work[2]
-    value, side, unit, wild_sd = samples[VALUE], samples[SIDE], samples[UNIT], samples[WILD_SD]
-    for j in range(len(curve)):
-        miss[j] = curve[j]
-    if not logged:
-        exp_in_place(miss)
-    for j in range(len(curve)):
-        miss[j] = (value[j] - miss[j]) / unit[j]
-    _normal_densities(miss, sd, unit, 1 - WILD_SAMPLES, tame)
-    _normal_densities(miss, wild_sd, unit, WILD_SAMPLES, total)
-    for j in range(len(curve)):
-        if side[j] != 0:
-            inside = side[j] * miss[j] / math.sqrt(2.0)
-            tame[j] = (1 - WILD_SAMPLES) / 2 * math.erfc(min(inside / sd[j], 25.0))
-            total[j] = WILD_SAMPLES / 2 * math.erfc(min(inside / wild_sd[j], 25.0))
-    for j in range(len(curve)):
-        total[j] += tame[j]
-    log_in_place(total)
-
-
-@kernel
-def densities(samples: Array, logged: bool, curve: Array, sd: Array) -> Array:
-    """`sample_densities`, with a third row of misses."""
-    work = np.empty((3, len(curve)))
-    sample_densities(samples, logged, curve, sd, work)
-    return work
+    root: Array
+    inverse_sd: Array
+    precision: Array
+    prior: Array
+    shift: Array
+    constant: Array
 
 
 class State(NamedTuple):
-    """`density` is by subject, and then for the shared coefficients. `curve` is by sample.
+    """`white` is ε. `wild` is 1 or 0 for each sample, and then for each subject's level."""
 
-    `slopes` are the stand-in's, by source and kinetic, with x integrated out.
-    """
-
-    density: Array
-    x: Array
+    h: Array
+    shared: Array
+    effects: Array
+    wild: Array
     white: Array
     curve: Array
-    slopes: Array
+    density: Array
+
+
+class Work(NamedTuple):
+    """Scratch rows, each as long as the parts, the samples, the slots or the effects."""
+
+    parts: Array
+    samples: Array
+    slots: Array
+    effects: Array
 
 
 @kernel
-def evaluate(
-    layout: Layout,
-    sites: Sites,
-    factor: Factor,
-    kinetics: Array,
-    white: Array,
-    shared: Array,
-    given: bool,
-    sloped: bool,
-) -> State:
-    """The state at ε = `white`. If `shared` has values, they are held, and their ε is found anew.
+def bends(shared: Array, centres: Array) -> None:
+    """Fill in the second-order terms in the kinetics' centres.
 
-    If they are also `given`, the slopes do not integrate them out, and ε is left as it is.
-    Unless it is `sloped`, the slopes are left out.
+    The typical curve can make up for a change in those, along a ridge that is not straight.
     """
-    count, subjects = len(layout.starts) - 1, len(layout.columns)
-    parts = response(layout.source, layout.table, kinetics)
-    shares, work = np.empty(len(layout.source)), np.empty((5, count))
-    solved, owns = np.zeros(layout.columns.shape), np.zeros(layout.columns.shape)
-    both = np.zeros((2, factor.shared.shape[1]))
-    slopes = np.zeros((len(kinetics) * sloped, 4))
-    state = State(
-        np.zeros(subjects + 1), np.empty(len(white)), white.copy(), np.empty(count), slopes
-    )
-    _toward_shared(layout, sites, factor, parts, shares, work, solved, both[0])
-    _place_shared(factor, state, shared, given, both[0], both[1])
-    _place_own(layout, sites, factor, parts, shares, work, solved, owns, both, state)
-    _add_densities(layout, factor, parts[0], work, np.empty((2, subjects)), state)
-    return state
+    at = len(shared) - 1 - len(centres) * (len(centres) + 1) // 2
+    moved = shared[at - len(centres) : at]
+    for a in range(len(centres)):
+        for b in range(a + 1):
+            apart = moved[a] - centres[a]
+            shared[at] = apart * (moved[b] - centres[b]) if a else 2 * (math.expm1(apart) - apart)
+            at += 1
 
 
 @kernel_part
-def _toward_shared(
+def offset(layout: Layout, sites: Sites, shared: Array, work: Work, result: Offsets) -> None:
+    blocks, own = layout.blocks, lanes(work.effects)
+    bends(shared, sites.centres)
+    for b in range(len(layout.columns)):
+        width = blocks[WIDTH, b]
+        for c in range(LANES * width):
+            work.effects[c] = shared[np.uint64(layout.columns[b, c])]
+        first, last = blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1]
+        _multiply(sites.shared, own, width, first, last, result.misses)
+        first, last = layout.starts[first], layout.starts[last]
+        _multiply(layout.shared_rows, own, width, first, last, result.parts)
+        first, last = 3 * blocks[FIRST_SLOT, b], 3 * blocks[FIRST_SLOT, b + 1]
+        _multiply(layout.kinetic_rows, own, width, first, last, result.kinetics)
+
+
+@kernel_part
+def _multiply(rows: Array, x: Any, width: int, first: int, last: int, result: Array) -> None:
+    matrix, product = lanes(rows)[first:last], lanes(result)[first:last]
+    for j in range(len(product)):
+        total = matrix[j, 0] * x[0]
+        for c in range(1, width):
+            total += matrix[j, c] * x[c]
+        product[j] = total
+
+
+@partial(kernel, _nrt=True)  # it makes arrays, though its caller does not
+def _invert_shift(layout: Layout, h: Array, precision: Array) -> float:
+    """By Gauss and Jordan's elimination. Returns the log of the shift's normaliser."""
+    poles = layout.poles if len(layout.poles) else np.full(2, -math.exp(h[DECAY]))
+    sizes = math.exp(h[SHIFT]), h[SHIFT + 1], layout.shift_positions
+    covariance = shift_covariance(*sizes, poles[0], transitions(poles, GAPS))
+    for a in range(LEVEL):
+        for b in range(LEVEL):
+            precision[a, b] = covariance[a, b]
+    determinant = 1.0
+    for a in range(LEVEL):
+        pivot, precision[a, a] = precision[a, a], 1.0
+        determinant *= pivot
+        for c in range(LEVEL):
+            precision[a, c] /= pivot
+        for b in range(LEVEL):
+            if b != a:
+                times, precision[b, a] = precision[b, a], 0.0
+                for c in range(LEVEL):
+                    precision[b, c] -= times * precision[a, c]
+    return -0.5 * math.log(determinant)
+
+
+@kernel_part
+def tame_inverse_sds(layout: Layout, h: Array, result: Array) -> None:
+    sd, trend, position = math.exp(h[NOISE]), h[NOISE + 1], layout.samples[POSITION]
+    for j in range(len(result)):
+        result[j] = 1 / (sd * exp(trend * position[j]) + NOISE_FLOOR)
+
+
+@kernel_part
+def factorise(layout: Layout, sites: Sites, state: State, work: Work, factor: Factor) -> None:
+    blocks, h, wild = layout.blocks, state.h, lanes(state.wild)
+    inverse_sd, precision = lanes(factor.inverse_sd), lanes(factor.precision)
+    prior, pivots, weight = lanes(factor.prior), lanes(work.effects), lanes(sites.samples[WEIGHT])
+    normaliser = _invert_shift(layout, h, factor.shift)
+    tame_inverse_sds(layout, h, factor.inverse_sd)
+    for j in range(len(precision)):
+        inverse_sd[j] = where(wild[j], 1 / layout.samples[WILD_SD, 0], inverse_sd[j])
+        precision[j] = weight[j] * inverse_sd[j] * inverse_sd[j]
+    for b in range(len(layout.columns)):
+        first, last = blocks[FIRST_OWN, b], blocks[FIRST_OWN, b + 1]
+        rows = slice(blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1])
+        root, own = lanes(factor.root)[first:last], prior[first:last]
+        for a in range(LEVEL, len(own)):
+            own[a] = math.exp(-2 * h[layout.kinds[first + a]])
+        own[LEVEL] = where(wild[len(precision) + b], WILD_LEVEL_SD**-2, own[LEVEL])
+        _start_with_prior(root, own, factor.shift, h[SLOPE])
+        _eliminate(root, lanes(sites.own)[rows], precision[rows], lanes(work.samples[0]))
+        for a in range(len(own)):
+            pivots[first + a] = root[a, a] * sqrt(own[a]) if a >= LEVEL else root[a, a]
+    log_in_place(work.effects[: len(factor.prior)])
+    for b in range(len(layout.columns)):
+        total = normaliser + WILD_LEVEL_ODDS * wild[len(precision) + b]
+        for a in range(blocks[FIRST_OWN, b], blocks[FIRST_OWN, b + 1]):
+            total += pivots[a]
+        for j in range(blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1]):
+            total += WILD_SAMPLE_ODDS * wild[j]
+        lanes(factor.constant)[b] = total
+
+
+@kernel_part
+def _start_with_prior(matrix: Any, prior: Any, shift: Array, slope: float) -> None:
+    """The level includes `slope` times the rate's effect, and has its `prior` about that."""
+    rate = len(prior) - 1
+    for a in range(len(prior)):
+        for c in range(a, len(prior)):
+            matrix[a, c] = shift[a, c] if c < LEVEL else 0.0
+    for a in range(LEVEL, len(prior)):
+        matrix[a, a] = prior[a]
+    matrix[LEVEL, rate] = -slope * prior[LEVEL]
+    matrix[rate, rate] += slope * slope * prior[LEVEL]
+
+
+@kernel_part
+def _eliminate(root: Any, slopes: Any, precision: Any, weighted: Any) -> None:
+    """Add Jᵀ W J to an upper triangle, and make that its Cholesky factor."""
+    for a in range(len(root)):
+        for j in range(len(precision)):
+            weighted[j] = precision[j] * slopes[j, a]
+        for c in range(np.uint64(a), np.uint64(len(root))):
+            total = root[a, c]
+            for j in range(len(precision)):
+                total += weighted[j] * slopes[j, c]
+            for k in range(a):
+                total -= root[k, a] * root[k, c]
+            root[a, c] = total
+        pivot = 1 / sqrt(root[a, a])
+        for c in range(np.uint64(a), np.uint64(len(root))):
+            root[a, c] *= pivot
+        root[a, a] = pivot
+
+
+@kernel_part
+def pull(root: Any, slopes: Any, weighted: Any, tilt: Any, times: float, result: Any) -> None:
+    """Solve Uᵀ `result` = Jᵀ `weighted` - `times` × `tilt`, for the leading effects."""
+    for a in range(len(result)):
+        total = -times * tilt[a]
+        for j in range(len(weighted)):
+            total += slopes[j, a] * weighted[j]
+        for k in range(a):
+            total -= root[k, a] * result[k]
+        result[a] = total * root[a, a]
+
+
+@kernel_part
+def _substitute(root: Any, pulls: Any, first: int, effects: Any, white: Any, whiten: bool) -> None:
+    """U v + `pulls` = ε, from the `first` effect on. It gives v or, to `whiten`, ε."""
+    for a in range(len(pulls) - 1, first - 1, -1):
+        total = pulls[a]
+        for c in range(np.uint64(a + 1), np.uint64(len(pulls))):
+            total += root[a, c] * effects[c]
+        if whiten:
+            white[a] = total + effects[a] / root[a, a]
+        else:
+            effects[a] = (white[a] - total) * root[a, a]
+
+
+@kernel_part
+def place(
     layout: Layout,
     sites: Sites,
+    offsets: Offsets,
     factor: Factor,
-    parts: Array,
-    shares: Array,
-    work: Array,
-    solved: Array,
-    total: Array,
-) -> None:
-    """Solve Uᵀ z = Jᵀ W (TARGET - f₀) for the subjects' own, and leave the rest in `total`."""
-    subjects, columns = layout.subjects, layout.columns
-    miss, precision = work[3], work[4]
-    sums = len(shares) > len(miss)
-    for t in range(len(shares)):
-        parts[0, t] += layout.offset[t]
-        shares[t] = parts[0, t] + sites.linear[t] if sums else 1.0
-    if sums:
-        add_up(layout.starts, shares, miss, work[0])
-    for j in range(len(miss)):
-        start = miss[j] - sites.samples[BASE, j] if sums else parts[0, j]
-        miss[j] = sites.samples[TARGET, j] - start
-    for j in range(len(miss)):
-        precision[j] = sites.samples[WEIGHT, j] / factor.noise_sd[j] ** 2
-    for i in range(len(columns)):
-        used = subjects[WIDTH, i]
-        for j in range(subjects[FIRST_SAMPLE, i], subjects[FIRST_SAMPLE, i + 1]):
-            add_scaled(solved[i], precision[j] * miss[j], sites.jacobian[j], 0, used)
-    # A step for each subject in turn, so that none waits for its own last step.
-    for a in range(_most_own(subjects)):
-        for i in range(len(columns)):
-            at = subjects[FIRST_OWN, i] + a
-            if at < subjects[FIRST_OWN, i + 1]:
-                z = solved[i, a] * factor.pivots[at]
-                add_scaled(solved[i], -z, factor.own[at], a, subjects[WIDTH, i])
-                solved[i, a] = z
-    for i in range(len(columns)):
-        for a in range(subjects[FIRST_OWN, i + 1] - subjects[FIRST_OWN, i], subjects[WIDTH, i]):
-            total[np.uint64(columns[i, a] - subjects[FIRST_OWN, -1])] += solved[i, a]
-
-
-@kernel_part
-def _most_own(subjects: Array) -> int:
-    most = 0
-    for i in range(subjects.shape[1] - 1):
-        most = max(most, subjects[FIRST_OWN, i + 1] - subjects[FIRST_OWN, i])
-    return most
-
-
-@kernel_part
-def _place_shared(
-    factor: Factor, state: State, held: Array, given: bool, mean: Array, drawn: Array
-) -> None:
-    size = len(factor.shared)
-    owned = len(state.x) - size
-    pivots, white = factor.pivots[owned:], state.white[owned:]
-    for a in range(len(held)):
-        drawn[a] = held[a]
-        mean[a] = held[a] if given else mean[a]
-    if not given:
-        forward(factor.shared, pivots, mean, size)
-        for a in range(size):
-            if len(held):
-                white[a] = drawn[a] / pivots[a] + dot(factor.shared[a], drawn, a, size) - mean[a]
-            else:
-                drawn[a] = mean[a] + white[a]
-        backward(factor.shared, pivots[: size - len(held)], drawn, size)
-        backward(factor.shared, pivots, mean, size)
-    for a in range(size):
-        state.x[owned + a] = drawn[a]
-        state.density[-1] -= 0.5 * (drawn[a] / factor.sds[owned + a]) ** 2
-
-
-@kernel_part
-def _place_own(
-    layout: Layout,
-    sites: Sites,
-    factor: Factor,
-    parts: Array,
-    shares: Array,
-    work: Array,
-    centres: Array,
-    owns: Array,
-    shared: Array,
+    work: Work,
     state: State,
+    whiten: bool,
 ) -> None:
-    """`centres` go from z to x̂, and `owns` become x. The parts gain their linear terms."""
-    subjects, columns = layout.subjects, layout.columns
-    for i in range(len(columns)):
-        first, last = subjects[FIRST_OWN, i], subjects[FIRST_OWN, i + 1]
-        for a in range(last - first):
-            owns[i, a] = centres[i, a] + state.white[first + a]
-        for a in range(last - first, subjects[WIDTH, i]):
-            column = np.uint64(columns[i, a] - subjects[FIRST_OWN, -1])
-            centres[i, a], owns[i, a] = shared[0, column], shared[1, column]
-    for a in range(_most_own(subjects) - 1, -1, -1):
-        for i in range(len(columns)):
-            at = subjects[FIRST_OWN, i] + a
-            if at < subjects[FIRST_OWN, i + 1]:
-                row, used = factor.own[at], subjects[WIDTH, i]
-                if len(state.slopes):
-                    centres[i, a] -= dot(row, centres[i], a, used)
-                    centres[i, a] *= factor.pivots[at]
-                owns[i, a] = (owns[i, a] - dot(row, owns[i], a, used)) * factor.pivots[at]
-                state.x[at] = owns[i, a]
-    for i in range(len(columns)):
-        first, own, used = subjects[FIRST_OWN, i], owns[i], subjects[WIDTH, i]
-        square = 0.0
-        for a in range(LEVEL):
-            square += own[a] * dot(factor.shift_precision[a], own, 0, LEVEL)
-        for a in range(LEVEL + 1, subjects[FIRST_OWN, i + 1] - first):
-            square += (own[a] / factor.sds[first + a]) ** 2
-        state.density[i] = -0.5 * square
-        for j in range(
-            np.uint64(subjects[FIRST_SAMPLE, i]), np.uint64(subjects[FIRST_SAMPLE, i + 1])
-        ):
-            stop = layout.starts[j + np.uint64(1)]
-            own_parts = range(np.uint64(layout.starts[j]), np.uint64(stop))
-            for t in own_parts:
-                parts[0, t] += dot(layout.rows[t], own, 0, used)
-            if not len(state.slopes):
-                continue
-            pull = work[4, j] * (work[3, j] - dot(sites.jacobian[j], centres[i], 0, used))
-            for t in own_parts:
-                slopes = state.slopes[np.uint64(layout.source[t])]
-                for k in range(4):
-                    slopes[k] += pull * shares[t] * parts[1 + k, t]
+    """Find the effects from ε or, to `whiten`, ε from them; then the curve and the densities."""
+    logs, misses = lanes(work.parts[LOGS]), lanes(work.samples[1])
+    _place_effects(layout, sites, factor, lanes(offsets.misses), work, state, True, whiten)
+    _respond(layout, offsets, work, state)
+    _add_up(layout, logs, lanes(sites.linear), work, work.samples[1])
+    for j in range(len(misses)):
+        misses[j] -= lanes(sites.samples[TARGET])[j]
+    _place_effects(layout, sites, factor, misses, work, state, False, whiten)
+    blocks, linear = layout.blocks, work.parts[RATE]
+    for b in range(len(layout.columns)):
+        own = lanes(state.effects)[blocks[FIRST_OWN, b] :]
+        first, last = blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1]
+        first, last = layout.starts[first], layout.starts[last]
+        _multiply(layout.own_rows, own, blocks[LINEAR, b], first, last, linear)
+    _add_up(layout, logs, lanes(linear), work, state.curve)
+    _add_densities(layout, factor, work, state)
 
 
 @kernel_part
-def _add_densities(
-    layout: Layout, factor: Factor, logs: Array, work: Array, levels: Array, state: State
+def _place_effects(
+    layout: Layout,
+    sites: Sites,
+    factor: Factor,
+    misses: Any,
+    work: Work,
+    state: State,
+    kinetic: bool,
+    whiten: bool,
 ) -> None:
-    """Of the samples, and of the subjects' levels."""
-    subjects, sd = layout.subjects, factor.sds[LEVEL]
-    if len(logs) > len(state.curve):
-        add_up(layout.starts, logs, state.curve, work[0])
-    else:
-        for j in range(len(logs)):
-            state.curve[j] = logs[j]
-    sample_densities(layout.samples, layout.logged, state.curve, factor.noise_sd, work)
-    for i in range(len(layout.columns)):
-        level = state.x[subjects[FIRST_OWN, i] + LEVEL]
-        levels[0, i] = max(-0.5 * (level / sd) ** 2, -600.0)
-        levels[1, i] = -0.5 * (level / WILD_LEVEL_SD) ** 2
-    exp_in_place(levels[0])
-    exp_in_place(levels[1])
-    for i in range(len(layout.columns)):
-        tame = (1 - WILD_SUBJECTS) / sd * levels[0, i]
-        levels[0, i] = tame + WILD_SUBJECTS / WILD_LEVEL_SD * levels[1, i]
-    log_in_place(levels[0])
-    for i in range(len(layout.columns)):
-        total = levels[0, i]
-        for j in range(
-            np.uint64(subjects[FIRST_SAMPLE, i]), np.uint64(subjects[FIRST_SAMPLE, i + 1])
-        ):
-            total += work[0, j]
-        state.density[i] += total
+    """The kinetics, or else the curve's coefficients given them."""
+    blocks, weighted = layout.blocks, lanes(work.samples[0])
+    for j in range(len(misses)):
+        weighted[j] = misses[j] * lanes(factor.precision)[j]
+    for b in range(len(layout.columns)):
+        own = slice(blocks[FIRST_OWN, b], blocks[FIRST_OWN, b + 1])
+        rows = slice(blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1])
+        root, effects = lanes(factor.root)[own], lanes(state.effects)[own]
+        pulls = lanes(work.effects)[: len(root) if kinetic else blocks[LINEAR, b]]
+        tilt = lanes(sites.own_tilt)[own] if kinetic else pulls
+        if not kinetic:  # the rate draws the level along
+            for a in range(len(tilt)):
+                tilt[a] = 0.0
+            tilt[LEVEL] = state.h[SLOPE] * effects[-1] * lanes(factor.prior)[own][LEVEL]
+        pull(root, lanes(sites.own)[rows], weighted[rows], tilt, 1.0, pulls)
+        first = blocks[LINEAR, b] * kinetic
+        _substitute(root, pulls, first, effects, lanes(state.white)[own], whiten)
+
+
+@kernel_part
+def _respond(layout: Layout, offsets: Offsets, work: Work, state: State) -> None:
+    """Leave each part's log, but for the curve's own coefficients, in the row LOGS."""
+    blocks, slots, effects = layout.blocks, layout.slots, lanes(state.effects)
+    logs, natural = lanes(work.slots[0]), lanes(work.slots[1])
+    for b in range(len(layout.columns)):
+        for slot in range(blocks[FIRST_SLOT, b], blocks[FIRST_SLOT, b + 1]):
+            for k in range(3):
+                own = slots[ABSORPTION, slot] + k - 1 if k else blocks[FIRST_OWN, b + 1] - 1
+                logs[3 * slot + k] = lanes(offsets.kinetics)[3 * slot + k] + effects[own]
+                natural[3 * slot + k] = logs[3 * slot + k]
+    exp_in_place(work.slots[1])
+    parts = lanes(work.parts)
+    for slot in range(slots.shape[1] - 1):
+        first, last = slots[FIRST_ROW, slot], slots[FIRST_ROW, slot + 1]
+        for t in range(np.uint64(layout.starts[first]), np.uint64(layout.starts[last])):
+            parts[RATE, t] = natural[3 * slot]
+            parts[LOG_TIME, t] = logs[3 * slot + 1]
+            parts[TIME, t] = natural[3 * slot + 1]
+            parts[SHAPE, t] = natural[3 * slot + 2]
+    log_response(layout.table, work.parts)
+    for t in range(parts.shape[1]):
+        parts[LOGS, t] += lanes(offsets.parts)[t]
+
+
+@kernel_part
+def _add_up(layout: Layout, logs: Any, linear: Any, work: Work, result: Array) -> None:
+    """log Σ exp(`logs` + `linear`) over each sample's parts."""
+    totals, sums = lanes(result), LANES * len(logs) > len(result)
+    parts = lanes(work.parts[TIME]) if sums else totals
+    for t in range(len(logs)):
+        parts[t] = logs[t] + linear[t]
+    if sums:
+        exp_in_place(work.parts[TIME])
+        for j in range(len(totals)):
+            total = 1e-300
+            for t in range(np.uint64(layout.starts[j]), np.uint64(layout.starts[j + 1])):
+                total += parts[t]
+            totals[j] = total
+        log_in_place(result)
+
+
+@kernel_part
+def _add_densities(layout: Layout, factor: Factor, work: Work, state: State) -> None:
+    """Of the samples and the effects, with the Jacobian from ε."""
+    blocks, scores = layout.blocks, lanes(work.samples[1])
+    scratch = work.samples[0], work.samples[1]
+    score_samples(layout.samples, layout.logged, state.curve, factor.inverse_sd, *scratch)
+    for b in range(len(layout.columns)):
+        own = slice(blocks[FIRST_OWN, b], blocks[FIRST_OWN, b + 1])
+        effects, prior = lanes(state.effects)[own], lanes(factor.prior)[own]
+        level = effects[LEVEL] - state.h[SLOPE] * effects[-1]
+        square = prior[LEVEL] * level * level
+        for a in range(LEVEL):
+            for c in range(a + 1):
+                square += (2 - (a == c)) * factor.shift[a, c] * effects[c] * effects[a]
+        for a in range(LEVEL + 1, len(effects)):
+            square += prior[a] * effects[a] * effects[a]
+        total = lanes(factor.constant)[b] - 0.5 * square
+        for j in range(blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1]):
+            total += scores[j]
+        lanes(state.density)[b] = total
+
+
+@kernel
+def settle(
+    layout: Layout,
+    sites: Sites,
+    offsets: Offsets,
+    factor: Factor,
+    work: Work,
+    state: State,
+    whiten: bool,
+) -> None:
+    """Bring everything in line with the state's h, shared coefficients and wild indicators."""
+    offset(layout, sites, state.shared, work, offsets)
+    factorise(layout, sites, state, work, factor)
+    place(layout, sites, offsets, factor, work, state, whiten)

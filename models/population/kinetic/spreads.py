@@ -10,7 +10,7 @@ from .axis import SHIFT_SITES
 GAPS = np.abs(SHIFT_SITES[:, None] - SHIFT_SITES).ravel()
 _SITES = len(SHIFT_SITES)
 _MOST_SHIFT = 0.8  # a soft limit, without which the population's mean would have no expectation
-_NOISE_FLOOR = 1e-3  # an SD that keeps data without noise, such as a simulation's, computable
+NOISE_FLOOR = 1e-3  # an SD that keeps data without noise, such as a simulation's, computable
 
 
 @register_jitable
@@ -23,4 +23,4 @@ def shift_covariance(sd: Any, trend: Any, positions: Any, pole: Any, steps: Any)
 
 @register_jitable
 def noise_sd(sd: Any, trend: Any, position: Any) -> Any:
-    return sd * np.exp(trend * position) + _NOISE_FLOOR
+    return sd * np.exp(trend * position) + NOISE_FLOOR

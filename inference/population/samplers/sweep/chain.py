@@ -1,135 +1,107 @@
 """One chain of the sweep, and the fixed things that all chains share."""
 
+import os
 from copy import copy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from .....data.replacing import interrupts_raised_after
 from .....models import PopulationGP
 from .....models.arrays import Array
-from .....models.population.kinetic import laplace
-from .....models.population.kinetic.hierarchy import KINETICS
-from .....models.population.kinetic.layout import Arranged, Look
-from . import kernel, moves
-from .hyperpriors import LEVEL_SD, NOISE, SHIFT, SLOPE, VARIANCES, Hyperpriors
+from .....models.compiled.lanes import LANES
+from .....models.population.kinetic.layout import Arranged
+from .....models.population.kinetic.parameters import (
+    FIRST_OWN_SD, FIRST_SHARED_SD, LEVEL_SD, NAMES, NOISE, SHIFT, named,
+)  # fmt: skip
+from .....models.population.kinetic.sites import Looks
+from . import kernel
+from .hyperpriors import Hyperpriors
 from .kernel import Fixed, Place, Tuning
+from .shared import Pattern, pattern
 
-_OWN_TRIES, _VARIANCE_TRIES = 4, 3  # in a sweep; twice the first if subjects have several occasions
+_TRIES = {kernel.WHITEN: 1, kernel.EXCHANGE: 1, kernel.OWN_SDS: 4, kernel.INTEGRATE: 1}
+_TRIES |= {kernel.SHARED_SDS: 2, kernel.CENTRES: 3, kernel.COMMON: 2, kernel.CLUSTERS: 2}
+_TRIES |= {kernel.KINETICS: 2, kernel.CURVES: 1, kernel.FLIP: 1}
+_FIXED_SD = 1e-9  # of a centre that is fixed
 
 
 class Problem:
     """The model as arrays, with its samples by subject."""
 
     def __init__(self, model: PopulationGP) -> None:
-        self.form, self.prior = model.form, Hyperpriors(model)
+        self.prior = prior = Hyperpriors(model)
         self.rows = rows = model.rows.sort_values(["subject", "sample"])
-        self.arranged = Arranged(model.form, model.form.design(rows), rows)
-        self.layout = self.arranged.layout
-        self.size = 3 if model.form.absorbs else 1  # of an occasion's kinetics
-        self.groups, self.occasions = model.form.groups, self.arranged.design.occasions
-        self.firsts = self.layout.subjects[laplace.FIRST_OCCASION, :-1]
-        grouped = np.tile(np.arange(3) < self.size, self.groups) & (self.groups > 1)
-        self.moved = np.flatnonzero(np.r_[self.prior.free[: SLOPE + 1], grouped])
-        self.variances = VARIANCES + np.flatnonzero(self.prior.free[VARIANCES:])
-        arranged, prior = self.arranged, self.prior
-        kinds = np.array([prior.names.index(x) if x else -1 for x in arranged.names])
-        sds = kinds[arranged.kinds], arranged.sizes
-        spreads = arranged.design.position, self.form.shift_positions, self.form.poles
-        blocks = self.moved, self.variances, self._units(), self.size, self._schedule()
-        self.fixed = Fixed(self.layout, prior.normal, prior.tables, *sds, *spreads, *blocks)
+        self.arranged = arranged = Arranged(model.form, model.form.design(rows), rows, prior.mean[:3])
+        free = np.flatnonzero(prior.free)
+        self.own_sds = free[(free >= FIRST_OWN_SD) & (free < FIRST_SHARED_SD)]
+        self.shared_sds = free[free >= FIRST_SHARED_SD]
+        units = np.zeros((3, LANES * len(arranged.layout.columns)), int)
+        units[kernel.BY_SUBJECT] = np.arange(units.shape[1])
+        units[kernel.BY_CLUSTER, arranged.subjects] = arranged.clusters
+        model_parts = arranged.layout, self._pattern(), prior.normal, prior.tables
+        self.fixed = Fixed(*model_parts, units, arranged.samples, self._schedule())
 
-    def _units(self) -> Array:
-        """As `recentre` takes them."""
-        rows, units = self.rows, np.ones((2, 3, self.occasions), int)
-        units[0, 0] = np.isin(np.arange(self.occasions), self.firsts)
-        group = rows.groupby("occasion")["group"].first()
-        group = group.reindex(range(self.occasions), fill_value=0)
-        several = 1 < self.groups == rows["group"].nunique()
-        for k, unit in enumerate(("subject", "occasion", "occasion")):
-            nested = several and rows.groupby(unit)["group"].nunique().max() == 1
-            units[1, k] = group if nested else -1
-        return units
+    def _pattern(self) -> Pattern:
+        table, centres = self.arranged.shared, self.arranged.moved
+        kinds = np.array([NAMES.index(x) if x else -1 for x in table["parameter"]])
+        sizes = table["size"].to_numpy(copy=True)
+        precision = self.prior.precision[: len(centres)]
+        sizes[centres] = np.where(precision > 0, precision, _FIXED_SD**-2) ** -0.5
+        return pattern(table["cluster"].to_numpy(int), kinds, sizes, self.arranged.bends + 1)
 
     def _schedule(self) -> Array:
-        own = [kernel.OWN_KINETICS] * _OWN_TRIES * min(round(self.occasions / len(self.firsts)), 2)
-        turns = [kernel.REWHITEN, *own, kernel.OWN_CURVES, kernel.REWHITEN, kernel.CENTRED]
-        turns += [kernel.POPULATION] * bool(len(self.moved)) + [kernel.SHARED]
-        turns += [kernel.GROUP_SCALE] * (self.groups > 1)
-        if self.prior.free[[NOISE, SHIFT, LEVEL_SD]].all():
-            turns.append(kernel.EXCHANGE)
-        return np.array(turns + [kernel.VARIANCE] * _VARIANCE_TRIES * bool(len(self.variances)))
+        tries, design = dict(_TRIES), self.arranged.design
+        tries[kernel.EXCHANGE] *= self.prior.free[[NOISE, SHIFT, LEVEL_SD]].all()
+        tries[kernel.OWN_SDS] *= len(self.own_sds) > 0
+        tries[kernel.SHARED_SDS] *= min(len(self.shared_sds), 2)
+        tries[kernel.CLUSTERS] *= (self.arranged.shared["group"] >= 0).any()
+        occasions = min(round(design.occasions / design.subjects), 3)
+        tries[kernel.KINETICS] = tries[kernel.KINETICS] * occasions if self.arranged.form.absorbs else 1
+        return np.repeat(list(tries), list(tries.values()))
 
-    def named(self, h: Array, groups: Array, effects: Array, x: Array) -> dict[str, Array]:
-        """Draws, which lead each array, as the PyMC model's variables."""
-        prior, design = self.prior, self.arranged.design
-        natural = prior.natural(h)
-        value = {name: natural[:, k] for k, name in enumerate(prior.names) if prior.present[k]}
-        roots = self.form.shift_roots(value)
-        found = self.form.standardised(value, roots, self.arranged.unordered(x), design)
-        found["subject_rate"] = effects[:, self.firsts, 0]
-        for k, name in enumerate(KINETICS[: self.size]):
-            found |= {f"occasion_{name}": effects[..., k]} if k else {}
-            if self.groups > 1:
-                found[f"group_{name}"] = groups[..., k] / value[f"group_{name}_sd"][:, None]
-        return {x: value[x] for x in np.array(prior.names)[prior.free].tolist()} | found
+    def named(self, looks: Looks) -> dict[str, Array]:
+        """As the PyMC model's variables."""
+        value = named(looks.h)
+        value = {x: value[x] for x, free in zip(NAMES, self.prior.free, strict=True) if free}
+        return value | self.arranged.standardised(*looks)
+
+    def place(self, h: Array) -> Place:
+        arranged, size = self.arranged, len(self.arranged.shared)
+        places = self.fixed.pattern.places
+        root = np.zeros((len(places), places[-1] + 1))
+        own = arranged.state(h), arranged.offsets(), arranged.factor()
+        return Place(*own, np.zeros(size), root, np.ones(size))
 
 
 class Chain:
-    """The `factor` and the `state` follow from the `place` and the `tuning`.
+    """Its `state` holds h, the shared coefficients, the effects and the wild indicators."""
 
-    Numba crashes if Ctrl-C is raised while it returns a named tuple, so that waits for a kernel.
-    """
+    tuning: Tuning
 
-    def __init__(self, problem: Problem, rng: np.random.Generator, h: Any = None) -> None:
+    def __init__(self, problem: Problem, rng: np.random.Generator, h: Array) -> None:
         self.problem, self.rng = problem, rng
-        h = np.array(problem.prior.mean if h is None else h)
-        effects = np.zeros((problem.groups, 3)), np.zeros((problem.occasions, 3))
-        self.place = Place(h, *effects, np.zeros(len(problem.arranged.order)))
-        self.steps = np.full((kernel.VARIANCE + 1, len(problem.firsts)), 0.4)
-        sites = problem.arranged.first_sites(self.kinetics(self.place))
-        curvatures = np.zeros((problem.occasions, 3, 3)), np.zeros((len(problem.moved),) * 2)
-        proposal = h[problem.variances], 10 * np.eye(len(problem.variances))
-        self.tuning = Tuning(sites, *curvatures, *proposal)
-        self.settle()
+        self.now, self.tried, self.work = problem.place(h), problem.place(h), problem.arranged.work()
+        self.state = self.now.state
+        units = len(self.state.density) + len(self.state.shared)
+        self.steps = np.full((kernel.FLIP + 1, units), 1.0)
 
     def branch(self, rng: np.random.Generator) -> Self:
-        twin = copy(self)
-        twin.rng, twin.steps, twin.place = rng, self.steps.copy(), Place(*map(np.copy, self.place))
-        twin.settle()
+        twin = type(self)(self.problem, rng, self.state.h)
+        for old, new in zip(self.state, twin.state, strict=True):
+            new[:] = old
+        twin.tuning, twin.steps = self.tuning, self.steps.copy()
         return twin
 
-    def kinetics(self, place: Place) -> Array:
-        return moves.kinetics(self.problem.layout.sources, *place[:3])
+    def look(self) -> Looks:
+        return Looks(*(x[None].copy() for x in self.state[:3]))
 
-    @interrupts_raised_after()
-    def at(
-        self, place: Place, factor: laplace.Factor, given: bool = False, sloped: bool = True
-    ) -> laplace.State:
-        """If the shared coefficients are `given`, they are the chain's own."""
-        shared = self.state.x[self.problem.arranged.owned :] if given else np.zeros(0)
-        fixed = self.problem.layout, self.tuning.sites, factor
-        return laplace.evaluate(*fixed, self.kinetics(place), place.white, shared, given, sloped)
-
-    @interrupts_raised_after()
-    def factor_at(self, h: Array) -> laplace.Factor:
-        return kernel.factor_at(self.problem.fixed, self.tuning.sites, h)
-
-    def settle(self) -> None:
-        """Follow a change of the place or of the stand-in."""
-        self.factor = self.factor_at(self.place.h)
-        self.state = self.at(self.place, self.factor)
-
-    def look(self) -> Look:
-        return Look.at(self.state.curve, self.state.x, self.kinetics(self.place), self.factor)
-
-    @interrupts_raised_after()
-    def run(self, sweeps: int, gain: float = 0.0, variances: bool = True) -> tuple[Array, ...]:
-        """Returns the last h, groups, effects and x."""
+    def run(self, count: int, thin: int = 1, gain: float = 0.0, greedy: bool = False) -> Looks:
+        """Keep `count` states, `thin` sweeps apart. A `greedy` chain holds the variances."""
         fixed = self.problem.fixed
-        if not variances:
-            fixed = fixed._replace(schedule=fixed.schedule[fixed.schedule < kernel.EXCHANGE])
-        now = self.place, self.state, self.factor
-        found = kernel.run(fixed, self.tuning, *now, self.steps, gain, sweeps, self.rng)
-        self.place, self.state, self.factor = found
-        return *map(np.copy, self.place[:3]), self.state.x
+        if greedy:
+            held = np.isin(fixed.schedule, [kernel.EXCHANGE, kernel.OWN_SDS, kernel.SHARED_SDS])
+            fixed = fixed._replace(schedule=fixed.schedule[~held])
+        kept = Looks(*(np.empty((count, len(x))) for x in self.state[:3]))
+        places = self.now, self.tried, self.work
+        kernel.run(fixed, self.tuning, *places, self.steps, gain, greedy, thin, kept, self.rng)
+        return kept

@@ -1,7 +1,6 @@
-"""The parameters as one vector h, with the positive ones logged, and the model's prior for it."""
+"""The model's prior for its parameters, as the vector h."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,8 @@ from scipy.special import softmax
 from .....models import PopulationGP
 from .....models.arrays import Array
 from .....models.compiled.jit import kernel
-from .....models.population.kinetic.hierarchy import KINETICS, SIGNED
+from .....models.population.kinetic.parameters import FIRST_OWN_SD, NAMES, POSITIVE, vector
 
-# The kernels find these parameters by their places. The variances come last.
-_FIRST = (*KINETICS, *(f"{x}_sd" for x in KINETICS), "level_slope")
-_FIRST += tuple(f"group_{x}_sd" for x in KINETICS)
-_FIRST += ("noise_sd", "noise_trend", "shift_sd", "shift_trend", "shift_decay", "level_sd")
-SDS, SLOPE, GROUP_SDS, VARIANCES = 3, 6, 7, 10
-NOISE, SHIFT, DECAY, LEVEL_SD = 10, 12, 14, 15
 _REACH, _CELLS = 9.0, 18_000  # of a table, in asinh(h in SDs from its mean)
 
 
@@ -38,12 +31,12 @@ def unsupported(model: PopulationGP) -> str:
 
 
 @kernel
-def log_prior(h: Array, normal: Array, tables: Array, with_normal: bool) -> float:
-    """The prior of h or, unless `with_normal`, its log ratio to the `normal` one."""
+def log_prior(h: Array, normal: Array, tables: Array) -> float:
+    """But for the `normal` part of the kinetics' centres, which are among the shared coefficients."""
     total = 0.0
     for k in range(len(h)):
         z = (h[k] - normal[0, k]) * math.sqrt(normal[1, k])
-        total -= 0.5 * z * z * with_normal
+        total -= 0.5 * z * z * (k >= FIRST_OWN_SD)
         if tables.shape[1] and normal[1, k]:
             place = (math.asinh(z) / _REACH + 1) * _CELLS / 2
             if not 0 <= place < _CELLS:
@@ -61,27 +54,17 @@ class Hyperpriors:
 
     def __init__(self, model: PopulationGP) -> None:
         usual = model.form.usual_priors()
-        self.names = [*_FIRST, *(x for x in usual if x not in _FIRST)]
-        self.positive = np.array([x not in SIGNED for x in self.names])
-        self.free = np.isin(self.names, model.sampled)
-        self.present = np.isin(self.names, list(usual))
+        self.free = np.isin(NAMES, model.sampled)
         medians = {name: median for name, (median, _) in usual.items()} | model.fixed
-        sds = np.array([usual.get(x, (1.0, 1.0))[1] for x in self.names])
-        self.normal = np.array([self.vector(medians), self.free / sds**2])
+        sds = np.array([usual.get(x, (1.0, 1.0))[1] for x in NAMES])
+        self.normal = np.array([vector(medians), self.free / sds**2])
         self.mean, self.precision = self.normal
-        self.tables = np.zeros((len(self.names), (_CELLS + 1) * bool(model.replaced)))
+        self.tables = np.zeros((len(NAMES), (_CELLS + 1) * bool(model.replaced)))
         for name in model.replaced:
-            self._tabulate(self.names.index(name), model.pymc[name])
-
-    def vector(self, value: Mapping[str, Any]) -> Array:
-        natural = np.array([value.get(x, 1.0) for x in self.names], float)
-        return np.log(natural, where=self.positive, out=natural)
+            self._tabulate(NAMES.index(name), model.pymc[name])
 
     def log_density(self, h: Array) -> float:
-        return log_prior(h, self.normal, self.tables, True)
-
-    def natural(self, h: Array) -> Array:
-        return np.where(self.positive, np.exp(h), h)
+        return log_prior(h, self.normal, self.tables)
 
     def _tabulate(self, k: int, rv: Any) -> None:
         z = np.sinh(np.linspace(-_REACH, _REACH, _CELLS + 1))
@@ -89,8 +72,8 @@ class Hyperpriors:
         def log_density() -> tuple[Array, Array]:
             h = self.mean[k] + z / np.sqrt(self.precision[k])
             with np.errstate(all="ignore"):
-                logs: Any = pm.logp(rv, np.exp(h) if self.positive[k] else h, warn_rvs=False)
-                logs = logs.eval(mode="FAST_COMPILE") + h * self.positive[k]
+                logs: Any = pm.logp(rv, np.exp(h) if POSITIVE[k] else h, warn_rvs=False)
+                logs = logs.eval(mode="FAST_COMPILE") + h * POSITIVE[k]
             return h, np.where(np.isfinite(logs), logs, -np.inf)
 
         for _ in range(2):

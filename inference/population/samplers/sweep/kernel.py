@@ -1,4 +1,4 @@
-"""One sweep. Each move leaves the model's exact posterior as it is, whatever the `Tuning`."""
+"""The sweep. Each move leaves the model's exact posterior as it is, whatever the `Tuning`."""
 
 import math
 from functools import partial
@@ -8,337 +8,264 @@ import numpy as np
 
 from .....models.arrays import Array
 from .....models.compiled.jit import kernel, kernel_part
-from .....models.compiled.lanes import LANES, backward, eliminate, forward
+from .....models.compiled.lanes import LANES, lanes, where
 from .....models.population.kinetic.laplace import (
-    FIRST_OCCASION,
-    FIRST_OWN,
-    Factor,
-    Layout,
-    Sites,
-    State,
-    evaluate,
-    factorise,
+    FIRST_OWN, FIRST_SAMPLE, LEVEL, LINEAR, WILD_LEVEL_ODDS, WILD_SAMPLE_ODDS, Factor, Layout,
+    Offsets, Sites, State, Work, factorise, offset, place, tame_inverse_sds,
 )  # fmt: skip
-from .....models.population.kinetic.spreads import GAPS, noise_sd, shift_covariance
-from .....models.population.ops import transitions
-from .centred import recentre
-from .hyperpriors import DECAY, GROUP_SDS, LEVEL_SD, NOISE, SDS, SHIFT, SLOPE, log_prior
-from .moves import kinetics, leap, own_slopes, population_slopes, return_odds
+from .....models.population.kinetic.mixtures import WILD_LEVEL_SD, WILD_SD, score_samples
+from .....models.population.kinetic.parameters import LEVEL_SD, SLOPE
+from .....models.population.kinetic.sites import Looks
+from .hyperpriors import log_prior
+from .proposals import Fitted, exchange, flip, redraw, redraw_variances
+from .shared import Pattern, factorise_shared, integrate, place_shared
 
-OWN_KINETICS, OWN_CURVES, REWHITEN = range(3)  # moves that hold the shared coefficients
-CENTRED, POPULATION, SHARED, GROUP_SCALE, EXCHANGE, VARIANCE = range(3, 9)
-_FREEDOM = 8.0  # of the variances' proposal
-_AIMS = (0.55, 0.5, 0.0, 0.0, 0.6, 0.5, 0.4, 0.3, 0.3)  # each move's acceptance
+# A sweep has three stages. WHITEN and INTEGRATE begin the first two, and only change coordinates.
+WHITEN, EXCHANGE, OWN_SDS = range(3)
+INTEGRATE, SHARED_SDS, CENTRES, COMMON, CLUSTERS = range(3, 8)
+KINETICS, CURVES, FLIP = range(8, 11)
+BY_SUBJECT, BY_CLUSTER, AS_ONE = range(3)  # how a move is judged: rows of `Fixed.units`
+_AIMS = (0.0, 0.3, 0.25, 0.0, 0.3, 0.3, 0.3, 0.3, 0.4, 0.4, 0.0)  # each move's acceptance
 
 
 class Fixed(NamedTuple):
-    """The model. `moved` and `variances` are the places of the two blocks of parameters.
-
-    The SD of each of x is its `sizes` times exp(h) at its `kinds`, or 1 at -1.
-    """
+    """The model. `units` has each lane's unit, and `samples` the seats that do not pad."""
 
     layout: Layout
+    pattern: Pattern
     normal: Array
     tables: Array
-    kinds: Array
-    sizes: Array
-    positions: Array
-    shift_positions: Array
-    poles: Array
-    moved: Array
-    variances: Array
     units: Array
-    size: int
+    samples: Array
     schedule: Array
 
 
 class Tuning(NamedTuple):
-    """The stand-in; the likelihood's curvature in the kinetics; the variances' t proposal."""
+    """The stand-in, the proposals of the two blocks of variances, and which indicators to try."""
 
     sites: Sites
-    subjects: Array
-    population: Array
-    centre: Array
-    precision: Array
+    own_sds: Fitted
+    shared_sds: Fitted
+    suspicion: Array
 
 
 class Place(NamedTuple):
-    """Where a chain is. `white` is ε."""
+    """A state, and what follows from it. `white`, `root` and `sds` are the shared coefficients'."""
 
-    h: Array
-    groups: Array
-    effects: Array
+    state: State
+    offsets: Offsets
+    factor: Factor
     white: Array
-
-
-@kernel
-def factor_at(fixed: Fixed, sites: Sites, h: Array) -> Factor:
-    natural = np.exp(h)
-    sds = np.empty(len(fixed.kinds))
-    for a in range(len(sds)):
-        sds[a] = fixed.sizes[a] * (natural[fixed.kinds[a]] if fixed.kinds[a] >= 0 else 1.0)
-    poles = fixed.poles if len(fixed.poles) else np.full(2, -natural[DECAY])
-    steps = transitions(poles, GAPS)
-    shift = shift_covariance(natural[SHIFT], h[SHIFT + 1], fixed.shift_positions, poles[0], steps)
-    noise = noise_sd(natural[NOISE], h[NOISE + 1], fixed.positions)
-    return factorise(fixed.layout, sites, noise, sds, shift)
-
-
-@kernel
-def _metric(matrix: Array, scales: Array, diagonal: Array) -> Array:
-    """A factor of the scaled matrix plus a diagonal, with its pivots as a last row."""
-    size = len(diagonal)
-    result = np.zeros((size + 1, (size + LANES) & -LANES))
-    _fill_metric(matrix, scales, diagonal, result)
-    return result
+    root: Array
+    sds: Array
 
 
 @kernel_part
-def _fill_metric(matrix: Array, scales: Array, diagonal: Array, result: Array) -> None:
-    size = len(diagonal)
-    for a in range(size):
-        for b in range(size):
-            result[a, b] = matrix[a, b] * scales[a] * scales[b] + diagonal[a] * (a == b)
-    eliminate(result, result[size, :size], size)
-
-
-@kernel
-def _normals(count: int, rng: Any) -> Array:
-    result = np.empty(count)
-    for a in range(count):
-        result[a] = rng.standard_normal()
-    return result
-
-
-@kernel
-def _own_leaps(
-    fixed: Fixed,
-    tuning: Tuning,
-    old: Place,
-    new: Place,
-    slopes: Array,
-    steps: Array,
-    memory: Array,
-    odds: Array,
-    back: bool,
-) -> None:
-    """Move one occasion's kinetics in each subject or, on the way `back`, add to their `odds`.
-
-    A subject's `memory` has 3 normals, 2 more that pick the occasion and the step, and the move.
-    """
-    subjects, size = fixed.layout.subjects, fixed.size
-    pulls = own_slopes(fixed.layout.sources, subjects, old.h, slopes)
-    sds, ones = np.exp(old.h[SDS : SDS + 3]), np.ones(size)
-    metric, force = np.zeros((size + 1, LANES)), np.zeros(LANES)
-    effects = new.effects if back else old.effects
-    for i in range(len(steps)):
-        first, last = subjects[FIRST_OCCASION, i], subjects[FIRST_OCCASION, i + 1]
-        o = first + int(abs(memory[i, 3]) * 1e6) % (last - first)
-        step = min(steps[i] * (0.3 + abs(memory[i, 4])), 1.0)
-        _fill_metric(tuning.subjects[o], sds, ones, metric)
-        for k in range(size):
-            force[k] = sds[k] * pulls[o, k] - effects[o, k]
-            odds[i] += (0.5 - back) * effects[o, k] ** 2
-        pivots = metric[size, :size]
-        if back:
-            odds[i] += return_odds(metric, pivots, force, step, memory[i], memory[i, 5:])
-            continue
-        leap(metric, pivots, force, step, memory[i], memory[i, 5:])
-        for k in range(size):
-            new.effects[o, k] += force[k]
-        for other in range(first, last):
-            new.effects[other, 0] = new.effects[o, 0]
-
-
-@kernel
-def shifted(fixed: Fixed, place: Place, move: Array) -> None:
-    """Add a move of the population's kinetics."""
-    for a, at in enumerate(fixed.moved):
-        if at <= SLOPE:
-            place.h[at] += move[a]
-        else:
-            place.groups[(at - SLOPE - 1) // 3, (at - SLOPE - 1) % 3] += move[a]
-
-
-@kernel
-def _population_leap(
-    fixed: Fixed,
-    tuning: Tuning,
-    place: Place,
-    slopes: Array,
-    step: float,
-    memory: Array,
-    back: bool,
-) -> float:
-    """Move the population's kinetics, or look `back`. Returns that half's part of the log odds."""
-    h, size = place.h, len(fixed.moved)
-    pulls = population_slopes(fixed.layout.sources, h, place.groups, place.effects, slopes)
-    precision, force = np.empty(size), np.zeros((size + LANES) & -LANES)
-    prior = 0.0
-    for a, at in enumerate(fixed.moved):
-        if at <= SLOPE:
-            apart, precision[a] = h[at] - fixed.normal[0, at], fixed.normal[1, at]
-        else:
-            group, k = divmod(at - SLOPE - 1, 3)
-            apart, precision[a] = place.groups[group, k], math.exp(-2 * h[GROUP_SDS + k])
-        force[a] = pulls[at] - precision[a] * apart
-        prior -= 0.5 * precision[a] * apart**2
-    metric = _metric(tuning.population, np.ones(size), precision)
-    if back:
-        return prior + return_odds(metric, metric[size, :size], force, step, memory, memory[size:])
-    leap(metric, metric[size, :size], force, step, memory, memory[size:])
-    shifted(fixed, place, force)
-    return -prior
-
-
-@kernel
-def _variance_step(fixed: Fixed, tuning: Tuning, h: Array, step: float, rng: Any) -> float:
-    """A step toward a fresh draw from the t proposal. Returns its log odds."""
-    size = len(fixed.variances)
-    metric = _metric(tuning.precision, np.ones(size), np.zeros(size))
-    pivots, white = metric[size, :size], np.zeros(metric.shape[1])
-    for a in range(size):
-        for b in range(size):
-            white[a] += tuning.precision[a, b] * (h[fixed.variances[b]] - tuning.centre[b])
-    forward(metric, pivots, white, size)
-    before, chi_square = _FREEDOM, 0.0
-    for a in range(size):
-        before += white[a] ** 2
-    for normal in _normals(int(_FREEDOM) + size, rng):
-        chi_square += normal**2
-    after, spread = _FREEDOM, math.sqrt(step * (2 - step) * before / chi_square)
-    for a in range(size):
-        white[a] = (1 - step) * white[a] + spread * rng.standard_normal()
-        after += white[a] ** 2
-    backward(metric, pivots, white, size)
-    for a in range(size):
-        h[fixed.variances[a]] = tuning.centre[a] + white[a]
-    return (_FREEDOM + size) / 2 * math.log(after / before)
+def _copy(source: Array, target: Array) -> None:
+    for a in range(len(source)):
+        target[a] = source[a]
 
 
 @kernel_part
-def _exchange(h: Array, pair: int, change: float) -> None:
-    """Trade one variance for another, with their sum held: few samples a subject tell only that."""
-    first, second = ((NOISE, LEVEL_SD), (NOISE, SHIFT), (SHIFT, LEVEL_SD))[pair]
-    total = math.exp(2 * h[first]) + math.exp(2 * h[second])
-    h[first] += change
-    excess = 0.5 * math.log((math.exp(2 * h[first]) + math.exp(2 * h[second])) / total)
-    h[first] -= excess
-    h[second] -= excess
-
-
-@kernel
-def _redraw(white: Array, start: int, stop: int, step: float, rng: Any) -> float:
-    """Standard normals still, which at a `step` of 1 are fresh. Returns the move's log odds."""
-    odds, spread = 0.0, math.sqrt(step * (2 - step))
-    for a in range(start, stop):
-        new = (1 - step) * white[a] + spread * rng.standard_normal()
-        odds += (new**2 - white[a] ** 2) / 2
-        white[a] = new
-    return odds
+def _blend(taken: Any, source: Array, target: Array, first: int, last: int) -> None:
+    new, old = lanes(source)[first:last], lanes(target)[first:last]
+    for a in range(len(old)):
+        old[a] = where(taken, new[a], old[a])
 
 
 @kernel_part
-def _adapted(step: float, odds: float, move: int, gain: float, most: float) -> float:
-    chance = math.exp(min(odds, 0.0)) if odds == odds else 0.0
-    return min(step * math.exp(gain * (chance - _AIMS[move])), most) if gain else step
+def _take_subjects(blocks: Array, taken: Array, new: State, now: State) -> None:
+    for b, flags in enumerate(lanes(taken)):
+        first, last = blocks[FIRST_OWN, b], blocks[FIRST_OWN, b + 1]
+        _blend(flags, new.effects, now.effects, first, last)
+        _blend(flags, new.white, now.white, first, last)
+        first, last = blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1]
+        _blend(flags, new.curve, now.curve, first, last)
+        _blend(flags, new.wild, now.wild, first, last)
+        level = blocks[FIRST_SAMPLE, -1] + b
+        _blend(flags, new.wild, now.wild, level, level + 1)
+        _blend(flags, new.density, now.density, b, b + 1)
 
 
 @kernel_part
-def _take_subjects(
-    layout: Layout, odds: Array, place: Place, state: State, new: Place, found: State
-) -> None:
-    """Copy in those whose `odds` are above 0."""
-    subjects = layout.subjects
-    for i in range(len(odds)):
-        if odds[i] > 0:
-            state.density[i] = found.density[i]
-            for o in range(subjects[FIRST_OCCASION, i], subjects[FIRST_OCCASION, i + 1]):
-                for k in range(3):
-                    place.effects[o, k] = new.effects[o, k]
-            for a in range(subjects[FIRST_OWN, i], subjects[FIRST_OWN, i + 1]):
-                place.white[a] = new.white[a]
-    for s in range(len(found.slopes)):
-        if odds[layout.sources[s, 2]] > 0:
-            for k in range(4):
-                state.slopes[s, k] = found.slopes[s, k]
+def _propose_subjects(
+    blocks: Array, tuning: Tuning, move: int, steps: Array, greedy: bool, new: State, odds: Array,
+    rng: Any,
+) -> None:  # fmt: skip
+    """The kinetics move an occasion at a time, and the rate with the last."""
+    shrink = _shrink(rng)
+    for b in range(blocks.shape[1] - 1):
+        first, last = blocks[FIRST_OWN, b], blocks[FIRST_OWN, b] + blocks[LINEAR, b]
+        if move == KINETICS:
+            end = blocks[FIRST_OWN, b + 1]
+            first = last + 2 * int(rng.random() * ((end - last) // 2))
+            last = end if first + 3 >= end else first + 2
+        elif move == FLIP:
+            first, last = blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1]
+        for lane in range(LANES):
+            i, places = LANES * b + lane, range(LANES * first + lane, LANES * last, LANES)
+            if move == FLIP:
+                level = LANES * blocks[FIRST_SAMPLE, -1] + i
+                odds[i] = flip(new.wild, tuning.suspicion, places, level, rng)
+            else:
+                odds[i] = redraw(new.white, places, min(steps[i] * shrink, 1.0), greedy, rng)
+
+
+@kernel_part
+def _shrink(rng: Any) -> float:
+    """Steps vary tenfold, since a posterior's width varies from place to place."""
+    return 10 ** -rng.random()
+
+
+@kernel_part
+def _draw_wild(fixed: Fixed, state: State, work: Work, scratch: State, rng: Any) -> None:
+    """Every indicator, given the curves."""
+    layout, inverse_sd, miss = fixed.layout, scratch.curve, scratch.wild[: len(state.curve)]
+    tame, wild = work.samples[0], work.samples[1]
+    tame_inverse_sds(layout, state.h, inverse_sd)
+    score_samples(layout.samples, layout.logged, state.curve, inverse_sd, miss, tame)
+    inverse_sd.fill(1 / layout.samples[WILD_SD, 0])
+    score_samples(layout.samples, layout.logged, state.curve, inverse_sd, miss, wild)
+    for j in fixed.samples:
+        state.wild[j] = _happens(WILD_SAMPLE_ODDS + wild[j] - tame[j], rng)
+    sd, firsts = math.exp(state.h[LEVEL_SD]), layout.blocks[FIRST_OWN]
+    odds = WILD_LEVEL_ODDS + math.log(sd / WILD_LEVEL_SD)
+    for i in range(len(state.density)):
+        b, lane = divmod(i, LANES)
+        level = state.effects[LANES * (firsts[b] + LEVEL) + lane]
+        level -= state.h[SLOPE] * state.effects[LANES * (firsts[b + 1] - 1) + lane]
+        square = level**2 * (sd**-2 - WILD_LEVEL_SD**-2)
+        state.wild[len(state.curve) + i] = _happens(odds + square / 2, rng)
+
+
+@kernel_part
+def _happens(log_odds: float, rng: Any) -> bool:
+    rarity = rng.standard_exponential()
+    return rarity > -log_odds and rarity > math.log1p(math.exp(-log_odds))
+
+
+@kernel_part
+def _judge(
+    odds: Array, steps: Array, move: int, gain: float, rng: Any
+) -> None:  # fmt: skip
+    """Leave `odds` above 0 for the units that take the move, and adapt their steps."""
+    for unit in range(len(odds)):
+        if gain:
+            chance = math.exp(min(odds[unit], 0.0)) if odds[unit] == odds[unit] else 0.0
+            steps[unit] = min(steps[unit] * math.exp(gain * (chance - _AIMS[move])), 4.0)
+        odds[unit] += rng.standard_exponential()
 
 
 @partial(kernel, nogil=True)
 def run(
     fixed: Fixed,
     tuning: Tuning,
-    place: Place,
-    state: State,
-    factor: Factor,
+    now: Place,
+    new: Place,
+    work: Work,
     steps: Array,
     gain: float,
-    sweeps: int,
+    greedy: bool,
+    thin: int,
+    kept: Looks,
     rng: Any,
-) -> tuple[Place, State, Factor]:
-    """Follow the schedule. `steps` is (move, subject), and adapts in place while `gain` is above 0.
+) -> None:
+    """Fill `kept` with states, `thin` sweeps apart. `steps` is (move, unit), and adapts by `gain`."""
+    layout, pattern, sites = fixed.layout, fixed.pattern, tuning.sites
+    state, tried, white, tried_white = now.state, new.state, now.white, new.white
+    offsets, factor, root, sds = now.offsets, now.factor, now.root, now.sds
+    other_offsets, other_factor, other_root, other_sds = new.offsets, new.factor, new.root, new.sds
+    matrix, spare = np.empty(root.shape), np.empty((2, len(state.h)))
+    all_odds, taken = np.empty(len(state.density) + len(white)), np.empty(len(state.density))
+    common, normaliser = np.searchsorted(pattern.clusters, pattern.clusters[-1]), 0.0
+    counts = len(taken), pattern.clusters[-1], 1
+    for sweep in range(thin * len(kept.h)):
+        for move in fixed.schedule:
+            scope = BY_SUBJECT if move >= KINETICS else BY_CLUSTER if move == CLUSTERS else AS_ONE
+            odds, units = all_odds[: counts[scope]], fixed.units[scope]
+            odds.fill(0.0)
+            if move == INTEGRATE:
+                integrate(layout, sites, factor, pattern.places, work, matrix)
+                normaliser = factorise_shared(pattern, matrix, state.h, root, sds)
+                place_shared(pattern, root, sites.centres, state.shared, white, True)
+                continue
+            for old, copy in (
+                (state.h, tried.h), (state.shared, tried.shared), (state.white, tried.white),
+                (state.wild, tried.wild), (white, tried_white),
+            ):  # fmt: skip
+                _copy(old, copy)
+            shrink, other_normaliser = _shrink(rng), normaliser
+            step = min(steps[move, 0] * shrink, 1.0)
+            if move == WHITEN:
+                _copy(state.effects, tried.effects)
+            elif move == EXCHANGE:
+                odds[0] = exchange(tried.h, steps[move, 0] * shrink**0.5, rng)
+            elif move in (OWN_SDS, SHARED_SDS):
+                fitted = tuning.own_sds if move == OWN_SDS else tuning.shared_sds
+                odds[0] = redraw_variances(tried.h, fitted, step, spare, rng)
+            elif move in (CENTRES, COMMON):
+                middle = len(white) - len(sites.centres)
+                places = range(common, middle) if move == COMMON else range(middle, len(white))
+                odds[0] = redraw(tried_white, places, step, greedy, rng)
+            elif move == CLUSTERS:
+                first = 0
+                for unit in range(len(odds)):
+                    last = np.searchsorted(pattern.clusters, unit + 1)
+                    step = min(steps[move, unit] * shrink, 1.0)
+                    odds[unit] = redraw(tried_white, range(first, last), step, greedy, rng)
+                    first = last
+            else:
+                _propose_subjects(layout.blocks, tuning, move, steps[move], greedy, tried, odds, rng)
 
-    The subjects' moves hold the shared coefficients. A REWHITEN comes before them, for the slopes
-    given those, and another after them, for the shared coefficients' ε.
-    """
-    layout, firsts = fixed.layout, fixed.layout.subjects[FIRST_OWN]
-    count, owned = len(layout.columns), firsts[-1]
-    shared = state.x[owned:]
-    for turn in range(sweeps * len(fixed.schedule)):
-        move = fixed.schedule[turn % len(fixed.schedule)]
-        given = move < REWHITEN or turn % len(fixed.schedule) == 0
-        shared = state.x[owned:] if move == REWHITEN else shared
-        new = Place(place.h.copy(), place.groups.copy(), place.effects.copy(), place.white.copy())
-        step = steps[move, 0]
-        odds, each = 0.0, np.zeros(count)  # in all, and by subject
-        other = factor
-        memory = _normals(8 * count * (move == OWN_KINETICS), rng).reshape((-1, 8))
-        leap_memory = _normals(2 * len(fixed.moved) * (move == POPULATION), rng)
-        if move == OWN_KINETICS:
-            _own_leaps(fixed, tuning, place, new, state.slopes, steps[move], memory, each, False)
-        elif move == OWN_CURVES:
-            for i in range(count):
-                step = min(steps[move, i], 1.0)
-                each[i] = _redraw(new.white, firsts[i], firsts[i + 1], step, rng)
-        elif move == CENTRED:
-            normals = _normals(fixed.size * (49 + len(new.groups)), rng).reshape((fixed.size, -1))
-            recentre(new.h, new.groups, new.effects, fixed.units, fixed.normal, normals)
-        elif move == POPULATION:
-            step = min(step * 10 ** -rng.random(), 1.0)
-            odds = _population_leap(fixed, tuning, new, state.slopes, step, leap_memory, False)
-        elif move == SHARED:
-            odds = _redraw(new.white, owned, len(new.white), min(step, 1.0), rng)
-        elif move == GROUP_SCALE:  # with the groups' standard scores held
-            k = int(rng.random() * fixed.size)
-            change = 2 * step * rng.standard_normal() * (fixed.normal[1, GROUP_SDS + k] > 0)
-            new.h[GROUP_SDS + k] += change
-            for group in range(len(new.groups)):
-                new.groups[group, k] *= math.exp(change)
-        elif move == EXCHANGE:
-            _exchange(new.h, int(3 * rng.random()), step * rng.standard_normal())
-        elif move == VARIANCE:
-            odds = _variance_step(fixed, tuning, new.h, min(step * 10 ** -rng.random(), 1.0), rng)
-        if move >= EXCHANGE:
-            other = factor_at(fixed, tuning.sites, new.h)
-        held = shared if move <= REWHITEN else shared[:0]
-        logs = kinetics(layout.sources, new.h, new.groups, new.effects)
-        sloped = move != OWN_CURVES and move <= POPULATION
-        found = evaluate(layout, tuning.sites, other, logs, new.white, held, given, sloped)
-        if move == OWN_KINETICS:
-            _own_leaps(fixed, tuning, place, new, found.slopes, steps[move], memory, each, True)
-        if move < REWHITEN:
-            for i in range(count):
-                each[i] += found.density[i] - state.density[i]
-                steps[move, i] = _adapted(steps[move, i], each[i], move, gain, 1.5)
-                each[i] += rng.standard_exponential()
-            _take_subjects(layout, each, place, state, new, found)
-            continue
-        if move == POPULATION:
-            odds += _population_leap(fixed, tuning, new, found.slopes, step, leap_memory, True)
-        odds += found.density.sum() - state.density.sum() + other.constant - factor.constant
-        odds += log_prior(new.h, fixed.normal, fixed.tables, move >= GROUP_SCALE)
-        odds -= log_prior(place.h, fixed.normal, fixed.tables, move >= GROUP_SCALE)
-        steps[move, 0] = _adapted(steps[move, 0], odds, move, gain, 5.0)
-        if move == REWHITEN or odds > -rng.standard_exponential():
-            place, state, factor = Place(new.h, new.groups, new.effects, found.white), found, other
-    return place, state, factor
+            shares, scales = INTEGRATE < move < KINETICS, move < INTEGRATE or move == FLIP
+            tried_root, tried_sds = (other_root, other_sds) if move == SHARED_SDS else (root, sds)
+            if move == SHARED_SDS:
+                other_normaliser = factorise_shared(pattern, matrix, tried.h, tried_root, tried_sds)
+            if shares:
+                place_shared(pattern, tried_root, sites.centres, tried.shared, tried_white, False)
+                for k, apart in enumerate(tried.shared[len(white) - len(sites.centres) : len(white)]):
+                    tried.h[k] = fixed.normal[0, k] + apart * (fixed.normal[1, k] > 0)
+                for a in range(len(white)):
+                    squares = (state.shared[a] / sds[a]) ** 2 - (tried.shared[a] / tried_sds[a]) ** 2
+                    odds[min(pattern.clusters[a], len(odds) - 1)] += squares / 2
+            if shares or move == WHITEN:
+                offset(layout, sites, tried.shared, work, other_offsets)
+            if scales:
+                factorise(layout, sites, tried, work, other_factor)
+            tried_offsets = other_offsets if shares or move == WHITEN else offsets
+            tried_factor = other_factor if scales else factor
+            place(layout, sites, tried_offsets, tried_factor, work, tried, move == WHITEN)
+
+            for i in range(len(taken)):
+                odds[units[i]] += tried.density[i] - state.density[i]
+            if scope == AS_ONE:
+                odds[0] += other_normaliser - normaliser
+                odds[0] += log_prior(tried.h, fixed.normal, fixed.tables)
+                odds[0] -= log_prior(state.h, fixed.normal, fixed.tables)
+            _judge(odds, steps[move], move, gain, rng)
+            if move == WHITEN:
+                odds[0] = 1.0
+            if scope == AS_ONE and not odds[0] > 0:
+                continue
+            for i in range(len(taken)):
+                taken[i] = odds[units[i]]
+            _take_subjects(layout.blocks, taken, tried, state)
+            for a in range(len(white) * shares):
+                if odds[min(pattern.clusters[a], len(odds) - 1)] > 0:
+                    state.shared[a], white[a] = tried.shared[a], tried_white[a]
+            if scope == BY_CLUSTER:
+                offset(layout, sites, state.shared, work, offsets)
+            elif scope == AS_ONE:
+                _copy(tried.h, state.h)
+                normaliser = other_normaliser
+                if shares or move == WHITEN:
+                    offsets, other_offsets = other_offsets, offsets
+                if scales:
+                    factor, other_factor = other_factor, factor
+                if move == SHARED_SDS:
+                    root, sds, other_root, other_sds = other_root, other_sds, root, sds
+        _draw_wild(fixed, state, work, tried, rng)
+        if (sweep + 1) % thin == 0:
+            _copy(state.h, kept.h[sweep // thin])
+            _copy(state.shared, kept.shared[sweep // thin])
+            _copy(state.effects, kept.effects[sweep // thin])

@@ -11,11 +11,11 @@ import xarray as xr
 from rich.progress import Progress
 
 from .....models import PopulationGP
-from .....models.arrays import Array
+from .....models.population.kinetic.sites import Looks
 from ....diagnostics import LEAST_ESS, MOST_R_HAT, diagnose
 from ...curves.kinetic import KineticCurves
 from .chain import Chain, Problem
-from .tuning import adapt, started
+from .tuning import adapt, joined, started
 
 TUNING = 400  # sweeps
 MOST_SWEEPS = 80_000  # over all chains
@@ -23,18 +23,15 @@ _FIRST_SWEEPS = 4000
 _TURN = 100  # sweeps of a chain at a time, so that Ctrl-C is heard
 _RETUNE = 4  # if this many times more sweeps are needed, the tuning is poor
 
-type Draws = list[list[tuple[Array, ...]]]
+
+def _taken(looks: Looks, places: Any) -> Looks:
+    return Looks(*(x[places] for x in looks))
 
 
-def _run(chain: Chain, count: int, thin: int) -> list[tuple[Array, ...]]:
-    return [chain.run(thin) for _ in range(count)]
-
-
-def _posterior(model: PopulationGP, problem: Problem, kept: Draws, draws: int) -> xr.Dataset:
+def _posterior(model: PopulationGP, problem: Problem, kept: list[Looks], draws: int) -> xr.Dataset:
     """`draws` from each chain, evenly spaced."""
-    places = np.arange(1, draws + 1) * len(kept[0]) // draws - 1
-    chosen = (chain[k] for chain in kept for k in places)
-    named = problem.named(*map(np.array, zip(*chosen, strict=True)))
+    places = np.arange(1, draws + 1) * len(kept[0].h) // draws - 1
+    named = problem.named(joined(_taken(x, places) for x in kept))
     dims = {name: ("chain", "draw", *model.pymc.named_vars_to_dims.get(name, ())) for name in named}
     variables = {x: (dims[x], y.reshape(len(kept), draws, *y.shape[1:])) for x, y in named.items()}
     used = {x for own in dims.values() for x in own}
@@ -57,29 +54,30 @@ def _converged(
 ) -> xr.Dataset:
     effort = min(draws * len(chains) / (3 * LEAST_ESS), 1) ** 2  # few draws cannot hold the ESS
     thin = max(round(_FIRST_SWEEPS * effort / (draws * len(chains))), 1)
-    kept: Draws = [[] for _ in chains]
+    kept: list[Looks] = []
     more, sweeps, retuned = draws, 0, False
     task = bar.add_task("Sampling")
     while True:
         bar.reset(task, total=more)
         turn = max(_TURN // thin, 1)
+        turns = [kept] if kept else []
         for count in np.diff([*range(0, more, turn), more]).tolist():
-            found = list(each(partial(_run, count=count, thin=thin), chains))
-            kept = [old + new for old, new in zip(kept, found, strict=True)]
+            turns.append(list(each(partial(Chain.run, count=count, thin=thin), chains)))
             bar.advance(task, count)
+        kept = [joined(x) for x in zip(*turns, strict=True)]
         sweeps += more * thin * len(chains)
         posterior = _posterior(model, chains[0].problem, kept, draws).assign_attrs(sweeps=sweeps)
         short = _shortfall(model, posterior, effort)
         if short <= 1 or sweeps >= MOST_SWEEPS * effort:
             return posterior
         if short > _RETUNE and not retuned:
-            adapt(chains, len(kept[0]) * thin, each)
-            kept, more, thin, retuned = [[] for _ in chains], draws, 2 * thin, True
+            adapt(chains, len(kept[0].h) * thin, each)
+            kept, more, thin, retuned = [], draws, 2 * thin, True
             continue
-        while len(kept[0]) >= 3 * draws:
-            kept, thin = [x[1::2] for x in kept], 2 * thin
+        while len(kept[0].h) >= 3 * draws:
+            kept, thin = [_taken(x, slice(1, None, 2)) for x in kept], 2 * thin
         left = (MOST_SWEEPS * effort - sweeps) / (thin * len(chains))
-        more = math.ceil(min(len(kept[0]) * np.clip(short - 0.9, 0.25, 1.0), left))
+        more = math.ceil(min(len(kept[0].h) * np.clip(short - 0.9, 0.25, 1.0), left))
 
 
 def sample(

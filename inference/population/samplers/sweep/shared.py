@@ -1,0 +1,117 @@
+"""The shared coefficients s under the stand-in, with every subject's effects integrated out.
+
+A matrix's last rows and columns belong to the terms that end s and are not free. A row of a cluster keeps only that
+cluster's columns and the common ones, so the work grows in line with the number of groups.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .....models.arrays import Array
+from .....models.compiled.jit import kernel_part
+from .....models.compiled.lanes import LANES, lanes
+from .....models.population.kinetic.laplace import (
+    FIRST_OWN, FIRST_SAMPLE, WIDTH, Factor, Layout, Sites, Work, bends, pull,
+)  # fmt: skip
+
+
+class Pattern(NamedTuple):
+    """By column: its place in a row, the next one in a row, its cluster, and its prior SD.
+
+    That is its `sizes`, times exp(h) at its `kinds` unless that is -1.
+    """
+
+    places: Array
+    following: Array
+    clusters: Array
+    kinds: Array
+    sizes: Array
+
+
+def pattern(clusters: Array, kinds: Array, sizes: Array, others: int) -> Pattern:
+    """`clusters` is sorted, and the common columns are the last. The `others` are not free."""
+    clusters = np.pad(clusters, (0, others), "edge")
+    columns, common = np.arange(len(clusters)), np.searchsorted(clusters, clusters[-1])
+    places = columns - np.searchsorted(clusters, clusters)
+    places[common:] += places[:common].max(initial=-1) + 1
+    following = np.where(np.diff(clusters) > 0, common, columns[1:])
+    return Pattern(places, following, clusters[:-others], kinds, sizes)
+
+
+@kernel_part
+def integrate(
+    layout: Layout, sites: Sites, factor: Factor, places: Array, work: Work, matrix: Array
+) -> None:
+    """The likelihood's precision: Jᵀ W J in s, less what the subjects' effects account for."""
+    blocks, weighted, entry = layout.blocks, lanes(work.samples[0]), work.samples[1]
+    matrix.fill(0.0)
+    for a, tilt in enumerate(sites.shared_tilt):
+        matrix[a, -1] = -tilt
+    for b, columns in enumerate(layout.columns):
+        rows = slice(blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1])
+        effects = slice(blocks[FIRST_OWN, b], blocks[FIRST_OWN, b + 1])
+        root, tilts = lanes(factor.root)[effects], lanes(sites.own_tilt)[effects]
+        slopes, precision = lanes(sites.shared)[rows], lanes(factor.precision)[rows]
+        size, pulls = len(root), lanes(work.effects)
+        for c in range(blocks[WIDTH, b]):
+            for j in range(len(slopes)):
+                weighted[j] = precision[j] * slopes[j, c]
+            own = pulls[c * size : (c + 1) * size]
+            tilted = 1.0 * (c == blocks[WIDTH, b] - 1)
+            pull(root, lanes(sites.own)[rows], weighted[: len(slopes)], tilts, tilted, own)
+            for d in range(c + 1):
+                total, other = 0.0, pulls[d * size :]
+                for j in range(len(slopes)):
+                    total += weighted[j] * slopes[j, d]
+                for a in range(size):
+                    total -= own[a] * other[a]
+                lanes(entry)[0] = total
+                for lane in range(LANES):
+                    place = places[np.uint64(columns[LANES * c + lane])]
+                    matrix[np.uint64(columns[LANES * d + lane]), np.uint64(place)] += entry[lane]
+
+
+@kernel_part
+def factorise_shared(pattern: Pattern, matrix: Array, h: Array, root: Array, sds: Array) -> float:
+    """`root` gets the posterior's U, with its diagonal inverted. Returns the log normalisers."""
+    places, total = pattern.places, 0.0
+    for a in range(len(sds)):
+        sds[a] = pattern.sizes[a] * (math.exp(h[pattern.kinds[a]]) if pattern.kinds[a] >= 0 else 1)
+        for c in range(matrix.shape[1]):
+            root[a, c] = matrix[a, c]
+        root[a, places[a]] += sds[a] ** -2
+    for a in range(len(sds)):
+        row, pivot = root[a], 1 / math.sqrt(root[a, places[a]])
+        for c in range(len(row)):
+            row[c] *= pivot
+        row[places[a]] = pivot
+        total += math.log(pivot / sds[a])
+        b = pattern.following[a]
+        while b < len(sds):
+            times = row[places[b]]
+            for c in range(np.uint64(places[b]), np.uint64(len(row))):
+                root[np.uint64(b), c] -= times * row[c]
+            b = pattern.following[b]
+    return total
+
+
+@kernel_part
+def place_shared(
+    pattern: Pattern, root: Array, centres: Array, shared: Array, white: Array, whiten: bool
+) -> None:
+    """U s = ε. It gives s or, to `whiten`, ε. The centres come first, without their bends."""
+    places, stop = pattern.places, len(white)
+    for a in range(len(white) - 1, -1, -1):
+        if a == len(white) - len(centres) - 1:
+            bends(shared, centres)
+            stop = len(shared) - 1
+        total, b = root[a, -1], pattern.following[a]
+        while b < stop:
+            total += root[a, places[b]] * shared[b]
+            b = pattern.following[b]
+        if whiten:
+            white[a] = total + shared[a] / root[a, places[a]]
+        else:
+            shared[a] = (white[a] - total) * root[a, places[a]]

@@ -1,0 +1,165 @@
+"""Fit the Gaussian stand-in to some states of the posterior."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array
+from ...compiled.lanes import LANES, in_lanes
+from .laplace import ABSORPTION, FIRST_OWN, FIRST_ROW, FIRST_SLOT, WIDTH, Sites, bends
+from .layout import Arranged
+from .mixtures import POSITION, SIDE, UNIT, VALUE, local_sites, mixture
+from .parameters import NOISE
+from .response import response
+from .spreads import noise_sd
+
+_BENT_LOOKS, _NUDGE = 12, 0.05  # for the second derivatives
+
+
+class Looks(NamedTuple):
+    """States, which lead each array."""
+
+    h: Array
+    shared: Array
+    effects: Array
+
+
+def _split(x: Array) -> Array:
+    return x.reshape(*x.shape[:-1], -1, LANES)
+
+
+def _product(rows: Array, x: Array, block: Array) -> Array:
+    """Each row times its block's vector."""
+    rows = _split(rows)
+    return np.einsum("tcl,tcl->tl", rows, x[block, : rows.shape[1]])
+
+
+class Linearised:
+    """Each sample's log curve at the `looks`, and its mean slopes in every effect."""
+
+    def __init__(self, arranged: Arranged, looks: Looks) -> None:
+        self.arranged, self.h = arranged, looks.h
+        self.layout = layout = arranged.layout
+        blocks, first = layout.blocks, layout.blocks[FIRST_OWN]
+        # Each slot's block, each sample's slot and block, and each part's sample.
+        self._of_slot = np.repeat(np.arange(len(layout.columns)), np.diff(blocks[FIRST_SLOT]))
+        self._slot = np.repeat(np.arange(len(self._of_slot)), np.diff(layout.slots[FIRST_ROW]))
+        self._block = self._of_slot[self._slot]
+        self._sample = np.repeat(np.arange(len(self._slot)), np.diff(layout.starts))
+        absorption = layout.slots[ABSORPTION, :-1]
+        self._kinetic = np.column_stack([first[self._of_slot + 1] - 1, absorption, absorption + 1])
+        self._own = np.minimum(first[:-1, None] + np.arange(arranged.most_effects), first[-1] - 1)
+
+        count = len(looks.h)
+        self.curve = np.empty((count, LANES * len(self._slot)))
+        self.centres = looks.shared[:, arranged.moved].mean(axis=0)
+        self._by_kinetic = np.empty((count, len(self._slot), 3, LANES))
+        slopes, bent, shared = 0.0, [], looks.shared.copy()
+        for k, effects in enumerate(looks.effects):
+            bends(shared[k], self.centres)
+            self.curve[k], found = self._at(shared[k], effects)
+            slopes += found / count
+            self._by_kinetic[k] = self._summed(found[:, 1:])
+            if k % -(-count // _BENT_LOOKS) == 0:
+                bent.append(self._second_derivatives(shared[k], effects, found))
+        self._fit(slopes, np.mean(bent, axis=0), shared.mean(axis=0), looks.effects.mean(axis=0))
+
+    def _summed(self, parts: Array) -> Array:
+        return parts if len(parts) == len(self._slot) else np.add.reduceat(parts, self.layout.starts[:-1])
+
+    def _at(self, shared: Array, effects: Array) -> tuple[Array, Array]:
+        """The curve and, as (part, 4, lane), each part's share and that times its slopes."""
+        layout, block = self.layout, self._block[self._sample]
+        shared, effects = _split(shared[layout.columns]), _split(effects)
+        logs = _product(layout.kinetic_rows, shared, self._of_slot.repeat(3))
+        logs = (logs.reshape(-1, 3, LANES) + effects[self._kinetic]).swapaxes(1, 2)
+        kinetics = np.column_stack([logs.reshape(-1, 3), np.zeros(logs.size // 3)])
+        source = (LANES * self._slot[self._sample, None] + np.arange(LANES)).ravel()
+        found = _split(response(source, layout.table, kinetics))[:4]
+        found[0] += _product(layout.own_rows, effects[self._own], block)
+        found[0] += _product(layout.shared_rows, shared, block)
+        parts = np.exp(np.clip(found[0], -680, 680))
+        totals = self._summed(parts)
+        found[0] = 1.0
+        return np.log(totals).ravel(), (found * (parts / totals[self._sample])).swapaxes(0, 1)
+
+    def _second_derivatives(self, shared: Array, effects: Array, slopes: Array) -> Array:
+        """The coefficients of the `bends`, as (sample, bend, lane)."""
+        found = []
+        for a, column in enumerate(self.arranged.moved):
+            nudged = self._at(shared + _NUDGE * (np.arange(len(shared)) == column), effects)[1]
+            change = self._summed(nudged - slopes) / _NUDGE
+            found += [change[:, 1 + b] / (1 + (a == b)) for b in range(a + 1)]
+        return np.stack(found, axis=1)
+
+    def _fit(self, slopes: Array, bent: Array, shared: Array, effects: Array) -> None:
+        """The stand-in's slopes, which give the mean curve at the mean effects."""
+        layout, block, rows = self.layout, self._block, np.arange(len(self._slot))
+        shared, own = _split(shared[layout.columns]), _split(effects)[self._own]
+        by_kinetic = self._summed(slopes[:, 1:])
+        self.linear = _product(layout.own_rows, own, block[self._sample]).ravel()
+        self.own = in_lanes(len(rows), own.shape[1])
+        linear = self._summed(slopes[:, :1] * _split(layout.own_rows))
+        _split(self.own)[:, : linear.shape[1]] = linear
+        self.own_part = _product(self.own, own, block).ravel()
+        for k in range(len(self.centres)):
+            column = self._kinetic[self._slot, k] - layout.blocks[FIRST_OWN, block]
+            _split(self.own)[rows, column] = by_kinetic[:, k]
+        kinetic_rows = _split(layout.kinetic_rows).reshape(-1, 3, *shared.shape[1:])[self._slot]
+        found = self._summed(slopes[:, :1] * _split(layout.shared_rows))
+        found += np.einsum("jkl,jkcl->jcl", by_kinetic, kinetic_rows)
+        self._last = layout.blocks[WIDTH, block] - 1
+        found[rows[:, None], self._last[:, None] + np.arange(-bent.shape[1], 0)] = bent
+        self.shared = found.reshape(len(rows), -1)
+        linear = _product(self.own, own, block) + _product(self.shared, shared, block)
+        self.left = self.curve.mean(axis=0) - linear.ravel()
+
+    def _tilts(self, pulls: Array) -> tuple[Array, Array]:
+        """The likelihood's mean slope in the kinetics, beyond what the mean slopes J give."""
+        layout = self.layout
+        apart = _split(pulls - pulls.mean(axis=0))
+        forces = np.einsum("njl,njkl->jkl", apart, self._by_kinetic) / len(apart)
+        forces = np.add.reduceat(forces, layout.slots[FIRST_ROW, :-1])
+        own = np.zeros((len(layout.kinds), LANES))
+        np.add.at(own, self._kinetic, forces)
+        shared = _split(layout.kinetic_rows) * forces.reshape(-1, 1, LANES)
+        columns = layout.columns[self._of_slot.repeat(3)]
+        return own.ravel(), np.bincount(columns.ravel(), shared.ravel())
+
+    def _sites(self, weight: Array, target: Array, pulls: Array) -> Sites:
+        rows = len(self._slot)
+        real = np.isin(np.arange(len(weight)), self.arranged.samples)
+        shared = in_lanes(rows, self.shared.shape[1] // LANES, fill=self.shared)
+        _split(shared)[np.arange(rows), self._last] += _split(self.left - target)
+        samples = in_lanes(2, rows, fill=[weight * real, target + self.own_part])
+        return Sites(self.own, shared, samples, self.linear, self.centres, *self._tilts(pulls * real))
+
+    def first_sites(self) -> Sites:
+        """Before anything is known."""
+        samples = self.layout.samples
+        value, side, unit = samples[VALUE], samples[SIDE], samples[UNIT]
+        weight = np.where(side == 0, 1.0, 0.1)
+        if not self.layout.logged:
+            value = np.maximum(value, 0.05 * unit)
+            weight, value = weight * (value / unit) ** 2, np.log(value)
+        return self._sites(weight, value + 0.5 * side, 0 * self.curve)
+
+    def fitted_sites(self) -> tuple[Sites, Array]:
+        """And how often each sample is wild.
+
+        A site has the likelihood's mean curvature and slope. One that is not exact is never more
+        precise than its curve is steady.
+        """
+        layout, h = self.layout, self.h
+        sd = noise_sd(np.exp(h[:, [NOISE]]), h[:, [NOISE + 1]], layout.samples[POSITION])
+        likelihood = layout.samples, layout.logged, self.curve, sd
+        _, wild, miss = mixture(*likelihood)
+        weight, target = local_sites(*likelihood, miss)
+        tame = 1 - wild + 1e-9
+        pulls = tame * weight * (target - self.curve) / sd**2
+        target = np.average(target, axis=0, weights=weight * tame)
+        weight = np.average(weight, axis=0, weights=tame)
+        steady = sd.mean(axis=0) ** 2 / (self.curve.var(axis=0) + 1e-12)
+        measured = layout.samples[SIDE] == 0
+        most = np.where(measured, np.inf if layout.logged else 2 * steady, 0.5 * steady)
+        return self._sites(np.minimum(weight, most), target, pulls), wild.mean(axis=0)
