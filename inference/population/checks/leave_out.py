@@ -14,7 +14,12 @@ from ....models.arrays import Array
 from ....models.population.kinetic.laplace import LEVEL
 from ....models.population.kinetic.layout import sample_table
 from ....models.population.kinetic.mixtures import (
-    WILD_LEVEL_SD, WILD_SD, WILD_SUBJECTS, local_sites, mixture, wild_levels,
+    WILD_LEVEL_SD,
+    WILD_SD,
+    WILD_SUBJECTS,
+    local_sites,
+    mixture,
+    wild_levels,
 )  # fmt: skip
 from ....models.population.kinetic.parameters import KINETICS
 from ....models.population.kinetic.response import response, totals

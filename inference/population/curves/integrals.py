@@ -38,7 +38,9 @@ class _Tries:
         self.indicators = len(rows) + 1
 
     def looks(self, draws: Array, effects: Array, tries: int = _TRIES) -> Looks:
-        return Looks(self.h[draws], self.shared[draws], _to_lanes(effects[:, None].repeat(tries, 1)))
+        return Looks(
+            self.h[draws], self.shared[draws], _to_lanes(effects[:, None].repeat(tries, 1))
+        )
 
     def tried(self, sites: Sites, white: Array, wild: Array) -> tuple[Array, Array]:
         """The effects, and the log of their density with the samples, in the terms of `white`."""

@@ -22,9 +22,14 @@ from ...compiled.simd import exp, exp_in_place, log_in_place
 from ..ops import transitions
 from .axis import SHIFT_SITES
 from .mixtures import (
-    POSITION, WILD_LEVEL_SD, WILD_SAMPLES, WILD_SD, WILD_SUBJECTS, score_samples,
+    POSITION,
+    WILD_LEVEL_SD,
+    WILD_SAMPLES,
+    WILD_SD,
+    WILD_SUBJECTS,
+    score_samples,
 )  # fmt: skip
-from .parameters import DECAY, LEVEL_SD, NOISE, SHIFT, SLOPE
+from .parameters import DECAY, NOISE, SHIFT, SLOPE
 from .response import LOG_TIME, LOGS, RATE, SHAPE, TIME, log_response
 from .spreads import GAPS, NOISE_FLOOR, shift_covariance
 
@@ -42,8 +47,8 @@ class Layout(NamedTuple):
 
     A part's log is `own_rows` · v + `shared_rows` · s + its response, and a slot's log kinetics are
     `kinetic_rows` · s plus its subject's own. `columns` picks a subject's s from the shared
-    coefficients, which end with the kinetics' centres, their `bends` and a 1. `kinds` has the
-    place in h of each effect's SD.
+    coefficients, which end with the kinetics' centres and a 1. `kinds` has the place in h
+    of each effect's SD.
     """
 
     blocks: Array
@@ -65,15 +70,14 @@ class Sites(NamedTuple):
     """The stand-in. A sample has the precision WEIGHT / SD², and misses by `own` v + `shared` s.
 
     Given the kinetics, a sum of doses is made linear about each part's `linear` term, and TARGET
-    allows for that. `centres` are the kinetics', about which the `bends` are taken. The log density
-    also has the slopes `own_tilt` in v and `shared_tilt` in s, which make its mean right.
+    allows for that. The log density also has the slopes `own_tilt` in v and `shared_tilt` in s,
+    which make its mean right.
     """
 
     own: Array
     shared: Array
     samples: Array
     linear: Array
-    centres: Array
     own_tilt: Array
     shared_tilt: Array
 
@@ -121,25 +125,9 @@ class Work(NamedTuple):
     effects: Array
 
 
-@kernel
-def bends(shared: Array, centres: Array) -> None:
-    """Fill in the second-order terms in the kinetics' centres.
-
-    The typical curve can make up for a change in those, along a ridge that is not straight.
-    """
-    at = len(shared) - 1 - len(centres) * (len(centres) + 1) // 2
-    moved = shared[at - len(centres) : at]
-    for a in range(len(centres)):
-        for b in range(a + 1):
-            apart = moved[a] - centres[a]
-            shared[at] = apart * (moved[b] - centres[b]) if a else 2 * (math.expm1(apart) - apart)
-            at += 1
-
-
 @kernel_part
 def offset(layout: Layout, sites: Sites, shared: Array, work: Work, result: Offsets) -> None:
     blocks, own = layout.blocks, lanes(work.effects)
-    bends(shared, sites.centres)
     for b in range(len(layout.columns)):
         width = blocks[WIDTH, b]
         for c in range(LANES * width):

@@ -59,7 +59,9 @@ class Arranged:
         owner[rows["occasion"]] = subject
         owner = np.maximum.accumulate(owner)  # an occasion without samples may be anyone's
         sample = np.repeat(np.arange(len(rows)), np.diff(design.starts))
-        sizes = [np.bincount(x, minlength=design.subjects) for x in (subject[sample], subject, owner)]
+        sizes = [
+            np.bincount(x, minlength=design.subjects) for x in (subject[sample], subject, owner)
+        ]
         self.subjects = np.argsort(np.lexsort(sizes))
         count = -(-design.subjects // LANES)
         occasions, first_occasion = _nested(owner, self.subjects, count)
@@ -68,9 +70,7 @@ class Arranged:
         self.parts, starts = _nested(sample, self.samples, first_row[-1])
         linear, first_own, kinds = self._place_effects(owner, occasions, first_occasion)
         self.shared, self.clusters = self._shared_columns(rows)
-        self.bends = len(self.kinetics) * (len(self.kinetics) + 1) // 2
         self.moved = np.arange(-len(self.kinetics), 0) + len(self.shared)  # the centres' columns
-        self._one = len(self.shared) + self.bends
 
         entries = design.matrix.tocoo()
         part, column, value = (x[entries.data != 0] for x in (*entries.coords, entries.data))
@@ -81,14 +81,16 @@ class Arranged:
         own_rows[row, self._linear[column[own]] - LANES * first_own[block]] = value[own]
 
         place = np.argsort(self.shared.index)
-        constant = np.arange(len(sample)), np.full(len(sample), self._one), design.offset
+        constant = np.arange(len(sample)), np.full(len(sample), len(self.shared)), design.offset
         shared = part[~own], place[column[~own] - len(self._linear)], value[~own]
         part, column, value = map(np.concatenate, zip(shared, constant, strict=True))
         by_part = self.parts[part], subject[sample[part]], column, value
         source, k, column, value = self._kinetic_entries()
         row, lane = np.divmod(slots[source], LANES)
         by_slot = LANES * (3 * row + k) + lane, design.sources[source, 2], column, value
-        columns, widths, rows_of = self._local(count, (by_part, starts[-1]), (by_slot, 3 * first_slot[-1]))
+        columns, widths, rows_of = self._local(
+            count, (by_part, starts[-1]), (by_slot, 3 * first_slot[-1])
+        )
 
         first_slot, by_occasion = first_slot[first_occasion], first_slot
         block = np.repeat(np.arange(count), np.diff(first_occasion))
@@ -161,7 +163,7 @@ class Arranged:
         """(source, kinetic, column of s, value)."""
         sources = pd.DataFrame({"group": self.design.sources[:, 0]}).reset_index(names="source")
         table = self.shared.assign(column=range(len(self.shared)), value=1.0).query("kinetic >= 0")
-        constant = {"kinetic": range(3), "column": self._one, "value": self.centres}
+        constant = {"kinetic": range(3), "column": len(self.shared), "value": self.centres}
         common = pd.concat([table[table["group"] < 0], pd.DataFrame(constant)])
         table = pd.concat([sources.merge(table), sources[["source"]].merge(common, "cross")])
         return tuple(table[x].to_numpy() for x in ("source", "kinetic", "column", "value"))
@@ -171,17 +173,16 @@ class Arranged:
 
         A matrix is its entries (seat, subject, column of s, value), and its number of rows.
         """
-        size, last = self._one + 1, len(self.shared) - len(self.kinetics)
+        size = len(self.shared) + 1
         keys = [subject * size + column for (_, subject, column, _), _ in matrices]
-        everyone = np.arange(self.design.subjects)[:, None] * size + np.arange(last, size)
-        pairs = np.unique(np.concatenate([*keys, everyone.ravel()]))
+        pairs = np.union1d(np.concatenate(keys), size * np.arange(self.design.subjects) + size - 1)
         subject, column = np.divmod(pairs, size)
         seats, starts = _nested(subject, self.subjects, count)
         block, widths = self.subjects[subject] // LANES, np.diff(starts)
-        at_the_end = LANES * (starts[block + 1] - size + column) + seats % LANES
-        seats = np.where(column < last, seats, at_the_end)
+        at_the_end = LANES * (starts[block + 1] - 1) + seats % LANES
+        seats = np.where(column < size - 1, seats, at_the_end)
         seats -= LANES * starts[block]
-        columns = np.full((count, LANES * widths.max()), self._one)
+        columns = np.full((count, LANES * widths.max()), len(self.shared))
         columns[block, seats] = column
         found = [in_lanes(rows, widths.max()) for _, rows in matrices]
         for result, key, ((seat, *_, value), _) in zip(found, keys, matrices, strict=True):
@@ -194,7 +195,7 @@ class Arranged:
         wild = in_lanes(rows + blocks)
         wild[: LANES * rows] = 1.0
         wild[self.samples] = 0.0
-        shared = np.r_[np.zeros(self._one), 1.0]
+        shared = np.r_[np.zeros(len(self.shared)), 1.0]
         effects, white = in_lanes(2, len(own))
         return State(np.array(h), shared, effects, wild, white, in_lanes(rows), in_lanes(blocks))
 
@@ -247,5 +248,4 @@ class Arranged:
         blocks += [(h[:, :3] - self.centres)[:, : len(self.kinetics)]]
         for name in self.kinetics * (self.form.groups > 1):
             blocks.append(value[f"group_{name}"] * value[f"group_{name}_sd"][:, None])
-        shared = np.hstack(blocks)[:, self.shared.index]
-        return h, np.pad(shared, [(0, 0), (0, self.bends + 1)], constant_values=1.0)
+        return h, np.column_stack([np.hstack(blocks)[:, self.shared.index], np.ones(len(h))])

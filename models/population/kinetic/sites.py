@@ -1,19 +1,21 @@
 """Fit the Gaussian stand-in to some states of the posterior."""
 
-from typing import NamedTuple
+import warnings
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...arrays import Array
 from ...compiled.lanes import LANES, in_lanes
-from .laplace import ABSORPTION, FIRST_OWN, FIRST_ROW, FIRST_SLOT, WIDTH, Sites, bends
+from .laplace import ABSORPTION, FIRST_OWN, FIRST_ROW, FIRST_SLOT, WEIGHT, WIDTH, Sites
 from .layout import Arranged
 from .mixtures import POSITION, SIDE, UNIT, VALUE, local_sites, mixture
-from .parameters import NOISE
+from .parameters import FIRST_OWN_SD, NOISE, SLOPE
 from .response import response
 from .spreads import noise_sd
 
-_BENT_LOOKS, _NUDGE = 12, 0.05  # for the second derivatives
+_FEATURES, _FEWEST_LOOKS = 4, 10  # by which looks are sorted into regions; in a region
 
 
 class Looks(NamedTuple):
@@ -22,6 +24,18 @@ class Looks(NamedTuple):
     h: Array
     shared: Array
     effects: Array
+
+    def at(self, places: Any) -> "Looks":
+        return Looks(*(x[places] for x in self))
+
+    def spaced(self, most: int) -> "Looks":
+        """Evenly, and up to the last."""
+        count = min(most, len(self.h))
+        return self.at(np.arange(1, count + 1) * len(self.h) // count - 1)
+
+    @staticmethod
+    def joined(several: Iterable["Looks"]) -> "Looks":
+        return Looks(*map(np.concatenate, zip(*several, strict=True)))
 
 
 def _split(x: Array) -> Array:
@@ -52,20 +66,37 @@ class Linearised:
 
         count = len(looks.h)
         self.curve = np.empty((count, LANES * len(self._slot)))
-        self.centres = looks.shared[:, arranged.moved].mean(axis=0)
         self._by_kinetic = np.empty((count, len(self._slot), 3, LANES))
-        slopes, bent, shared = 0.0, [], looks.shared.copy()
-        for k, effects in enumerate(looks.effects):
-            bends(shared[k], self.centres)
-            self.curve[k], found = self._at(shared[k], effects)
+        slopes = np.zeros((len(self._sample), 4, LANES))
+        for k in range(count):
+            self.curve[k], found = self._at(looks.shared[k], looks.effects[k])
             slopes += found / count
             self._by_kinetic[k] = self._summed(found[:, 1:])
-            if k % -(-count // _BENT_LOOKS) == 0:
-                bent.append(self._second_derivatives(shared[k], effects, found))
-        self._fit(slopes, np.mean(bent, axis=0), shared.mean(axis=0), looks.effects.mean(axis=0))
+        self._fit(slopes, looks.shared.mean(axis=0), looks.effects.mean(axis=0))
+
+    def regions(self, most: int, rng: np.random.Generator) -> list[Array]:
+        """The looks, sorted by k-means into sets whose slopes are alike."""
+        from scipy.cluster.vq import kmeans2  # slow to import
+
+        sds = np.exp(np.median(self.h[:, FIRST_OWN_SD:SLOPE], axis=0))
+        slopes = (self._by_kinetic * sds[:, None]).swapaxes(2, 3).reshape(len(self.h), -1, 3)
+        weight = self.fitted_sites()[0].samples[WEIGHT]
+        slopes = (np.sqrt(weight[:, None]) * (slopes - slopes.mean(axis=0))).reshape(
+            len(slopes), -1
+        )
+        values, vectors = np.linalg.eigh(slopes @ slopes.T)
+        features = vectors[:, -_FEATURES:] * np.sqrt(np.abs(values[-_FEATURES:]) + 1e-12)
+        with warnings.catch_warnings(action="ignore"):  # of an empty set
+            _, labels = kmeans2(features, most, minit="++", rng=rng)
+        sizes = np.bincount(labels)
+        return [labels == k for k in np.flatnonzero(sizes >= min(_FEWEST_LOOKS, sizes.max()))]
 
     def _summed(self, parts: Array) -> Array:
-        return parts if len(parts) == len(self._slot) else np.add.reduceat(parts, self.layout.starts[:-1])
+        return (
+            parts
+            if len(parts) == len(self._slot)
+            else np.add.reduceat(parts, self.layout.starts[:-1])
+        )
 
     def _at(self, shared: Array, effects: Array) -> tuple[Array, Array]:
         """The curve and, as (part, 4, lane), each part's share and that times its slopes."""
@@ -83,16 +114,7 @@ class Linearised:
         found[0] = 1.0
         return np.log(totals).ravel(), (found * (parts / totals[self._sample])).swapaxes(0, 1)
 
-    def _second_derivatives(self, shared: Array, effects: Array, slopes: Array) -> Array:
-        """The coefficients of the `bends`, as (sample, bend, lane)."""
-        found = []
-        for a, column in enumerate(self.arranged.moved):
-            nudged = self._at(shared + _NUDGE * (np.arange(len(shared)) == column), effects)[1]
-            change = self._summed(nudged - slopes) / _NUDGE
-            found += [change[:, 1 + b] / (1 + (a == b)) for b in range(a + 1)]
-        return np.stack(found, axis=1)
-
-    def _fit(self, slopes: Array, bent: Array, shared: Array, effects: Array) -> None:
+    def _fit(self, slopes: Array, shared: Array, effects: Array) -> None:
         """The stand-in's slopes, which give the mean curve at the mean effects."""
         layout, block, rows = self.layout, self._block, np.arange(len(self._slot))
         shared, own = _split(shared[layout.columns]), _split(effects)[self._own]
@@ -102,14 +124,13 @@ class Linearised:
         linear = self._summed(slopes[:, :1] * _split(layout.own_rows))
         _split(self.own)[:, : linear.shape[1]] = linear
         self.own_part = _product(self.own, own, block).ravel()
-        for k in range(len(self.centres)):
+        for k in range(len(self.arranged.kinetics)):
             column = self._kinetic[self._slot, k] - layout.blocks[FIRST_OWN, block]
             _split(self.own)[rows, column] = by_kinetic[:, k]
         kinetic_rows = _split(layout.kinetic_rows).reshape(-1, 3, *shared.shape[1:])[self._slot]
         found = self._summed(slopes[:, :1] * _split(layout.shared_rows))
         found += np.einsum("jkl,jkcl->jcl", by_kinetic, kinetic_rows)
         self._last = layout.blocks[WIDTH, block] - 1
-        found[rows[:, None], self._last[:, None] + np.arange(-bent.shape[1], 0)] = bent
         self.shared = found.reshape(len(rows), -1)
         linear = _product(self.own, own, block) + _product(self.shared, shared, block)
         self.left = self.curve.mean(axis=0) - linear.ravel()
@@ -132,7 +153,7 @@ class Linearised:
         shared = in_lanes(rows, self.shared.shape[1] // LANES, fill=self.shared)
         _split(shared)[np.arange(rows), self._last] += _split(self.left - target)
         samples = in_lanes(2, rows, fill=[weight * real, target + self.own_part])
-        return Sites(self.own, shared, samples, self.linear, self.centres, *self._tilts(pulls * real))
+        return Sites(self.own, shared, samples, self.linear, *self._tilts(pulls * real))
 
     def first_sites(self) -> Sites:
         """Before anything is known."""

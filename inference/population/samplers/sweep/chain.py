@@ -1,7 +1,5 @@
 """One chain of the sweep, and the fixed things that all chains share."""
 
-import os
-from copy import copy
 from typing import Self
 
 import numpy as np
@@ -11,7 +9,13 @@ from .....models.arrays import Array
 from .....models.compiled.lanes import LANES
 from .....models.population.kinetic.layout import Arranged
 from .....models.population.kinetic.parameters import (
-    FIRST_OWN_SD, FIRST_SHARED_SD, LEVEL_SD, NAMES, NOISE, SHIFT, named,
+    FIRST_OWN_SD,
+    FIRST_SHARED_SD,
+    LEVEL_SD,
+    NAMES,
+    NOISE,
+    SHIFT,
+    named,
 )  # fmt: skip
 from .....models.population.kinetic.sites import Looks
 from . import kernel
@@ -22,6 +26,7 @@ from .shared import Pattern, pattern
 _TRIES = {kernel.WHITEN: 1, kernel.EXCHANGE: 1, kernel.OWN_SDS: 4, kernel.INTEGRATE: 1}
 _TRIES |= {kernel.SHARED_SDS: 2, kernel.CENTRES: 3, kernel.COMMON: 2, kernel.CLUSTERS: 2}
 _TRIES |= {kernel.KINETICS: 2, kernel.CURVES: 1, kernel.FLIP: 1}
+_TURN = 4  # sweeps with one tuning
 _FIXED_SD = 1e-9  # of a centre that is fixed
 
 
@@ -31,7 +36,9 @@ class Problem:
     def __init__(self, model: PopulationGP) -> None:
         self.prior = prior = Hyperpriors(model)
         self.rows = rows = model.rows.sort_values(["subject", "sample"])
-        self.arranged = arranged = Arranged(model.form, model.form.design(rows), rows, prior.mean[:3])
+        self.arranged = arranged = Arranged(
+            model.form, model.form.design(rows), rows, prior.mean[:3]
+        )
         free = np.flatnonzero(prior.free)
         self.own_sds = free[(free >= FIRST_OWN_SD) & (free < FIRST_SHARED_SD)]
         self.shared_sds = free[free >= FIRST_SHARED_SD]
@@ -39,7 +46,9 @@ class Problem:
         units[kernel.BY_SUBJECT] = np.arange(units.shape[1])
         units[kernel.BY_CLUSTER, arranged.subjects] = arranged.clusters
         model_parts = arranged.layout, self._pattern(), prior.normal, prior.tables
-        self.fixed = Fixed(*model_parts, units, arranged.samples, self._schedule())
+        self.fixed = Fixed(
+            *model_parts, units, arranged.samples, len(arranged.moved), self._schedule()
+        )
 
     def _pattern(self) -> Pattern:
         table, centres = self.arranged.shared, self.arranged.moved
@@ -47,7 +56,7 @@ class Problem:
         sizes = table["size"].to_numpy(copy=True)
         precision = self.prior.precision[: len(centres)]
         sizes[centres] = np.where(precision > 0, precision, _FIXED_SD**-2) ** -0.5
-        return pattern(table["cluster"].to_numpy(int), kinds, sizes, self.arranged.bends + 1)
+        return pattern(table["cluster"].to_numpy(int), kinds, sizes)
 
     def _schedule(self) -> Array:
         tries, design = dict(_TRIES), self.arranged.design
@@ -56,7 +65,9 @@ class Problem:
         tries[kernel.SHARED_SDS] *= min(len(self.shared_sds), 2)
         tries[kernel.CLUSTERS] *= (self.arranged.shared["group"] >= 0).any()
         occasions = min(round(design.occasions / design.subjects), 3)
-        tries[kernel.KINETICS] = tries[kernel.KINETICS] * occasions if self.arranged.form.absorbs else 1
+        tries[kernel.KINETICS] = (
+            tries[kernel.KINETICS] * occasions if self.arranged.form.absorbs else 1
+        )
         return np.repeat(list(tries), list(tries.values()))
 
     def named(self, looks: Looks) -> dict[str, Array]:
@@ -74,14 +85,21 @@ class Problem:
 
 
 class Chain:
-    """Its `state` holds h, the shared coefficients, the effects and the wild indicators."""
+    """Its `state` holds h, the shared coefficients, the effects and the wild indicators.
 
-    tuning: Tuning
+    It takes its `tunings` in turn, so that wherever it is, one of them suits it.
+    """
+
+    tunings: list[Tuning]
 
     def __init__(self, problem: Problem, rng: np.random.Generator, h: Array) -> None:
         self.problem, self.rng = problem, rng
-        self.now, self.tried, self.work = problem.place(h), problem.place(h), problem.arranged.work()
-        self.state = self.now.state
+        self.now, self.tried, self.work = (
+            problem.place(h),
+            problem.place(h),
+            problem.arranged.work(),
+        )
+        self.state, self.sweeps = self.now.state, 0
         units = len(self.state.density) + len(self.state.shared)
         self.steps = np.full((kernel.FLIP + 1, units), 1.0)
 
@@ -89,7 +107,7 @@ class Chain:
         twin = type(self)(self.problem, rng, self.state.h)
         for old, new in zip(self.state, twin.state, strict=True):
             new[:] = old
-        twin.tuning, twin.steps = self.tuning, self.steps.copy()
+        twin.tunings, twin.steps = self.tunings, self.steps.copy()
         return twin
 
     def look(self) -> Looks:
@@ -103,5 +121,11 @@ class Chain:
             fixed = fixed._replace(schedule=fixed.schedule[~held])
         kept = Looks(*(np.empty((count, len(x))) for x in self.state[:3]))
         places = self.now, self.tried, self.work
-        kernel.run(fixed, self.tuning, *places, self.steps, gain, greedy, thin, kept, self.rng)
+        for k in range(count):
+            for done in range(0, thin, _TURN):
+                tuning = self.tunings[self.sweeps // _TURN % len(self.tunings)]
+                sweeps = min(thin - done, _TURN)
+                kernel.run(fixed, tuning, *places, self.steps, gain, greedy, sweeps, self.rng)
+                self.sweeps += sweeps
+            kept.h[k], kept.shared[k], kept.effects[k] = self.state[:3]
         return kept

@@ -10,12 +10,25 @@ from .....models.arrays import Array
 from .....models.compiled.jit import kernel, kernel_part
 from .....models.compiled.lanes import LANES, lanes, where
 from .....models.population.kinetic.laplace import (
-    FIRST_OWN, FIRST_SAMPLE, LEVEL, LINEAR, WILD_LEVEL_ODDS, WILD_SAMPLE_ODDS, Factor, Layout,
-    Offsets, Sites, State, Work, factorise, offset, place, tame_inverse_sds,
+    FIRST_OWN,
+    FIRST_SAMPLE,
+    LEVEL,
+    LINEAR,
+    WILD_LEVEL_ODDS,
+    WILD_SAMPLE_ODDS,
+    Factor,
+    Layout,
+    Offsets,
+    Sites,
+    State,
+    Work,
+    factorise,
+    offset,
+    place,
+    tame_inverse_sds,
 )  # fmt: skip
 from .....models.population.kinetic.mixtures import WILD_LEVEL_SD, WILD_SD, score_samples
 from .....models.population.kinetic.parameters import LEVEL_SD, SLOPE
-from .....models.population.kinetic.sites import Looks
 from .hyperpriors import log_prior
 from .proposals import Fitted, exchange, flip, redraw, redraw_variances
 from .shared import Pattern, factorise_shared, integrate, place_shared
@@ -37,6 +50,7 @@ class Fixed(NamedTuple):
     tables: Array
     units: Array
     samples: Array
+    centres: int
     schedule: Array
 
 
@@ -113,8 +127,8 @@ def _propose_subjects(
 
 @kernel_part
 def _shrink(rng: Any) -> float:
-    """Steps vary tenfold, since a posterior's width varies from place to place."""
-    return 10 ** -rng.random()
+    """Steps vary widely, since a posterior's width varies from place to place."""
+    return 10 ** (-2.5 * rng.random() ** 2)
 
 
 @kernel_part
@@ -166,11 +180,10 @@ def run(
     steps: Array,
     gain: float,
     greedy: bool,
-    thin: int,
-    kept: Looks,
+    sweeps: int,
     rng: Any,
 ) -> None:
-    """Fill `kept` with states, `thin` sweeps apart. `steps` is (move, unit), and adapts by `gain`."""
+    """Move `now`, with `new` as scratch. `steps` is (move, unit), and adapts by `gain`."""
     layout, pattern, sites = fixed.layout, fixed.pattern, tuning.sites
     state, tried, white, tried_white = now.state, new.state, now.white, new.white
     offsets, factor, root, sds = now.offsets, now.factor, now.root, now.sds
@@ -179,7 +192,7 @@ def run(
     all_odds, taken = np.empty(len(state.density) + len(white)), np.empty(len(state.density))
     common, normaliser = np.searchsorted(pattern.clusters, pattern.clusters[-1]), 0.0
     counts = len(taken), pattern.clusters[-1], 1
-    for sweep in range(thin * len(kept.h)):
+    for _ in range(sweeps):
         for move in fixed.schedule:
             scope = BY_SUBJECT if move >= KINETICS else BY_CLUSTER if move == CLUSTERS else AS_ONE
             odds, units = all_odds[: counts[scope]], fixed.units[scope]
@@ -187,7 +200,7 @@ def run(
             if move == INTEGRATE:
                 integrate(layout, sites, factor, pattern.places, work, matrix)
                 normaliser = factorise_shared(pattern, matrix, state.h, root, sds)
-                place_shared(pattern, root, sites.centres, state.shared, white, True)
+                place_shared(pattern, root, state.shared, white, True)
                 continue
             for old, copy in (
                 (state.h, tried.h), (state.shared, tried.shared), (state.white, tried.white),
@@ -204,7 +217,7 @@ def run(
                 fitted = tuning.own_sds if move == OWN_SDS else tuning.shared_sds
                 odds[0] = redraw_variances(tried.h, fitted, step, spare, rng)
             elif move in (CENTRES, COMMON):
-                middle = len(white) - len(sites.centres)
+                middle = len(white) - fixed.centres
                 places = range(common, middle) if move == COMMON else range(middle, len(white))
                 odds[0] = redraw(tried_white, places, step, greedy, rng)
             elif move == CLUSTERS:
@@ -215,18 +228,22 @@ def run(
                     odds[unit] = redraw(tried_white, range(first, last), step, greedy, rng)
                     first = last
             else:
-                _propose_subjects(layout.blocks, tuning, move, steps[move], greedy, tried, odds, rng)
+                _propose_subjects(
+                    layout.blocks, tuning, move, steps[move], greedy, tried, odds, rng
+                )
 
             shares, scales = INTEGRATE < move < KINETICS, move < INTEGRATE or move == FLIP
             tried_root, tried_sds = (other_root, other_sds) if move == SHARED_SDS else (root, sds)
             if move == SHARED_SDS:
                 other_normaliser = factorise_shared(pattern, matrix, tried.h, tried_root, tried_sds)
             if shares:
-                place_shared(pattern, tried_root, sites.centres, tried.shared, tried_white, False)
-                for k, apart in enumerate(tried.shared[len(white) - len(sites.centres) : len(white)]):
+                place_shared(pattern, tried_root, tried.shared, tried_white, False)
+                for k, apart in enumerate(tried.shared[len(white) - fixed.centres : len(white)]):
                     tried.h[k] = fixed.normal[0, k] + apart * (fixed.normal[1, k] > 0)
                 for a in range(len(white)):
-                    squares = (state.shared[a] / sds[a]) ** 2 - (tried.shared[a] / tried_sds[a]) ** 2
+                    squares = (state.shared[a] / sds[a]) ** 2 - (
+                        tried.shared[a] / tried_sds[a]
+                    ) ** 2
                     odds[min(pattern.clusters[a], len(odds) - 1)] += squares / 2
             if shares or move == WHITEN:
                 offset(layout, sites, tried.shared, work, other_offsets)
@@ -265,7 +282,3 @@ def run(
                 if move == SHARED_SDS:
                     root, sds, other_root, other_sds = other_root, other_sds, root, sds
         _draw_wild(fixed, state, work, tried, rng)
-        if (sweep + 1) % thin == 0:
-            _copy(state.h, kept.h[sweep // thin])
-            _copy(state.shared, kept.shared[sweep // thin])
-            _copy(state.effects, kept.effects[sweep // thin])

@@ -3,14 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .....models.arrays import Array
 from .....models.compiled.jit import kernel_part
-from .....models.compiled.lanes import LANES
 from .....models.population.kinetic.parameters import LEVEL_SD, NOISE, SHIFT
 
-_FREEDOM = 6  # of the t distribution, beside one for each dimension
+_FREEDOM = 1  # of the t distribution, beside one for each dimension
 
 
 class Fitted(NamedTuple):

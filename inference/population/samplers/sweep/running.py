@@ -15,23 +15,19 @@ from .....models.population.kinetic.sites import Looks
 from ....diagnostics import LEAST_ESS, MOST_R_HAT, diagnose
 from ...curves.kinetic import KineticCurves
 from .chain import Chain, Problem
-from .tuning import adapt, joined, started
+from .tuning import retune, started
 
-TUNING = 400  # sweeps
-MOST_SWEEPS = 80_000  # over all chains
-_FIRST_SWEEPS = 4000
-_TURN = 100  # sweeps of a chain at a time, so that Ctrl-C is heard
-_RETUNE = 4  # if this many times more sweeps are needed, the tuning is poor
-
-
-def _taken(looks: Looks, places: Any) -> Looks:
-    return Looks(*(x[places] for x in looks))
+TUNING = 300  # sweeps
+_FIRST_SWEEPS = 4000  # over all chains
+_CAP_WORK, _CAP_RANGE = 150_000_000, (40_000, 300_000)  # sweeps × parts; sweeps
+_TURN = 100  # sweeps of a chain between looks at the progress bar
+_RETUNE = 3  # if this many times more sweeps are needed, the tuning is poor
+_REGIONS = (4, 6, 8)  # of each new tuning
 
 
 def _posterior(model: PopulationGP, problem: Problem, kept: list[Looks], draws: int) -> xr.Dataset:
     """`draws` from each chain, evenly spaced."""
-    places = np.arange(1, draws + 1) * len(kept[0].h) // draws - 1
-    named = problem.named(joined(_taken(x, places) for x in kept))
+    named = problem.named(Looks.joined(x.spaced(draws) for x in kept))
     dims = {name: ("chain", "draw", *model.pymc.named_vars_to_dims.get(name, ())) for name in named}
     variables = {x: (dims[x], y.reshape(len(kept), draws, *y.shape[1:])) for x, y in named.items()}
     used = {x for own in dims.values() for x in own}
@@ -55,7 +51,8 @@ def _converged(
     effort = min(draws * len(chains) / (3 * LEAST_ESS), 1) ** 2  # few draws cannot hold the ESS
     thin = max(round(_FIRST_SWEEPS * effort / (draws * len(chains))), 1)
     kept: list[Looks] = []
-    more, sweeps, retuned = draws, 0, False
+    more, sweeps, regions = draws, 0, list(_REGIONS)
+    cap = effort * np.clip(_CAP_WORK / len(model.design.source), *_CAP_RANGE)
     task = bar.add_task("Sampling")
     while True:
         bar.reset(task, total=more)
@@ -64,26 +61,27 @@ def _converged(
         for count in np.diff([*range(0, more, turn), more]).tolist():
             turns.append(list(each(partial(Chain.run, count=count, thin=thin), chains)))
             bar.advance(task, count)
-        kept = [joined(x) for x in zip(*turns, strict=True)]
+        kept = [Looks.joined(x) for x in zip(*turns, strict=True)]
         sweeps += more * thin * len(chains)
         posterior = _posterior(model, chains[0].problem, kept, draws).assign_attrs(sweeps=sweeps)
         short = _shortfall(model, posterior, effort)
-        if short <= 1 or sweeps >= MOST_SWEEPS * effort:
+        if short <= 1 or sweeps >= cap:
             return posterior
-        if short > _RETUNE and not retuned:
-            adapt(chains, len(kept[0].h) * thin, each)
-            kept, more, thin, retuned = [], draws, 2 * thin, True
+        spanned = len(kept[0].h) * thin * len(chains)
+        if short > _RETUNE and regions and sweeps + 4 * spanned < cap:
+            retune(chains, Looks.joined(kept), spanned, regions.pop(0), each)
+            kept, more, thin = [], draws, 2 * len(kept[0].h) * thin // draws
             continue
         while len(kept[0].h) >= 3 * draws:
-            kept, thin = [_taken(x, slice(1, None, 2)) for x in kept], 2 * thin
-        left = (MOST_SWEEPS * effort - sweeps) / (thin * len(chains))
+            kept, thin = [x.at(slice(1, None, 2)) for x in kept], 2 * thin
+        left = (cap - sweeps) / (thin * len(chains))
         more = math.ceil(min(len(kept[0].h) * np.clip(short - 0.9, 0.25, 1.0), left))
 
 
 def sample(
     model: PopulationGP, draws: int, chains: int, cores: int, seed: int, tune: int, shown: bool
 ) -> xr.DataTree:
-    """Keep `draws` of each chain, further apart until they converge or reach `MOST_SWEEPS`."""
+    """Keep `draws` of each chain, further apart until they converge or reach the cap."""
     rngs = np.random.default_rng(seed).spawn(chains)
     with ThreadPoolExecutor(cores) as pool, Progress(disable=not shown, transient=True) as bar:
         each = map if cores == 1 else pool.map

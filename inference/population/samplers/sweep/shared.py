@@ -1,6 +1,6 @@
 """The shared coefficients s under the stand-in, with every subject's effects integrated out.
 
-A matrix's last rows and columns belong to the terms that end s and are not free. A row of a cluster keeps only that
+A matrix's last row and column belong to the 1 that ends s. A row of a cluster keeps only that
 cluster's columns and the common ones, so the work grows in line with the number of groups.
 """
 
@@ -13,7 +13,14 @@ from .....models.arrays import Array
 from .....models.compiled.jit import kernel_part
 from .....models.compiled.lanes import LANES, lanes
 from .....models.population.kinetic.laplace import (
-    FIRST_OWN, FIRST_SAMPLE, WIDTH, Factor, Layout, Sites, Work, bends, pull,
+    FIRST_OWN,
+    FIRST_SAMPLE,
+    WIDTH,
+    Factor,
+    Layout,
+    Sites,
+    Work,
+    pull,
 )  # fmt: skip
 
 
@@ -30,14 +37,14 @@ class Pattern(NamedTuple):
     sizes: Array
 
 
-def pattern(clusters: Array, kinds: Array, sizes: Array, others: int) -> Pattern:
-    """`clusters` is sorted, and the common columns are the last. The `others` are not free."""
-    clusters = np.pad(clusters, (0, others), "edge")
+def pattern(clusters: Array, kinds: Array, sizes: Array) -> Pattern:
+    """`clusters` is sorted, and the common columns are the last."""
+    clusters = np.r_[clusters, clusters[-1]]
     columns, common = np.arange(len(clusters)), np.searchsorted(clusters, clusters[-1])
     places = columns - np.searchsorted(clusters, clusters)
     places[common:] += places[:common].max(initial=-1) + 1
     following = np.where(np.diff(clusters) > 0, common, columns[1:])
-    return Pattern(places, following, clusters[:-others], kinds, sizes)
+    return Pattern(places, following, clusters[:-1], kinds, sizes)
 
 
 @kernel_part
@@ -98,17 +105,12 @@ def factorise_shared(pattern: Pattern, matrix: Array, h: Array, root: Array, sds
 
 
 @kernel_part
-def place_shared(
-    pattern: Pattern, root: Array, centres: Array, shared: Array, white: Array, whiten: bool
-) -> None:
-    """U s = ε. It gives s or, to `whiten`, ε. The centres come first, without their bends."""
-    places, stop = pattern.places, len(white)
+def place_shared(pattern: Pattern, root: Array, shared: Array, white: Array, whiten: bool) -> None:
+    """U s = ε. It gives s or, to `whiten`, ε."""
+    places = pattern.places
     for a in range(len(white) - 1, -1, -1):
-        if a == len(white) - len(centres) - 1:
-            bends(shared, centres)
-            stop = len(shared) - 1
         total, b = root[a, -1], pattern.following[a]
-        while b < stop:
+        while b < len(white):
             total += root[a, places[b]] * shared[b]
             b = pattern.following[b]
         if whiten:

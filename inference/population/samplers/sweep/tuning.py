@@ -20,18 +20,17 @@ from .proposals import Fitted
 _COOLING = (1.0, 3), (0.8, 4), (0.6, 6), (0.4, 8), (0.25, 8), (0.25, 8)  # the noise's SD; sweeps
 _WINDOWS = (0, 0.05, 0.1, 0.2, 0.4, 0.7)  # shares of the tuning
 _LOOKS, _TURNS = 100, 4  # at the state, and changes of the gain, in a window
+_MOST_CELLS = 2_000_000  # looks × parts
 _LAST_SWEEPS = 20
 _TRUST = 5  # sweeps, for each variance, that the last proposal is worth
 _LEVEL_FLIPS = 0.1  # of a subject's flips
 
 
-def joined(looks: Any) -> Looks:
-    return Looks(*map(np.concatenate, zip(*looks, strict=True)))
-
-
 def _fitted(places: Array, centre: Array, covariance: Array) -> Fitted:
     inverse = np.ascontiguousarray(np.linalg.cholesky(covariance))
-    return Fitted(places, np.ascontiguousarray(centre), np.ascontiguousarray(np.linalg.inv(inverse)), inverse)
+    return Fitted(
+        places, np.ascontiguousarray(centre), np.ascontiguousarray(np.linalg.inv(inverse)), inverse
+    )
 
 
 def _refitted(old: Fitted, h: Array, sweeps: int) -> Fitted:
@@ -57,7 +56,9 @@ def _variances_density(chain: Chain) -> LogDensity:
 
     def log_density(values: Array) -> float:
         state.h[problem.own_sds] = values
-        settle(problem.fixed.layout, chain.tuning.sites, offsets, factor, chain.work, state, False)
+        settle(
+            problem.fixed.layout, chain.tunings[0].sites, offsets, factor, chain.work, state, False
+        )
         found = state.density.sum() + problem.prior.log_density(state.h)
         return found if np.isfinite(found) else -np.inf
 
@@ -75,7 +76,7 @@ def _climb(chain: Chain) -> None:
         bend = np.nan_to_num(curvature(log_density, centre, 0.05), posinf=0, neginf=0)
     values, vectors = np.linalg.eigh(bend - prior)
     covariance = np.linalg.inv((vectors * np.maximum(values, 0)) @ vectors.T + prior)
-    chain.tuning = chain.tuning._replace(own_sds=_fitted(places, centre, covariance))
+    chain.tunings = [chain.tunings[0]._replace(own_sds=_fitted(places, centre, covariance))]
 
 
 def _watch(chain: Chain, start: int, sweeps: int, greedy: bool) -> Looks:
@@ -83,24 +84,37 @@ def _watch(chain: Chain, start: int, sweeps: int, greedy: bool) -> Looks:
     thin = max(sweeps // (2 * _LOOKS), 1)
     count = -(-sweeps // (_TURNS * thin))
     gains = (1 + (start + sweeps * np.arange(_TURNS) / _TURNS) / 10) ** -0.6
-    return joined(chain.run(count, thin, gain, greedy) for gain in gains)
+    return Looks.joined(chain.run(count, thin, gain, greedy) for gain in gains)
 
 
-def adapt(
+def _adapt(
     chains: list[Chain], sweeps: int, each: Any = map, start: int = 100, greedy: bool = False
 ) -> None:
-    """Run the chains on, and fit one tuning to them all."""
-    problem, old = chains[0].problem, chains[0].tuning
-    looks = joined(each(partial(_watch, start=start, sweeps=sweeps, greedy=greedy), chains))
-    some = slice(-2, None) if greedy else slice(None, None, -(-len(looks.h) // _LOOKS))
-    sites, wild = Linearised(problem.arranged, Looks(*(x[some] for x in looks))).fitted_sites()
+    """Run the chains on, and tune them to where they have been."""
+    looks = Looks.joined(each(partial(_watch, start=start, sweeps=sweeps, greedy=greedy), chains))
+    looks = looks.at(slice(-2, None)) if greedy else looks
+    retune(chains, looks, 0 if greedy else sweeps * len(chains), 1, each)
+
+
+def retune(chains: list[Chain], looks: Looks, sweeps: int, regions: int, each: Any) -> None:
+    """Fit the proposals to `looks` that span `sweeps`, and a stand-in to each of some `regions`."""
+    problem, old = chains[0].problem, chains[0].tunings[0]
     blocks = old.own_sds, old.shared_sds
-    blocks = (x if greedy else _refitted(x, looks.h, sweeps * len(chains)) for x in blocks)
-    tuning = Tuning(sites, *blocks, _suspicion(problem, wild))  # pyright: ignore[reportCallIssue]
+    own_sds, shared_sds = (_refitted(x, looks.h, sweeps) if sweeps else x for x in blocks)
+    cells = len(problem.arranged.parts)
+    looks = looks.spaced(max(min(_LOOKS * regions, _MOST_CELLS // cells), _LOOKS // 2))
+    whole = Linearised(problem.arranged, looks)
+    sites, wild = whole.fitted_sites()
+    tuning = Tuning(sites, own_sds, shared_sds, _suspicion(problem, wild))
+    tunings = [tuning]
+    if regions > 1:
+        each_region = (looks.at(x) for x in whole.regions(regions, chains[0].rng))
+        found = (Linearised(problem.arranged, x).fitted_sites()[0] for x in each_region)
+        tunings = [tuning._replace(sites=x) for x in found]
     for chain in chains:
-        chain.tuning = tuning
+        chain.tunings = tunings
     if len(chains) > 1:  # the steps must suit the tuning that stays
-        list(each(partial(Chain.run, count=1, thin=_LAST_SWEEPS, gain=0.2), chains))
+        list(each(partial(Chain.run, count=1, thin=_LAST_SWEEPS * regions, gain=0.2), chains))
         steps = np.exp(np.mean([np.log(chain.steps) for chain in chains], axis=0))
         for chain in chains:
             chain.steps = steps.copy()
@@ -121,23 +135,23 @@ def started(
     chain = Chain(problem, rngs[0], problem.prior.mean if h is None else h)
     centres = problem.arranged.moved
     chain.state.shared[centres] = (chain.state.h - problem.prior.mean)[: len(centres)]
-    chain.tuning = _first_tuning(chain)
+    chain.tunings = [_first_tuning(chain)]
     noise = chain.state.h[NOISE]
     for sd, count in _COOLING:  # so that few samples seem wild before the kinetics fit
         chain.state.h[NOISE] = max(np.log(sd), noise)
-        adapt([chain], count, start=0, greedy=True)
+        _adapt([chain], count, start=0, greedy=True)
     chain.state.h[NOISE] = noise
     edges = np.ceil(np.array(_WINDOWS) * max(sweeps, 50)).astype(int).tolist()
     for window, (start, stop) in enumerate(pairwise(edges)):
         if len(problem.own_sds) and window in (1, 3):
             _climb(chain)
-        adapt([chain], stop - start, start=start)
+        _adapt([chain], stop - start, start=start)
     chains = [chain.branch(rng) for rng in rngs]
-    spread = chain.tuning.own_sds.inverse
+    spread = chain.tunings[0].own_sds.inverse
     for chain in chains:
         apart = chain.state.h.copy()
         apart[problem.own_sds] += spread @ chain.rng.standard_normal(len(spread))
         if problem.prior.log_density(apart) > -np.inf:
             chain.state.h[:] = apart
-    adapt(chains, max(sweeps, 50) // 2, each)
+    _adapt(chains, max(sweeps, 50) // 2, each)
     return chains

@@ -11,6 +11,7 @@ from posology.inference import PopulationFit, PopulationGibbs, fit
 from posology.inference.population.samplers.sweep.chain import Problem
 from posology.inference.population.samplers.sweep.tuning import started
 from posology.models import PopulationGP
+from posology.models.population.kinetic import laplace, mixtures
 from tests.dosing import mixed_study, trough_study
 
 QUIET = {"progressbar": False, "random_seed": 1, "cores": 1, "chains": 2}
@@ -27,20 +28,40 @@ def test_the_sweep_has_the_density_of_the_pymc_model(study, options):
     (chain,) = started(problem, [np.random.default_rng(0)], 50)
     density = model.pymc.compile_logp(sum=False, mode="FAST_COMPILE")
     gaps = []
-    for _ in range(4):
-        h, *others = chain.run(10)
-        named = {x: y[0] for x, y in problem.named(*(x[None] for x in (h, *others))).items()}
+    for wild in 0, 0, 1, 1:
+        named = {x: y[0] for x, y in problem.named(chain.run(1, 10)).items()}
         point = {
             x.name: named.get(x.name, np.log(np.abs(named.get(x.name[:-6], 1))))
             for x in model.pymc.value_vars
         }
-        # In PyMC every effect is standardised, so no SD is left to normalise but the level's.
-        ours = chain.state.density.sum() + problem.prior.log_density(h)
-        ours += len(model.subjects) * np.log(named["level_sd"])
-        kinetic = [x for x in named if "rate" in x or "absorption" in x]
-        ours -= sum((named[x] ** 2).sum() for x in kinetic if named[x].ndim) / 2
-        gaps.append(sum(x.sum() for x in density(point)) - ours)
+        chain.state.wild[[problem.arranged.samples[3], len(chain.state.curve)]] = wild
+        gaps.append(sum(x.sum() for x in density(point)) - _standardised(model, chain, named))
     assert np.ptp(gaps) < 1e-7
+
+
+def _standardised(model, chain, named):
+    """The sweep's density, with the indicators summed out, and for effects that have an SD of 1."""
+    problem, (state, offsets, factor, *_) = chain.problem, chain.now
+    arranged, layout, form = problem.arranged, problem.fixed.layout, model.form
+    laplace.settle(layout, chain.tunings[0].sites, offsets, factor, chain.work, state, True)
+    count, size = len(model.subjects), len(layout.kinds)
+    root = factor.root.reshape(size, size, -1)[..., :count]
+    total = state.density[:count].sum() - np.log(np.diagonal(root)).sum()
+    sds = np.exp(state.h[layout.kinds[laplace.LEVEL :]])
+    shift = np.linalg.slogdet(form.shift_covariance(named))[1] / 2
+    total += count * (np.log(sds).sum() + shift)
+
+    noise = form.noise_sd(named, layout.samples[[mixtures.POSITION]])
+    chance = mixtures.mixture(layout.samples, layout.logged, state.curve[None], noise)[1][0]
+    level = mixtures.wild_levels(named["subject_level"] * named["level_sd"], named["level_sd"])
+    chance = np.r_[chance[arranged.samples], level]
+    wild = state.wild[np.r_[arranged.samples, len(state.curve) + arranged.subjects]]
+    total -= np.log(np.where(wild, chance, 1 - chance)).sum()
+
+    shared = [x for x in named if x == "shared" or (x.startswith("group") and named[x].ndim)]
+    centres = ((state.h - problem.prior.mean) ** 2 * problem.prior.precision)[:3]
+    squares = sum((named[x] ** 2).sum() for x in shared) + centres.sum()
+    return total - squares / 2 + problem.prior.log_density(state.h)
 
 
 def test_samples_that_say_nothing_leave_the_prior():
