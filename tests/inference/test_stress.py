@@ -66,7 +66,6 @@ RIGHT = {
         lambda t: oral(t) + 60 * np.exp(-((t - 8) ** 2) / 2),
         {"times": np.r_[0.5, 1.5, 1:11, 12, 24]},
     ),
-    "one subject with 5,000 samples": (oral, {"times": np.linspace(0.1, 24, 5000), "subjects": 1}),
 }
 
 
@@ -76,6 +75,14 @@ def test_a_hard_study_gives_the_true_curve(name):
     curve, design = RIGHT[name]
     result = short_fit(PopulationGP(read_concentrations(table(curve, **design))))
     assert assert_covers(result, curve) == pytest.approx(curve(TIMES), rel=0.1)
+
+
+def test_one_subject_with_5000_samples_has_their_own_curve():
+    rows = table(times=np.linspace(0.1, 24, 5000), subjects=1)
+    result = short_fit(PopulationGP(read_concentrations(rows)))
+    assert_covers(result, oral)
+    assert result.individual(TIMES)["median"].values[0] == pytest.approx(oral(TIMES), rel=0.03)
+    assert not result.model_problems
 
 
 @pytest.mark.parametrize(
@@ -112,12 +119,13 @@ def test_nearly_everything_censored_is_said():
 
 
 @pytest.mark.parametrize(
-    ("noise", "said"), [(5.0, "the prior of noise_sd"), (1e-4, "contradict the prior|disagrees")]
+    ("noise", "said"), [(5.0, "the prior of noise_sd"), (1e-4, "contradict the prior")]
 )
 def test_a_population_prior_far_from_the_truth_is_named(noise, said):
     prior = pm.LogNormal.dist(pm.math.log(pytensor.shared(np.array(noise))), 0.1)
+    study = read_concentrations(table(times=np.r_[TIMES, 1.02 * TIMES]))  # which show the noise
     with pytest.warns(DoubtWarning, match=said):
-        short_fit(PopulationGP(read_concentrations(table()), priors={"noise_sd": prior}))
+        short_fit(PopulationGP(study, priors={"noise_sd": prior}))
 
 
 def test_a_flat_prior_is_never_contradicted():

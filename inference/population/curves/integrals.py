@@ -22,7 +22,7 @@ _LOOKS, _ROUNDS, _ENOUGH, _KEPT = 24, 8, 1500, 2000
 
 
 class _Tries:
-    """The subject, repeated in the lanes of some blocks. Arrays are by try, and then as one lane."""
+    """The subject, repeated in the lanes of some blocks. A row of an array is one try."""
 
     def __init__(self, curves: KineticCurves, rows: pd.DataFrame) -> None:
         occasions = rows["occasion"].max() + 1

@@ -32,7 +32,7 @@ def unsupported(model: PopulationGP) -> str:
 
 @kernel
 def log_prior(h: Array, normal: Array, tables: Array) -> float:
-    """But for the `normal` part of the kinetics' centres, which are among the shared coefficients."""
+    """Without the `normal` part for the kinetics' centres, which are shared coefficients."""
     total = 0.0
     for k in range(len(h)):
         z = (h[k] - normal[0, k]) * math.sqrt(normal[1, k])

@@ -21,7 +21,8 @@ _COOLING = (1.0, 3), (0.8, 4), (0.6, 6), (0.4, 8), (0.25, 8), (0.25, 8)  # the n
 _WINDOWS = (0, 0.05, 0.1, 0.2, 0.4, 0.7)  # shares of the tuning
 _LOOKS, _TURNS = 100, 4  # at the state, and changes of the gain, in a window
 _MOST_CELLS = 2_000_000  # looks × parts
-_LAST_SWEEPS = 20
+_FIRST_REGIONS = 3
+_LAST_SWEEPS = 8  # for each region
 _TRUST = 5  # sweeps, for each variance, that the last proposal is worth
 _LEVEL_FLIPS = 0.1  # of a subject's flips
 
@@ -79,7 +80,7 @@ def _climb(chain: Chain) -> None:
     chain.tunings = [chain.tunings[0]._replace(own_sds=_fitted(places, centre, covariance))]
 
 
-def _watch(chain: Chain, start: int, sweeps: int, greedy: bool) -> Looks:
+def _watch(chain: Chain, start: int, sweeps: int, greedy: bool = False) -> Looks:
     """Sweep with adapting steps."""
     thin = max(sweeps // (2 * _LOOKS), 1)
     count = -(-sweeps // (_TURNS * thin))
@@ -87,13 +88,10 @@ def _watch(chain: Chain, start: int, sweeps: int, greedy: bool) -> Looks:
     return Looks.joined(chain.run(count, thin, gain, greedy) for gain in gains)
 
 
-def _adapt(
-    chains: list[Chain], sweeps: int, each: Any = map, start: int = 100, greedy: bool = False
-) -> None:
-    """Run the chains on, and tune them to where they have been."""
-    looks = Looks.joined(each(partial(_watch, start=start, sweeps=sweeps, greedy=greedy), chains))
-    looks = looks.at(slice(-2, None)) if greedy else looks
-    retune(chains, looks, 0 if greedy else sweeps * len(chains), 1, each)
+def _adapt(chain: Chain, start: int, sweeps: int, greedy: bool = False) -> None:
+    """Run the chain on, and tune it to where it has been or, if `greedy`, to where it is."""
+    looks = _watch(chain, start, sweeps, greedy)
+    retune([chain], looks.at(slice(-2 * greedy, None)), 0 if greedy else sweeps, 1, map)
 
 
 def retune(chains: list[Chain], looks: Looks, sweeps: int, regions: int, each: Any) -> None:
@@ -113,7 +111,7 @@ def retune(chains: list[Chain], looks: Looks, sweeps: int, regions: int, each: A
         tunings = [tuning._replace(sites=x) for x in found]
     for chain in chains:
         chain.tunings = tunings
-    if len(chains) > 1:  # the steps must suit the tuning that stays
+    if regions > 1:  # the steps must suit the tuning that stays
         list(each(partial(Chain.run, count=1, thin=_LAST_SWEEPS * regions, gain=0.2), chains))
         steps = np.exp(np.mean([np.log(chain.steps) for chain in chains], axis=0))
         for chain in chains:
@@ -139,13 +137,13 @@ def started(
     noise = chain.state.h[NOISE]
     for sd, count in _COOLING:  # so that few samples seem wild before the kinetics fit
         chain.state.h[NOISE] = max(np.log(sd), noise)
-        _adapt([chain], count, start=0, greedy=True)
+        _adapt(chain, 0, count, greedy=True)
     chain.state.h[NOISE] = noise
     edges = np.ceil(np.array(_WINDOWS) * max(sweeps, 50)).astype(int).tolist()
     for window, (start, stop) in enumerate(pairwise(edges)):
         if len(problem.own_sds) and window in (1, 3):
             _climb(chain)
-        _adapt([chain], stop - start, start=start)
+        _adapt(chain, start, stop - start)
     chains = [chain.branch(rng) for rng in rngs]
     spread = chain.tunings[0].own_sds.inverse
     for chain in chains:
@@ -153,5 +151,7 @@ def started(
         apart[problem.own_sds] += spread @ chain.rng.standard_normal(len(spread))
         if problem.prior.log_density(apart) > -np.inf:
             chain.state.h[:] = apart
-    _adapt(chains, max(sweeps, 50) // 2, each)
+    each_chain = max(sweeps, 50) // 2
+    looks = Looks.joined(each(partial(_watch, start=100, sweeps=each_chain), chains))
+    retune(chains, looks, each_chain * len(chains), _FIRST_REGIONS, each)
     return chains
