@@ -119,7 +119,7 @@ def test_nearly_everything_censored_is_said():
 
 
 @pytest.mark.parametrize(
-    ("noise", "said"), [(5.0, "the prior of noise_sd"), (1e-4, "contradict the prior")]
+    ("noise", "said"), [(5.0, "the prior of noise_sd"), (1e-4, "% of the samples are wild")]
 )
 def test_a_population_prior_far_from_the_truth_is_named(noise, said):
     prior = pm.LogNormal.dist(pm.math.log(pytensor.shared(np.array(noise))), 0.1)

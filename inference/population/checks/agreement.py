@@ -1,6 +1,7 @@
 """Where the default model and the samples part: wild samples, wild subjects, and the mean curve."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -18,12 +19,14 @@ _LIKELY, _WILD_FOLD = 0.5, 3.0  # a lesser miss is in the table of probabilities
 _LEAST_FOLD, _FEWEST = 1.3, 4  # of a disagreement, and its subjects
 _RISES = 1.1  # over the later half of the times
 _FALSE_ALARMS = 0.002
+_MOST_WILD, _FEWEST_WILD = 0.1, 5  # a share of the samples, and a count
+_WILD: Any = WeakKeyDictionary()
 
 
 def _wild(curves: KineticCurves) -> tuple[Array, Array, Array]:
     """P(wild) and the curve at each sample, in the solver's order, and P(wild) of each subject."""
-    if "wild" in vars(curves):
-        return vars(curves)["wild"]
+    if curves in _WILD:
+        return _WILD[curves]
     rows, some = curves.samples, curves.resized(min(_DRAWS, curves.total))
     table = sample_table(curves.form, curves.model.design, curves.model.rows)
     table = table[:, np.argsort(curves.model.rows["sample"])]
@@ -38,8 +41,7 @@ def _wild(curves: KineticCurves) -> tuple[Array, Array, Array]:
     alone = np.bincount(rows["subject"], minlength=len(subjects)) == 1
     own = (alone * subjects)[rows["subject"]]
     fitted /= np.exp(own * np.median(some.value["subject_level"] * sd, axis=0)[rows["subject"]])
-    found = np.minimum(wild + own, 1), fitted, subjects * ~alone
-    return vars(curves).setdefault("wild", found)
+    return _WILD.setdefault(curves, (np.minimum(wild + own, 1), fitted, subjects * ~alone))
 
 
 def wild_probabilities(curves: KineticCurves) -> tuple[Array, Array]:
@@ -51,6 +53,11 @@ def wild_probabilities(curves: KineticCurves) -> tuple[Array, Array]:
 def wild_problems(curves: KineticCurves) -> list[str]:
     model, found = curves.model, []
     samples, subjects = wild_probabilities(curves)
+    if samples.mean() > _MOST_WILD and samples.sum() > _FEWEST_WILD:
+        found.append(
+            f"{samples.mean():.0%} of the samples are wild and have almost no weight, so the noise "
+            "is not as the model has it. Look for mixed units or analytes, or a wrong prior."
+        )
     fitted = _wild(curves)[1][model.rows["sample"]]
     ratio = model.rows["concentration"].to_numpy() / fitted
     samples = samples * ((ratio > _WILD_FOLD) | (ratio < 1 / _WILD_FOLD))

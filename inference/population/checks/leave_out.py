@@ -5,13 +5,12 @@ effects u. With the likelihood's curvature W, they are then normal, with the pre
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ....models.arrays import Array
-from ....models.population.kinetic.laplace import LEVEL
+from ....models.population.kinetic.blocks import LEVEL
 from ....models.population.kinetic.layout import sample_table
 from ....models.population.kinetic.mixtures import (
     WILD_LEVEL_SD,
@@ -29,13 +28,6 @@ _BLOCK_CELLS = 400_000  # parts × draws
 _STEPS, _LONGEST_STEP = 2, 1.5  # toward the mode, from the draw's own effects
 _OF_AN_OCCASION = {"occasion_level": "occasion_sd"}
 _OF_AN_OCCASION |= {f"occasion_{x}": f"{x}_sd" for x in ("carry_over", *KINETICS[1:])}
-
-
-class Scores(NamedTuple):
-    """log p(each sample | its subject's others) and log p(each subject's samples), by draw."""
-
-    samples: Array
-    subjects: Array
 
 
 def _blocks(curves: KineticCurves) -> Iterator[pd.DataFrame]:
@@ -129,13 +121,19 @@ class _Laplace:
         return self.logs.reshape(self.shape).sum(axis=-1) + prior - posterior
 
 
-def scores(curves: KineticCurves, indices: Array) -> Scores:
-    """Samples are in the study's order."""
+def by_sample(curves: KineticCurves, indices: Array) -> Array:
+    """log p(each sample | its subject's others), by draw, in the study's order."""
     curves, model = curves.at(indices), curves.model
-    samples = np.empty((len(indices), len(model.rows)))
-    subjects = np.zeros((len(indices), len(model.subjects)))
+    scores = np.empty((len(indices), len(model.rows)))
     for rows in _blocks(curves):
-        found = _Laplace(curves, rows)
-        samples[:, rows["sample"]] = found.by_sample()
-        subjects[:, rows["subject"].unique()] = found.by_subject()
-    return Scores(samples[:, model.rows["sample"]], subjects)
+        scores[:, rows["sample"]] = _Laplace(curves, rows).by_sample()
+    return scores[:, model.rows["sample"]]
+
+
+def by_subject(curves: KineticCurves, indices: Array) -> Array:
+    """log p(each subject's samples), by draw."""
+    curves = curves.at(indices)
+    scores = np.zeros((len(indices), len(curves.model.subjects)))
+    for rows in _blocks(curves):
+        scores[:, rows["subject"].unique()] = _Laplace(curves, rows).by_subject()
+    return scores

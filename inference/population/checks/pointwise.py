@@ -48,7 +48,7 @@ def by_sample(curves: Curves, indices: Array) -> Array:
         raise DataError(f"draws × samples is above {MOST_VALUES:,}: loo() thins the draws")
     jacobian = _jacobian(curves)
     if isinstance(curves, KineticCurves):
-        return leave_out.scores(curves, indices).samples + jacobian
+        return leave_out.by_sample(curves, indices) + jacobian
     result = np.empty((len(indices), len(rows)))
     for place, draw in enumerate(map(curves.draw, indices)):
         z, root = standardised(curves, draw)
@@ -63,7 +63,7 @@ def by_subject(curves: Curves, indices: Array) -> tuple[Array, Array]:
     subject = curves.model.rows["subject"].to_numpy()
     codes, jacobian = np.unique(subject), np.bincount(subject, _jacobian(curves))
     if isinstance(curves, KineticCurves):
-        return codes, (leave_out.scores(curves, indices).subjects + jacobian)[:, codes]
+        return codes, (leave_out.by_subject(curves, indices) + jacobian)[:, codes]
     if np.bincount(subject).max() > (most := _MOST_SAMPLES_A_SUBJECT):
         raise DataError(f"leaving out a subject needs at most {most} samples each")
     result = []

@@ -10,7 +10,8 @@ from scipy.special import softmax
 
 from ....models.arrays import Array
 from ....models.compiled.lanes import LANES
-from ....models.population.kinetic.laplace import FIRST_OWN, LINEAR, Sites, settle
+from ....models.population.kinetic.blocks import Sites
+from ....models.population.kinetic.laplace import settle
 from ....models.population.kinetic.layout import Arranged
 from ....models.population.kinetic.sites import Linearised, Looks
 from .kinetic import KineticCurves
@@ -33,8 +34,8 @@ class _Tries:
         self.one = Arranged(form, form.design(rows), rows, np.zeros(3))
         self.arranged = Arranged(form, form.design(copies), copies, np.zeros(3))
         self.h, self.shared = self.arranged.population(curves.value)
-        self.effects = self.one.layout.blocks[FIRST_OWN, 1]
-        self.linear = self.one.layout.blocks[LINEAR, 0]
+        self.effects = self.one.most_effects
+        self.linear = self.one.seats.linear[0]
         self.indicators = len(rows) + 1
 
     def looks(self, draws: Array, effects: Array, tries: int = _TRIES) -> Looks:

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from ....data import Study
+from ....data.pk.reference import near_reference, reference_rows
 from ....models.arrays import Array
 
 type Rule = Literal["linear", "linear-up/log-down"]
@@ -19,17 +20,13 @@ def _all_rows(study: Study, time: str) -> pd.DataFrame:
     """A profile's times count from the dose that most of its samples follow."""
     samples = study.samples
     if time == "time":
-        keys = [samples[x] for x in ("subject", "group", "occasion") if x in samples]
+        profile = samples.groupby([x for x in ("subject", "group", "occasion") if x in samples])
         dosed = (samples["study_time"] - samples["time"]).round(6)
-        counts = dosed.groupby([*keys, dosed]).transform("size")
-        origin = (
-            dosed.where(counts == counts.groupby(keys).transform("max"))
-            .groupby(keys)
-            .transform("max")
-        )
+        keyed = pd.DataFrame({"profile": profile.ngroup(), "history": 0, "origin": dosed})
+        origin = keyed["profile"].map(reference_rows(keyed)["origin"])
         clock = samples["time"].where(dosed == origin, samples["study_time"] - origin)
-        slack = 0.1 * samples["time"].max()
-        samples = samples.assign(time=clock.clip(lower=0))[clock.between(-slack, 11 * slack)]
+        kept = (dosed == origin) | near_reference(clock, samples["time"])
+        samples = samples.assign(time=clock.clip(lower=0))[kept]
     rows = pd.concat([study.predose.assign(**{time: 0.0}), samples], ignore_index=True)
     below = rows["censored"].astype(bool) & (rows.get("above", False) != True)  # noqa: E712
     measured = rows["concentration"].where(~below, 0.0)

@@ -5,13 +5,11 @@ measurement of that. This gives v a normal posterior with precision Uᵀ U, and 
 holds ε still, so that v follows it, and is judged by the exact density. The kinetics are placed
 first. The curve's coefficients are then placed given them, which integrates those out exactly if
 there is one dose and nothing is censored.
-
-Eight subjects make a block, and each array's last axis runs through their lanes.
 """
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,109 +18,35 @@ from ...compiled.jit import kernel, kernel_part
 from ...compiled.lanes import LANES, lanes, sqrt, where
 from ...compiled.simd import exp, exp_in_place, log_in_place
 from ..ops import transitions
-from .axis import SHIFT_SITES
+from .blocks import (
+    ABSORPTION,
+    FIRST_OWN,
+    FIRST_ROW,
+    FIRST_SAMPLE,
+    FIRST_SLOT,
+    LEVEL,
+    LINEAR,
+    TARGET,
+    WEIGHT,
+    WIDTH,
+    Factor,
+    Layout,
+    Offsets,
+    Sites,
+    State,
+    Work,
+)  # fmt: skip
 from .mixtures import (
     POSITION,
+    WILD_LEVEL_ODDS,
     WILD_LEVEL_SD,
-    WILD_SAMPLES,
+    WILD_SAMPLE_ODDS,
     WILD_SD,
-    WILD_SUBJECTS,
     score_samples,
 )  # fmt: skip
 from .parameters import DECAY, NOISE, SHIFT, SLOPE
 from .response import LOG_TIME, LOGS, RATE, SHAPE, TIME, log_response
 from .spreads import GAPS, NOISE_FLOOR, shift_covariance
-
-# A subject's effects are the shift, the level, the occasions' levels, their absorption, the rate.
-LEVEL = len(SHIFT_SITES)
-FIRST_SLOT, FIRST_SAMPLE, FIRST_OWN, LINEAR, WIDTH = range(5)  # rows of `Layout.blocks`
-FIRST_ROW, ABSORPTION = range(2)  # of `Layout.slots`
-WEIGHT, TARGET = range(2)  # of `Sites.samples`
-WILD_SAMPLE_ODDS = math.log(WILD_SAMPLES / (1 - WILD_SAMPLES))
-WILD_LEVEL_ODDS = math.log(WILD_SUBJECTS / (1 - WILD_SUBJECTS))
-
-
-class Layout(NamedTuple):
-    """A block has slots, whose samples share their kinetics. A sample has parts, which add up.
-
-    A part's log is `own_rows` · v + `shared_rows` · s + its response, and a slot's log kinetics are
-    `kinetic_rows` · s plus its subject's own. `columns` picks a subject's s from the shared
-    coefficients, which end with the kinetics' centres and a 1. `kinds` has the place in h
-    of each effect's SD.
-    """
-
-    blocks: Array
-    slots: Array
-    starts: Array
-    samples: Array
-    table: Array
-    own_rows: Array
-    shared_rows: Array
-    kinetic_rows: Array
-    columns: Array
-    kinds: Array
-    shift_positions: Array
-    poles: Array
-    logged: bool
-
-
-class Sites(NamedTuple):
-    """The stand-in. A sample has the precision WEIGHT / SD², and misses by `own` v + `shared` s.
-
-    Given the kinetics, a sum of doses is made linear about each part's `linear` term, and TARGET
-    allows for that. The log density also has the slopes `own_tilt` in v and `shared_tilt` in s,
-    which make its mean right.
-    """
-
-    own: Array
-    shared: Array
-    samples: Array
-    linear: Array
-    own_tilt: Array
-    shared_tilt: Array
-
-
-class Offsets(NamedTuple):
-    """What the shared coefficients add to the parts, the kinetics and the stand-in's misses."""
-
-    parts: Array
-    kinetics: Array
-    misses: Array
-
-
-class Factor(NamedTuple):
-    """U, with its diagonal inverted, and what else the variances and the wild indicators fix.
-
-    `constant` has each subject's log normalisers, and `shift` the shift's precision.
-    """
-
-    root: Array
-    inverse_sd: Array
-    precision: Array
-    prior: Array
-    shift: Array
-    constant: Array
-
-
-class State(NamedTuple):
-    """`white` is ε. `wild` is 1 or 0 for each sample, and then for each subject's level."""
-
-    h: Array
-    shared: Array
-    effects: Array
-    wild: Array
-    white: Array
-    curve: Array
-    density: Array
-
-
-class Work(NamedTuple):
-    """Scratch rows, each as long as the parts, the samples, the slots or the effects."""
-
-    parts: Array
-    samples: Array
-    slots: Array
-    effects: Array
 
 
 @kernel_part
@@ -141,7 +65,7 @@ def offset(layout: Layout, sites: Sites, shared: Array, work: Work, result: Offs
 
 
 @kernel_part
-def _multiply(rows: Array, x: Any, width: int, first: int, last: int, result: Array) -> None:
+def _multiply(rows: Array, x: Any, width: int, first: Any, last: Any, result: Array) -> None:
     matrix, product = lanes(rows)[first:last], lanes(result)[first:last]
     for j in range(len(product)):
         total = matrix[j, 0] * x[0]

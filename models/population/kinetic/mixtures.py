@@ -11,6 +11,8 @@ from ...compiled.jit import kernel, kernel_part
 from ...compiled.simd import exp_in_place, log_in_place
 
 WILD_SAMPLES, WILD_SUBJECTS, WILD_LEVEL_SD = 0.001, 0.001, 4.0
+WILD_SAMPLE_ODDS = math.log(WILD_SAMPLES / (1 - WILD_SAMPLES))
+WILD_LEVEL_ODDS = math.log(WILD_SUBJECTS / (1 - WILD_SUBJECTS))
 WILD_SDS = {"log": 2.5, "linear": 30.0}  # of a sample
 VALUE, SIDE, UNIT, WILD_SD, POSITION = range(5)  # rows of `samples`
 _BLUR = 1.5  # times the noise's SD
@@ -83,5 +85,5 @@ def local_sites(
 
 def wild_levels(levels: Array, sd: Any) -> Array:
     """The probability that each level is of the wild component."""
-    odds = np.log(WILD_SUBJECTS / (1 - WILD_SUBJECTS) * sd / WILD_LEVEL_SD)
+    odds = WILD_LEVEL_ODDS + np.log(sd / WILD_LEVEL_SD)
     return expit(odds + levels**2 / 2 * (sd**-2 - WILD_LEVEL_SD**-2))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ....data import Study
+from ....data.pk.reference import near_reference, reference_rows
 from ...arrays import Array
 from .axis import peak_time
 from .doses import SAME_TIME, Histories
@@ -44,12 +45,8 @@ class Profiles:
         self.histories = Histories(self.doses)
 
     def _sampled_doses(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Each profile, with the dose that most of its samples follow; of equals, the latest."""
-        keys = ["profile", "history", "origin"]
-        counted = rows.assign(count=rows.groupby(keys)["lag"].transform("size"))
-        counted = counted.sort_values(["profile", "count", "origin"])
-        own = counted.drop_duplicates("profile", keep="last")
-        own = own.set_index("profile")[["subject", "group", "history", "origin", "count"]]
+        """Each profile, with its reference dose."""
+        own = reference_rows(rows)[["subject", "group", "history", "origin", "count"]]
         own["share"] = own.pop("count") / rows.groupby("profile").size()
         own["dose"] = rows.groupby("profile")["dose"].median()
         place = self.histories.place(own["history"].to_numpy(), own["origin"].to_numpy())
@@ -71,11 +68,9 @@ class Profiles:
         """
         own = self.own.iloc[rows["profile"]].set_index(rows.index)
         clock = (rows["study_time"] - own["origin"]).round(8)
-        just_after = (clock > 0) & (rows["lag"] < 0.05 * clock)
-        just_before = (clock <= 0) & (-clock < 0.1 * rows["lag"])
         same_dose = (rows["origin"] - own["origin"]).abs() < 2 * SAME_TIME
         regular = self.regular[rows["group"]]
-        on_curve = same_dose | just_after | just_before | ~regular
+        on_curve = same_dose | near_reference(clock, rows["lag"]) | ~regular
         on_curve &= rows["history"] == own["history"]
         clock = clock.clip(lower=0).where(on_curve)
         return rows.assign(clock=clock, time=clock.where(on_curve & regular, rows["lag"]))

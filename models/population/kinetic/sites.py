@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...compiled.lanes import LANES, in_lanes
-from .laplace import ABSORPTION, FIRST_OWN, FIRST_ROW, FIRST_SLOT, WEIGHT, WIDTH, Sites
+from .blocks import ABSORPTION, FIRST_OWN, FIRST_ROW, FIRST_SLOT, WEIGHT, WIDTH, Sites
 from .layout import Arranged
 from .mixtures import POSITION, SIDE, UNIT, VALUE, local_sites, mixture
 from .parameters import FIRST_OWN_SD, NOISE, SLOPE
@@ -149,7 +149,7 @@ class Linearised:
 
     def _sites(self, weight: Array, target: Array, pulls: Array) -> Sites:
         rows = len(self._slot)
-        real = np.isin(np.arange(len(weight)), self.arranged.samples)
+        real = np.isin(np.arange(len(weight)), self.arranged.seats.samples.seats)
         shared = in_lanes(rows, self.shared.shape[1] // LANES, fill=self.shared)
         _split(shared)[np.arange(rows), self._last] += _split(self.left - target)
         samples = in_lanes(2, rows, fill=[weight * real, target + self.own_part])

@@ -25,7 +25,7 @@ from .shared import Pattern, pattern
 
 _TRIES = {kernel.WHITEN: 1, kernel.EXCHANGE: 1, kernel.OWN_SDS: 4, kernel.INTEGRATE: 1}
 _TRIES |= {kernel.SHARED_SDS: 2, kernel.CENTRES: 3, kernel.COMMON: 2, kernel.CLUSTERS: 2}
-_TRIES |= {kernel.KINETICS: 2, kernel.CURVES: 1, kernel.FLIP: 1}
+_TRIES |= {kernel.KINETICS: 2, kernel.CURVES: 1, kernel.FLIP: 1, kernel.WILD: 1}
 _TURN = 4  # sweeps with one tuning
 _FIXED_SD = 1e-9  # of a centre that is fixed
 
@@ -44,10 +44,10 @@ class Problem:
         self.shared_sds = free[free >= FIRST_SHARED_SD]
         units = np.zeros((3, LANES * len(arranged.layout.columns)), int)
         units[kernel.BY_SUBJECT] = np.arange(units.shape[1])
-        units[kernel.BY_CLUSTER, arranged.subjects] = arranged.clusters
+        units[kernel.BY_CLUSTER, arranged.seats.subjects] = arranged.clusters
         model_parts = arranged.layout, self._pattern(), prior.normal, prior.tables
         self.fixed = Fixed(
-            *model_parts, units, arranged.samples, len(arranged.moved), self._schedule()
+            *model_parts, units, arranged.seats.samples.seats, len(arranged.moved), self._schedule()
         )
 
     def _pattern(self) -> Pattern:
@@ -60,10 +60,10 @@ class Problem:
 
     def _schedule(self) -> Array:
         tries, design = dict(_TRIES), self.arranged.design
-        tries[kernel.EXCHANGE] *= self.prior.free[[NOISE, SHIFT, LEVEL_SD]].all()
+        tries[kernel.EXCHANGE] *= all(self.prior.free[[NOISE, SHIFT, LEVEL_SD]])
         tries[kernel.OWN_SDS] *= len(self.own_sds) > 0
         tries[kernel.SHARED_SDS] *= min(len(self.shared_sds), 2)
-        tries[kernel.CLUSTERS] *= (self.arranged.shared["group"] >= 0).any()
+        tries[kernel.CLUSTERS] *= any(self.arranged.shared["group"] >= 0)
         occasions = min(round(design.occasions / design.subjects), 3)
         tries[kernel.KINETICS] = (
             tries[kernel.KINETICS] * occasions if self.arranged.form.absorbs else 1
@@ -81,7 +81,7 @@ class Problem:
         places = self.fixed.pattern.places
         root = np.zeros((len(places), places[-1] + 1))
         own = arranged.state(h), arranged.offsets(), arranged.factor()
-        return Place(*own, np.zeros(size), root, np.ones(size))
+        return Place(*own, np.zeros(size), root, np.ones(size), np.zeros(1))
 
 
 class Chain:

@@ -9,34 +9,36 @@ import numpy as np
 from .....models.arrays import Array
 from .....models.compiled.jit import kernel, kernel_part
 from .....models.compiled.lanes import LANES, lanes, where
-from .....models.population.kinetic.laplace import (
+from .....models.population.kinetic.blocks import (
     FIRST_OWN,
     FIRST_SAMPLE,
     LEVEL,
     LINEAR,
-    WILD_LEVEL_ODDS,
-    WILD_SAMPLE_ODDS,
     Factor,
     Layout,
     Offsets,
     Sites,
     State,
     Work,
-    factorise,
-    offset,
-    place,
-    tame_inverse_sds,
 )  # fmt: skip
-from .....models.population.kinetic.mixtures import WILD_LEVEL_SD, WILD_SD, score_samples
+from .....models.population.kinetic.laplace import factorise, offset, place, tame_inverse_sds
+from .....models.population.kinetic.mixtures import (
+    WILD_LEVEL_ODDS,
+    WILD_LEVEL_SD,
+    WILD_SAMPLE_ODDS,
+    WILD_SD,
+    score_samples,
+)  # fmt: skip
 from .....models.population.kinetic.parameters import LEVEL_SD, SLOPE
 from .hyperpriors import log_prior
 from .proposals import Fitted, exchange, flip, redraw, redraw_variances
 from .shared import Pattern, factorise_shared, integrate, place_shared
 
 # A sweep has three stages. WHITEN and INTEGRATE begin the first two, and only change coordinates.
+# WILD ends the last, and leaves the factor out of date.
 WHITEN, EXCHANGE, OWN_SDS = range(3)
 INTEGRATE, SHARED_SDS, CENTRES, COMMON, CLUSTERS = range(3, 8)
-KINETICS, CURVES, FLIP = range(8, 11)
+KINETICS, CURVES, FLIP, WILD = range(8, 12)
 BY_SUBJECT, BY_CLUSTER, AS_ONE = range(3)  # how a move is judged: rows of `Fixed.units`
 _AIMS = (0.0, 0.3, 0.25, 0.0, 0.3, 0.3, 0.3, 0.3, 0.4, 0.4, 0.0)  # each move's acceptance
 
@@ -64,7 +66,7 @@ class Tuning(NamedTuple):
 
 
 class Place(NamedTuple):
-    """A state, and what follows from it. `white`, `root` and `sds` are the shared coefficients'."""
+    """A state, and what follows from it. The last four are the shared coefficients'."""
 
     state: State
     offsets: Offsets
@@ -72,12 +74,14 @@ class Place(NamedTuple):
     white: Array
     root: Array
     sds: Array
+    normaliser: Array
 
 
 @kernel_part
 def _copy(source: Array, target: Array) -> None:
-    for a in range(len(source)):
-        target[a] = source[a]
+    new, old = source.reshape(source.size), target.reshape(source.size)
+    for a in range(len(new)):
+        old[a] = new[a]
 
 
 @kernel_part
@@ -103,11 +107,10 @@ def _take_subjects(blocks: Array, taken: Array, new: State, now: State) -> None:
 
 @kernel_part
 def _propose_subjects(
-    blocks: Array, tuning: Tuning, move: int, steps: Array, greedy: bool, new: State, odds: Array,
-    rng: Any,
+    blocks: Array, tuning: Tuning, move: int, steps: Array, shrink: float, greedy: bool,
+    new: State, odds: Array, rng: Any,
 ) -> None:  # fmt: skip
     """The kinetics move an occasion at a time, and the rate with the last."""
-    shrink = _shrink(rng)
     for b in range(blocks.shape[1] - 1):
         first, last = blocks[FIRST_OWN, b], blocks[FIRST_OWN, b] + blocks[LINEAR, b]
         if move == KINETICS:
@@ -167,118 +170,128 @@ def _judge(
         if gain:
             chance = math.exp(min(odds[unit], 0.0)) if odds[unit] == odds[unit] else 0.0
             steps[unit] = min(steps[unit] * math.exp(gain * (chance - _AIMS[move])), 4.0)
-        odds[unit] += rng.standard_exponential()
+        odds[unit] = 1.0 if move == WHITEN else odds[unit] + rng.standard_exponential()
+
+
+@kernel_part
+def _propose(
+    fixed: Fixed, tuning: Tuning, move: int, steps: Array, greedy: bool, new: Place, odds: Array,
+    work: Work, rng: Any,
+) -> None:  # fmt: skip
+    """Change h, an ε or the indicators in `new`. Each unit's `odds` start from the proposal's."""
+    shrink, clusters = _shrink(rng), fixed.pattern.clusters
+    step = min(steps[0] * shrink, 1.0)
+    if move == EXCHANGE:
+        odds[0] = exchange(new.state.h, steps[0] * shrink**0.5, rng)
+    elif move in (OWN_SDS, SHARED_SDS):
+        fitted = tuning.own_sds if move == OWN_SDS else tuning.shared_sds
+        odds[0] = redraw_variances(new.state.h, fitted, step, work.effects, rng)
+    elif move in (CENTRES, COMMON):
+        first, middle = np.searchsorted(clusters, clusters[-1]), len(clusters) - fixed.centres
+        places = range(first, middle) if move == COMMON else range(middle, len(clusters))
+        odds[0] = redraw(new.white, places, step, greedy, rng)
+    elif move == CLUSTERS:
+        for unit in range(len(odds)):
+            places = range(np.searchsorted(clusters, unit), np.searchsorted(clusters, unit + 1))
+            odds[unit] = redraw(new.white, places, min(steps[unit] * shrink, 1.0), greedy, rng)
+    elif move >= KINETICS:
+        _propose_subjects(
+            fixed.layout.blocks, tuning, move, steps, shrink, greedy, new.state, odds, rng
+        )
+
+
+@kernel_part
+def _carry_shared(
+    fixed: Fixed, move: int, matrix: Array, now: Place, new: Place, odds: Array
+) -> None:
+    """Place the shared coefficients, and add their prior and their Jacobian to the `odds`."""
+    pattern, h, shared, moved = fixed.pattern, new.state.h, new.state.shared, now
+    if move == SHARED_SDS:
+        moved = new
+        new.normaliser[0] = factorise_shared(pattern, matrix, h, new.root, new.sds)
+        odds[0] += new.normaliser[0] - now.normaliser[0]
+    place_shared(pattern, moved.root, shared, new.white, False)
+    for k, apart in enumerate(shared[-1 - fixed.centres : -1]):
+        h[k] = fixed.normal[0, k] + apart * (fixed.normal[1, k] > 0)
+    for a, cluster in enumerate(pattern.clusters):
+        squares = (now.state.shared[a] / now.sds[a]) ** 2 - (shared[a] / moved.sds[a]) ** 2
+        odds[min(cluster, len(odds) - 1)] += squares / 2
+
+
+@kernel_part
+def _take_whole(move: int, new: Place, now: Place) -> None:
+    """What a move that is judged as one has changed, beside the subjects' own state."""
+    _copy(new.state.h, now.state.h)
+    if move < INTEGRATE:
+        _copy(new.factor.root, now.factor.root)
+        _copy(new.factor.shift, now.factor.shift)
+        _copy(new.factor.inverse_sd, now.factor.inverse_sd)
+        _copy(new.factor.precision, now.factor.precision)
+        _copy(new.factor.prior, now.factor.prior)
+        _copy(new.factor.constant, now.factor.constant)
+    if move == SHARED_SDS:
+        _copy(new.root, now.root)
+        _copy(new.sds, now.sds)
+        now.normaliser[0] = new.normaliser[0]
+    if move == WHITEN or move > INTEGRATE:
+        for k in range(len(now.offsets)):
+            _copy(new.offsets[k], now.offsets[k])
 
 
 @partial(kernel, nogil=True)
 def run(
-    fixed: Fixed,
-    tuning: Tuning,
-    now: Place,
-    new: Place,
-    work: Work,
-    steps: Array,
-    gain: float,
-    greedy: bool,
-    sweeps: int,
-    rng: Any,
-) -> None:
+    fixed: Fixed, tuning: Tuning, now: Place, new: Place, work: Work, steps: Array, gain: float,
+    greedy: bool, sweeps: int, rng: Any,
+) -> None:  # fmt: skip
     """Move `now`, with `new` as scratch. `steps` is (move, unit), and adapts by `gain`."""
     layout, pattern, sites = fixed.layout, fixed.pattern, tuning.sites
-    state, tried, white, tried_white = now.state, new.state, now.white, new.white
-    offsets, factor, root, sds = now.offsets, now.factor, now.root, now.sds
-    other_offsets, other_factor, other_root, other_sds = new.offsets, new.factor, new.root, new.sds
-    matrix, spare = np.empty(root.shape), np.empty((2, len(state.h)))
-    all_odds, taken = np.empty(len(state.density) + len(white)), np.empty(len(state.density))
-    common, normaliser = np.searchsorted(pattern.clusters, pattern.clusters[-1]), 0.0
-    counts = len(taken), pattern.clusters[-1], 1
-    for _ in range(sweeps):
-        for move in fixed.schedule:
-            scope = BY_SUBJECT if move >= KINETICS else BY_CLUSTER if move == CLUSTERS else AS_ONE
-            odds, units = all_odds[: counts[scope]], fixed.units[scope]
-            odds.fill(0.0)
-            if move == INTEGRATE:
-                integrate(layout, sites, factor, pattern.places, work, matrix)
-                normaliser = factorise_shared(pattern, matrix, state.h, root, sds)
-                place_shared(pattern, root, state.shared, white, True)
-                continue
-            for old, copy in (
-                (state.h, tried.h), (state.shared, tried.shared), (state.white, tried.white),
-                (state.wild, tried.wild), (white, tried_white),
-            ):  # fmt: skip
-                _copy(old, copy)
-            shrink, other_normaliser = _shrink(rng), normaliser
-            step = min(steps[move, 0] * shrink, 1.0)
-            if move == WHITEN:
-                _copy(state.effects, tried.effects)
-            elif move == EXCHANGE:
-                odds[0] = exchange(tried.h, steps[move, 0] * shrink**0.5, rng)
-            elif move in (OWN_SDS, SHARED_SDS):
-                fitted = tuning.own_sds if move == OWN_SDS else tuning.shared_sds
-                odds[0] = redraw_variances(tried.h, fitted, step, spare, rng)
-            elif move in (CENTRES, COMMON):
-                middle = len(white) - fixed.centres
-                places = range(common, middle) if move == COMMON else range(middle, len(white))
-                odds[0] = redraw(tried_white, places, step, greedy, rng)
-            elif move == CLUSTERS:
-                first = 0
-                for unit in range(len(odds)):
-                    last = np.searchsorted(pattern.clusters, unit + 1)
-                    step = min(steps[move, unit] * shrink, 1.0)
-                    odds[unit] = redraw(tried_white, range(first, last), step, greedy, rng)
-                    first = last
-            else:
-                _propose_subjects(
-                    layout.blocks, tuning, move, steps[move], greedy, tried, odds, rng
-                )
+    state, tried, matrix = now.state, new.state, np.empty(now.root.shape)
+    counts = len(state.density), pattern.clusters[-1], 1
+    all_odds, taken = np.empty(max(counts)), np.empty(len(state.density))
+    for turn in range(sweeps * len(fixed.schedule)):
+        move = fixed.schedule[turn % len(fixed.schedule)]
+        if move == INTEGRATE:
+            integrate(layout, sites, now.factor, pattern.places, work, matrix)
+            now.normaliser[0] = factorise_shared(pattern, matrix, state.h, now.root, now.sds)
+            place_shared(pattern, now.root, state.shared, now.white, True)
+            continue
+        if move == WILD:
+            _draw_wild(fixed, state, work, tried, rng)
+            continue
+        scope = BY_SUBJECT if move >= KINETICS else BY_CLUSTER if move == CLUSTERS else AS_ONE
+        odds, units = all_odds[: counts[scope]], fixed.units[scope]
+        odds.fill(0.0)
+        for k in range(len(state) - 2):  # all but the curve and the density
+            _copy(state[k], tried[k])
+        _copy(now.white, new.white)
+        _propose(fixed, tuning, move, steps[move], greedy, new, odds, work, rng)
 
-            shares, scales = INTEGRATE < move < KINETICS, move < INTEGRATE or move == FLIP
-            tried_root, tried_sds = (other_root, other_sds) if move == SHARED_SDS else (root, sds)
-            if move == SHARED_SDS:
-                other_normaliser = factorise_shared(pattern, matrix, tried.h, tried_root, tried_sds)
-            if shares:
-                place_shared(pattern, tried_root, tried.shared, tried_white, False)
-                for k, apart in enumerate(tried.shared[len(white) - fixed.centres : len(white)]):
-                    tried.h[k] = fixed.normal[0, k] + apart * (fixed.normal[1, k] > 0)
-                for a in range(len(white)):
-                    squares = (state.shared[a] / sds[a]) ** 2 - (
-                        tried.shared[a] / tried_sds[a]
-                    ) ** 2
-                    odds[min(pattern.clusters[a], len(odds) - 1)] += squares / 2
-            if shares or move == WHITEN:
-                offset(layout, sites, tried.shared, work, other_offsets)
-            if scales:
-                factorise(layout, sites, tried, work, other_factor)
-            tried_offsets = other_offsets if shares or move == WHITEN else offsets
-            tried_factor = other_factor if scales else factor
-            place(layout, sites, tried_offsets, tried_factor, work, tried, move == WHITEN)
+        shares, factor, offsets = INTEGRATE < move < KINETICS, now.factor, now.offsets
+        if shares:
+            _carry_shared(fixed, move, matrix, now, new, odds)
+        if shares or move == WHITEN:
+            offsets = new.offsets
+            offset(layout, sites, tried.shared, work, offsets)
+        if move < INTEGRATE or move == FLIP:
+            factor = new.factor
+            factorise(layout, sites, tried, work, factor)
+        place(layout, sites, offsets, factor, work, tried, move == WHITEN)
 
-            for i in range(len(taken)):
-                odds[units[i]] += tried.density[i] - state.density[i]
-            if scope == AS_ONE:
-                odds[0] += other_normaliser - normaliser
-                odds[0] += log_prior(tried.h, fixed.normal, fixed.tables)
-                odds[0] -= log_prior(state.h, fixed.normal, fixed.tables)
-            _judge(odds, steps[move], move, gain, rng)
-            if move == WHITEN:
-                odds[0] = 1.0
-            if scope == AS_ONE and not odds[0] > 0:
-                continue
-            for i in range(len(taken)):
-                taken[i] = odds[units[i]]
-            _take_subjects(layout.blocks, taken, tried, state)
-            for a in range(len(white) * shares):
-                if odds[min(pattern.clusters[a], len(odds) - 1)] > 0:
-                    state.shared[a], white[a] = tried.shared[a], tried_white[a]
-            if scope == BY_CLUSTER:
-                offset(layout, sites, state.shared, work, offsets)
-            elif scope == AS_ONE:
-                _copy(tried.h, state.h)
-                normaliser = other_normaliser
-                if shares or move == WHITEN:
-                    offsets, other_offsets = other_offsets, offsets
-                if scales:
-                    factor, other_factor = other_factor, factor
-                if move == SHARED_SDS:
-                    root, sds, other_root, other_sds = other_root, other_sds, root, sds
-        _draw_wild(fixed, state, work, tried, rng)
+        for i, unit in enumerate(units):
+            odds[unit] += tried.density[i] - state.density[i]
+        if scope == AS_ONE:
+            odds[0] += log_prior(tried.h, fixed.normal, fixed.tables)
+            odds[0] -= log_prior(state.h, fixed.normal, fixed.tables)
+        _judge(odds, steps[move], move, gain, rng)
+        if scope == AS_ONE and not odds[0] > 0:
+            continue
+        for i, unit in enumerate(units):
+            taken[i] = odds[unit]
+        _take_subjects(layout.blocks, taken, tried, state)
+        for a in range(len(now.white) * shares):
+            if odds[min(pattern.clusters[a], len(odds) - 1)] > 0:
+                state.shared[a], now.white[a] = tried.shared[a], new.white[a]
+        if scope == AS_ONE:
+            _take_whole(move, new, now)
+        elif scope == BY_CLUSTER:
+            offset(layout, sites, state.shared, work, now.offsets)

@@ -48,7 +48,7 @@ def multiply(matrix: Array, x: Array, result: Array) -> None:
 
 @kernel_part
 def redraw_variances(h: Array, fitted: Fitted, step: float, work: Array, rng: Any) -> float:
-    apart, white = work[0], work[1]
+    apart, white = work[: len(h)], work[len(h) :]
     for a, at in enumerate(fitted.places):
         apart[a] = h[at] - fitted.centre[a]
     multiply(fitted.root, apart, white)

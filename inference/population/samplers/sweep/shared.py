@@ -12,7 +12,7 @@ import numpy as np
 from .....models.arrays import Array
 from .....models.compiled.jit import kernel_part
 from .....models.compiled.lanes import LANES, lanes
-from .....models.population.kinetic.laplace import (
+from .....models.population.kinetic.blocks import (
     FIRST_OWN,
     FIRST_SAMPLE,
     WIDTH,
@@ -20,8 +20,8 @@ from .....models.population.kinetic.laplace import (
     Layout,
     Sites,
     Work,
-    pull,
 )  # fmt: skip
+from .....models.population.kinetic.laplace import pull
 
 
 class Pattern(NamedTuple):

@@ -8,7 +8,8 @@ import numpy as np
 
 from .....models.arrays import Array
 from .....models.compiled.lanes import LANES
-from .....models.population.kinetic.laplace import FIRST_SAMPLE, settle
+from .....models.population.kinetic.blocks import FIRST_SAMPLE
+from .....models.population.kinetic.laplace import settle
 from .....models.population.kinetic.parameters import NOISE
 from .....models.population.kinetic.sites import Linearised, Looks
 from ....metropolis import LogDensity
@@ -45,7 +46,9 @@ def _suspicion(problem: Problem, wild: Array) -> Array:
     """The chance of trying each sample's indicator, summed along each subject's samples."""
     firsts = problem.fixed.layout.blocks[FIRST_SAMPLE]
     weights = np.zeros(len(wild))
-    weights[problem.arranged.samples] = wild[problem.arranged.samples] ** 0.5
+    weights[problem.arranged.seats.samples.seats] = (
+        wild[problem.arranged.seats.samples.seats] ** 0.5
+    )
     sums = np.cumsum(np.r_[np.zeros(LANES), weights].reshape(-1, LANES), axis=0)
     before, after = (sums[x].repeat(np.diff(firsts), axis=0) for x in (firsts[:-1], firsts[1:]))
     return ((1 - _LEVEL_FLIPS) * (sums[1:] - before) / (after - before + 1e-300)).ravel()
@@ -99,7 +102,7 @@ def retune(chains: list[Chain], looks: Looks, sweeps: int, regions: int, each: A
     problem, old = chains[0].problem, chains[0].tunings[0]
     blocks = old.own_sds, old.shared_sds
     own_sds, shared_sds = (_refitted(x, looks.h, sweeps) if sweeps else x for x in blocks)
-    cells = len(problem.arranged.parts)
+    cells = len(problem.arranged.design.source)
     looks = looks.spaced(max(min(_LOOKS * regions, _MOST_CELLS // cells), _LOOKS // 2))
     whole = Linearised(problem.arranged, looks)
     sites, wild = whole.fitted_sites()

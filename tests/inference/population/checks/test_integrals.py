@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from posology.data import read_concentrations
 from posology.inference import fit
-from posology.inference.population.checks.leave_out import scores
+from posology.inference.population.checks.leave_out import by_sample, by_subject
 from posology.models import PopulationGP
 from tests.compartments import SCENARIOS, simulate
 
@@ -25,7 +25,7 @@ def result(request):
 def test_leaving_out_a_sample_or_a_subject(result):
     curves, rng = result.curves, np.random.default_rng(0)
     draws = np.arange(0, 400, 4)
-    ours, rows = scores(curves, draws), curves.samples
+    ours, rows = (by_sample(curves, draws), by_subject(curves, draws)), curves.samples
     found = np.empty((len(draws), len(rows))), np.empty((len(draws), 16))
     for k, draw in enumerate(draws):
         many = curves.at(np.full(1500, draw)).strangers()

@@ -11,7 +11,7 @@ from posology.inference import PopulationFit, PopulationGibbs, fit
 from posology.inference.population.samplers.sweep.chain import Problem
 from posology.inference.population.samplers.sweep.tuning import started
 from posology.models import PopulationGP
-from posology.models.population.kinetic import laplace, mixtures
+from posology.models.population.kinetic import blocks, laplace, mixtures
 from tests.dosing import mixed_study, trough_study
 
 QUIET = {"progressbar": False, "random_seed": 1, "cores": 1, "chains": 2}
@@ -34,7 +34,7 @@ def test_the_sweep_has_the_density_of_the_pymc_model(study, options):
             x.name: named.get(x.name, np.log(np.abs(named.get(x.name[:-6], 1))))
             for x in model.pymc.value_vars
         }
-        chain.state.wild[[problem.arranged.samples[3], len(chain.state.curve)]] = wild
+        chain.state.wild[[problem.arranged.seats.samples.seats[3], len(chain.state.curve)]] = wild
         gaps.append(sum(x.sum() for x in density(point)) - _standardised(model, chain, named))
     assert np.ptp(gaps) < 1e-7
 
@@ -47,15 +47,17 @@ def _standardised(model, chain, named):
     count, size = len(model.subjects), len(layout.kinds)
     root = factor.root.reshape(size, size, -1)[..., :count]
     total = state.density[:count].sum() - np.log(np.diagonal(root)).sum()
-    sds = np.exp(state.h[layout.kinds[laplace.LEVEL :]])
+    sds = np.exp(state.h[layout.kinds[blocks.LEVEL :]])
     shift = np.linalg.slogdet(form.shift_covariance(named))[1] / 2
     total += count * (np.log(sds).sum() + shift)
 
     noise = form.noise_sd(named, layout.samples[[mixtures.POSITION]])
     chance = mixtures.mixture(layout.samples, layout.logged, state.curve[None], noise)[1][0]
     level = mixtures.wild_levels(named["subject_level"] * named["level_sd"], named["level_sd"])
-    chance = np.r_[chance[arranged.samples], level]
-    wild = state.wild[np.r_[arranged.samples, len(state.curve) + arranged.subjects]]
+    chance = np.r_[chance[arranged.seats.samples.seats], level]
+    wild = state.wild[
+        np.r_[arranged.seats.samples.seats, len(state.curve) + arranged.seats.subjects]
+    ]
     total -= np.log(np.where(wild, chance, 1 - chance)).sum()
 
     shared = [x for x in named if x == "shared" or (x.startswith("group") and named[x].ndim)]
