@@ -18,6 +18,7 @@ from ..tables.files import Source, read_table
 from ..tables.headers import all_names, named, spelling, split_header
 from ..tables.table import Table
 from . import cdisc, doses, events, groups, tidy, times
+from .covariates import read_covariates
 from .doses import Dosing
 from .limits import censor, read_limits, read_values
 from .routes import Routes, common_route, read_routes
@@ -292,4 +293,6 @@ def _study(
         rows = rows.drop(columns="occasion")
     units = {x: table.unit(x) for x in ("time", "concentration", "dose") if table.unit(x)}
     about = tuple(table.notes), table.columns, units, table.name
-    return Study(rows[~predose], rows[predose], *about, *common_route(listed), levels, listed)
+    covariates = read_covariates(table, rows["subject"].to_numpy())
+    given = *common_route(listed), levels, listed
+    return Study(rows[~predose], rows[predose], *about, *given, *covariates)

@@ -195,6 +195,8 @@ def assemble(
     levels = make_groups(table, subject[used], sampled, asked, dosing)
     if levels is not None:
         rows["group"] = label_rows({name: factors[name] for name in asked})
+    if len(set(factors.get("period", ()))) > 1 and "period" not in dosing.unplanned:
+        rows["period"] = factors["period"]
     if dosing.occasion is None:
         parts = [x for x in factors.values() if x.dtype != object or (x != "").all()]
         occasion = combine(subject, *parts)

@@ -31,7 +31,7 @@ class Routes(NamedTuple):
     by_compartment: bool
 
 
-def _kind(text: str) -> str:
+def route_kind(text: str) -> str:
     return next((x for x, words in _ROUTES.items() if re.fullmatch(words, spelling(text))), "")
 
 
@@ -46,9 +46,9 @@ def read_routes(
     """The routes of the `dosed` rows, from the options or else from the table."""
     if infusion_time is not None and not 0 < infusion_time < np.inf:
         raise DataError(f"infusion_time must be a positive number, not {infusion_time!r}")
-    if route is not None and not _kind(route):
+    if route is not None and not route_kind(route):
         raise DataError(f"route must be 'extravascular', 'bolus' or 'infusion', not {route!r}")
-    kind = np.full(len(table), _kind(route or ""), dtype=object)
+    kind = np.full(len(table), route_kind(route or ""), dtype=object)
     if route is None and "route" in table.columns:
         kind = _from_column(table, dosed)
     by_compartment = route is None and _from_compartments(table, dosed, sampled, kind)
@@ -76,7 +76,7 @@ def read_routes(
 
 def _from_column(table: Table, dosed: Mask) -> Cells:
     text = table.text(table.columns["route"])
-    kinds = {word: _kind(word) for word in set(text[dosed]) - {""}}
+    kinds = {word: route_kind(word) for word in set(text[dosed]) - {""}}
     if unknown := sorted(word for word, kind in kinds.items() if not kind):
         table.notes.append(f"No known route fits {unknown}: reword it, or pass route=.")
     if len(set(kinds.values())) == 1:

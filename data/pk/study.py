@@ -21,6 +21,9 @@ class Study:
     interval for ever before, and one that resets ends the count of earlier doses. If no doses are
     given, each profile is an occasion with one.
 
+    `covariates` has a row for each subject, under the source's headers. Those that are `changing`
+    within a subject are at their baseline. `samples` has the `period`, if there are several.
+
     `predose` holds, in the same columns, the zeros at or before the dose, which no model uses.
     `columns` and `units` give each column's name in the source and its unit, where known.
     """
@@ -35,6 +38,8 @@ class Study:
     infusion_time: float | None = None
     factors: pd.DataFrame | None = None
     doses: pd.DataFrame = None  # pyright: ignore[reportAssignmentType]
+    covariates: pd.DataFrame = field(default_factory=pd.DataFrame)
+    changing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.doses is None:

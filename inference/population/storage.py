@@ -149,7 +149,8 @@ def load(
     saved = json.loads(tree.attrs["model"])
     stored = [name for name in tree.children if name.startswith("study_")]
     tables = {name.removeprefix("study_"): _to_table(tree[name]) for name in stored}
-    study = Study(**saved["study"] | tables | {"notes": tuple(saved["study"]["notes"])})
+    lists = {x: tuple(y) for x, y in saved["study"].items() if isinstance(y, list)}
+    study = Study(**saved["study"] | tables | lists)
     options = saved["options"] | ({} if time_axis is None else {"time_axis": time_axis})
     if options["time_axis"] == "function":
         raise DataError("the fit has its own time axis, and a file holds no code: give time_axis=")
