@@ -10,6 +10,6 @@ from .responses.outcomes import Responses
 from .responses.patients import read_patients
 
 __all__ = [
-    "BUNDLED", "DataError", "Regimen", "Responses", "Study", "load", "read_concentrations", "read_patients",
-    "read_responses",
+    "BUNDLED", "DataError", "Regimen", "Responses", "Study", "load", "read_concentrations",
+    "read_patients", "read_responses",
 ]  # fmt: skip

@@ -1,6 +1,6 @@
 """What is computed from a model: samplers, curves and designs."""
 
-from .diagnostics import ConvergenceWarning, DoubtWarning
+from .diagnostics import ConvergenceWarning, DoubtWarning, ExtrapolationWarning
 from .fitting import fit
 from .population.curves.newcomer import NewSubject
 from .population.exposure.classical import bailer, trapezoid
@@ -26,8 +26,9 @@ from .sequential.trial import Trial
 
 __all__ = [
     "BOIN", "ConjugateGibbs", "ConvergenceWarning", "DataAnnealing", "Design", "DoseResponseFit",
-    "DoubtWarning", "EnoughAtDose", "LargestIncrement", "Lookahead", "MaxSubjects", "NewSubject",
-    "NoEscalationAboveRate", "NoEscalationAfterToxicity", "NoSkipping", "OnTarget",
+    "DoubtWarning", "EnoughAtDose", "ExtrapolationWarning", "LargestIncrement", "Lookahead",
+    "MaxSubjects", "NewSubject", "NoEscalationAboveRate", "NoEscalationAfterToxicity", "NoSkipping",
+    "OnTarget",
     "OverdoseControl", "PopulationFit", "PopulationGibbs", "PreciseTarget", "Recommendation",
     "Rule", "StartAt", "State", "StopForToxicity", "ThreePlusThree", "Trial", "WaitForCohort",
     "bailer", "fit", "operating_characteristics", "read_protocol", "simulate_trials",

@@ -23,6 +23,10 @@ class DoubtWarning(UserWarning):
     """The chains agree, but the data or the priors make the answer unsafe."""
 
 
+class ExtrapolationWarning(UserWarning):
+    """An answer lies outside the doses, times or covariates that were studied."""
+
+
 def prior_conflict(names: Sequence[str]) -> list[str]:
     """A sentence about the parameters, if any, whose estimates lie far out in their priors."""
     advice = "so a prior or a fixed value is probably wrong, and the estimates with it"

@@ -1,5 +1,6 @@
 """A fitted population model, and the questions it answers."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from typing import Any, Literal, Self
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...data import DataError
+from ...data import DataError, Regimen
 from ...models import PopulationGP
 from ...models.arrays import Array
 from ..diagnostics import Diagnosed, convergence_problems, diagnose, leave_one_out, scalar_draws
@@ -16,13 +17,24 @@ from ..provenance import described_priors
 from ..summaries import FIELDS
 from . import storage
 from .checks import agreement, pointwise, replicates
+from .checks.extrapolation import extrapolations
 from .checks.problems import model_problems
 from .checks.sensitivity import prior_sensitivity
 from .curves.gaussian import Curves
-from .curves.grids import Grid, Kind, checked_times, prediction_rows, subject_grid, typical_grid
+from .curves.grids import (
+    Grid,
+    Kind,
+    as_asked,
+    checked_times,
+    prediction_rows,
+    subject_grid,
+    typical_grid,
+)
 from .curves.kinetic import KineticCurves
-from .curves.newcomer import GaussianSubject, KineticSubject, NewSubject
-from .exposure import comparisons, tables
+from .curves.newcomer import GaussianSubject, NewSubject
+from .curves.patient import KineticSubject
+from .exposure import comparisons, tables, variability
+from .exposure import covariates as covariate_tables
 from .exposure.window import Time, Window
 
 
@@ -114,21 +126,48 @@ class PopulationFit(Diagnosed):
     def model_problems(self) -> list[str]:
         return model_problems(self.curves, self.parameters)
 
+    def _kinetic(self, regimen: Regimen | None = None) -> KineticCurves:
+        if self.model.kind != "default":
+            raise ValueError("this needs the default model: the classic has no doses or covariates")
+        return self.curves.under(regimen)
+
+    def _under(self, regimen: Regimen | None) -> Any:
+        return self.curves if regimen is None else self._kinetic(regimen)
+
     def typical(
-        self, times: Any, *, dose: float | None = None, kind: Kind = "mean", prob: float = 0.95
+        self,
+        times: Any,
+        *,
+        dose: float | None = None,
+        regimen: Regimen | None = None,
+        covariates: Mapping[str, Any] | None = None,
+        kind: Kind = "mean",
+        prob: float = 0.95,
     ) -> xr.Dataset:
         """The population's curve over time, and over groups if there are any.
 
         `kind` is "mean", the average over subjects, or "median", the curve of the median subject.
-        `dose` defaults to each group's own, or else to the median dose.
+        `dose` defaults to each group's own, or else to the median dose. Under a `regimen`, times
+        count from its first dose or, at steady state, from its latest. `covariates` holds some of
+        those at given values; the others are as in each group.
         """
+        curves = self._under(regimen)
         grid = typical_grid(self.model, checked_times(times), dose, kind)
-        return self._dataset(grid, self.curves.typical(grid.rows, kind, prob), prob, kind=kind)
+        grid = as_asked(grid, curves, dose, covariates)
+        return self._dataset(curves, grid, curves.typical(grid.rows, kind, prob), prob, kind=kind)
 
-    def individual(self, times: Any, *, subjects: Any = None, prob: float = 0.95) -> xr.Dataset:
+    def individual(
+        self,
+        times: Any,
+        *,
+        subjects: Any = None,
+        regimen: Regimen | None = None,
+        prob: float = 0.95,
+    ) -> xr.Dataset:
         """The curve of each subject, or of those in `subjects`, without measurement noise."""
-        grid = subject_grid(self.model, checked_times(times), subjects)
-        return self._dataset(grid, self.curves.individual(grid.rows, prob), prob)
+        curves = self._under(regimen)
+        grid = as_asked(subject_grid(self.model, checked_times(times), subjects), curves)
+        return self._dataset(curves, grid, curves.individual(grid.rows, prob), prob)
 
     def predict(self, frame: pd.DataFrame, *, prob: float = 0.95) -> pd.DataFrame:
         """A new measurement, noise included, at each row's subject and time.
@@ -139,7 +178,10 @@ class PopulationFit(Diagnosed):
         rows = prediction_rows(self.model, frame)
         fields = self.curves.measurements(rows, frame, prob)
         new = rows["subject"].to_numpy() >= len(self.subjects)
-        return frame.assign(**dict(zip(FIELDS, fields, strict=True)), new_subject=new)
+        found = frame.assign(**dict(zip(FIELDS, fields, strict=True)), new_subject=new)
+        if beyond := extrapolations(self.curves, rows):
+            found.attrs["extrapolation"] = " ".join(beyond)
+        return found
 
     def draw_curves(
         self,
@@ -171,17 +213,69 @@ class PopulationFit(Diagnosed):
         *,
         by: Literal["population", "group", "subject"] | None = None,
         dose: float | None = None,
+        regimen: Regimen | None = None,
+        covariates: Mapping[str, Any] | None = None,
+        level: float | None = None,
         kind: Kind = "mean",
         prob: float = 0.95,
     ) -> pd.DataFrame:
         """AUC, Cmax and Tmax from `start` to `end`; half-life; AUC to infinity, and the share of it
-        that is extrapolated. `Window` gives the rules outside the sampled times.
+        that is extrapolated. The default model adds the trough, clearance, volume and more, and
+        the time above a `level`.
 
-        The window defaults to the dose and the last sample. `by` defaults to the groups, if any.
-        Each row echoes its window, its dose and its kind. A population's half-life is always its
-        median subject's: a mean curve falls ever more slowly, as the slow subjects take over.
+        The window defaults to the dose and the last sample, or to a `regimen`'s last interval. `by`
+        defaults to the groups, if any. Each row echoes its window, its dose and its kind. A
+        population's half-life, clearance and volume are always its median subject's.
         """
-        return tables.exposure(self.curves, Window(self.model, start, end), by, dose, kind, prob)
+        curves = self.curves if regimen is None and level is None else self._kinetic(regimen)
+        window = Window(self.model, start, end, regimen, level)
+        return tables.exposure(curves, window, by, dose, kind, prob, covariates)
+
+    def between_subjects(
+        self,
+        start: Time = None,
+        end: Time = None,
+        *,
+        dose: float | None = None,
+        regimen: Regimen | None = None,
+        covariates: Mapping[str, Any] | None = None,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """For each quantity of `exposure`, subjects' 5th, 50th and 95th percentiles, and their
+        geometric CV in percent, with its interval."""
+        curves, window = self._kinetic(regimen), Window(self.model, start, end, regimen)
+        return variability.between_subjects(curves, window, dose, covariates, prob)
+
+    def attainment(
+        self,
+        quantity: str,
+        above: float | None = None,
+        below: float | None = None,
+        *,
+        start: Time = None,
+        end: Time = None,
+        dose: float | None = None,
+        regimen: Regimen | None = None,
+        covariates: Mapping[str, Any] | None = None,
+        level: float | None = None,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """The share of subjects for whom a quantity of `exposure` is `above` and `below` limits."""
+        asked = self._kinetic(regimen), Window(self.model, start, end, regimen, level)
+        return variability.attainment(*asked, dose, covariates, quantity, (above, below), prob)
+
+    def covariate_effects(self, prob: float = 0.95) -> pd.DataFrame:
+        """By covariate, its effect on clearance, volume and the time of absorption.
+
+        That is an exponent for a positive number, and else a ratio: of a `level` to the
+        `reference`, or for each unit. It is `real` if the interval excludes no effect.
+        """
+        return covariate_tables.effects(self._kinetic(), prob)
+
+    def screen_covariates(self) -> pd.DataFrame:
+        """For each unused column of `study.covariates`, the share of subjects' differences in
+        clearance and volume that it explains, with a p-value, also adjusted by Holm's method."""
+        return covariate_tables.screen(self._kinetic())
 
     def ratio(
         self,
@@ -229,17 +323,27 @@ class PopulationFit(Diagnosed):
         *,
         censored: Any = False,
         dose: float | None = None,
+        doses: Regimen | pd.DataFrame | None = None,
         group: Any = None,
+        covariates: Mapping[str, Any] | None = None,
     ) -> NewSubject:
-        """A subject outside the study, from their samples. A `censored` value is the limit."""
-        kind = KineticSubject if self.model.kind == "default" else GaussianSubject
-        return kind(self.curves, times, concentrations, censored, group, dose)
+        """A subject outside the study, from their samples. A `censored` value is the limit.
 
-    def best_times(
-        self, count: int, *, dose: float | None = None, group: Any = None, **options: Any
-    ) -> pd.Series:
-        """The best `count` sampling times for a new subject's AUC. See `NewSubject.best_times`."""
-        return self.new_subject(dose=dose, group=group).best_times(count, **options)
+        With their own `doses`, the `times` are on the clock of those.
+        """
+        samples = times, concentrations, censored
+        if self.model.kind != "default" and doses is None and covariates is None:
+            return GaussianSubject(self.curves, *samples, group, dose)
+        own = {"group": group, "dose": dose, "doses": doses, "covariates": covariates}
+        return KineticSubject(self._kinetic(), *samples, **own)
+
+    def best_times(self, count: int, **options: Any) -> pd.Series:
+        """The best `count` sampling times for a new subject's AUC.
+
+        It takes the options of `new_subject` and of `NewSubject.best_times`.
+        """
+        own = {x: options.pop(x) for x in ("dose", "doses", "group", "covariates") if x in options}
+        return self.new_subject(**own).best_times(count, **options)
 
     def wild(self) -> pd.DataFrame:
         """The samples, with the probabilities that each is wild and that its subject is."""
@@ -318,7 +422,11 @@ class PopulationFit(Diagnosed):
         """
         return cls(*storage.load(path, priors, time_axis))
 
-    def _dataset(self, grid: Grid, fields: Array, prob: float, **attrs: Any) -> xr.Dataset:
+    def _dataset(
+        self, curves: Any, grid: Grid, fields: Array, prob: float, **attrs: Any
+    ) -> xr.Dataset:
+        if beyond := extrapolations(curves, grid.rows):
+            attrs["extrapolation"] = " ".join(beyond)
         variables = {name: grid.shaped(x) for name, x in zip(FIELDS, fields, strict=True)}
         result = xr.Dataset(variables, attrs=attrs | {"prob": prob})
         if "dose" in result.coords and result["dose"].ndim == 0:

@@ -12,14 +12,17 @@ import pytensor.tensor as pt
 
 from ...data import DataError, Study
 from ...data.errors import name_rows
+from ...data.pk.covariates import without_groups_of
 from ..arrays import Array
 from ..compiled.portable import Portable
 from ..priors import Prior, declare
 from .classic import ClassicForm
 from .distribution import Depth, PopulationNormal
 from .kinetic.axis import SHIFT_SITES
+from .kinetic.covariates import Chosen, Covariates
 from .kinetic.graph import observe, working
 from .kinetic.hierarchy import Design, Hierarchy
+from .kinetic.parameters import ACTS_ON
 from .kinetic.profiles import Profiles
 from .rows import coded_rows, empty_before_dose, group_labels, kernel_order, starts
 from .scales import SCALES, ScaleName
@@ -36,6 +39,10 @@ class PopulationGP(Portable):
     axis of length 1. `time_axis` is "log", "sqrt", "linear" or a rising function of time. `scale`
     is that of the noise: "log" or "linear".
 
+    `covariates` names columns of `study.covariates`. A positive number acts as a power, any other
+    number linearly in the log, and text or two values as a category; or map each name to "power",
+    "linear" or "category".
+
     `pymc` is the PyMC model. Its observed variable, "y", lists `rows`, in the study's order.
     `sorted_rows` are the same in the solver's order, which does not depend on the source's.
     """
@@ -51,6 +58,7 @@ class PopulationGP(Portable):
         self,
         study: Study,
         *,
+        covariates: Chosen | str = (),
         priors: Mapping[str, Prior] | None = None,
         poles: tuple[float, float] | None = None,
         time_axis: TimeAxis = "log",
@@ -59,13 +67,21 @@ class PopulationGP(Portable):
         if poles is not None and not (len(poles) == 2 and max(poles) < 0):
             raise ValueError(f"poles must be two negative numbers, not {poles}")
         self.options = {"poles": poles, "time_axis": time_axis, "scale": scale}
+        covariates = [covariates] if isinstance(covariates, str) else covariates
+        if len(covariates):
+            covariates = dict(covariates) if isinstance(covariates, Mapping) else list(covariates)
+            self.options["covariates"] = covariates
+            study = without_groups_of(study, covariates)
         rows = self._coded(study, scale)
         if len(self.subjects) > MOST_SUBJECTS:
             raise DataError(f"the default model takes at most {MOST_SUBJECTS:,} subjects")
         profiles = Profiles(study, rows, self.subjects)
-        self.form = Hierarchy(profiles, empty_before_dose(study), self.options)
+        coded = Covariates(study, covariates, self.subjects)
+        self.notes += tuple(coded.notes)
+        self.form = Hierarchy(profiles, coded, empty_before_dose(study), self.options)
         self.profiles = profiles.own[["subject", "group", "dose"]].reset_index(drop=True)
-        rows = profiles.rows.assign(occasion=profiles.rows["history"], scale=1.0)
+        rows = profiles.rows.assign(scale=1.0)
+        rows["occasion"] = rows["studied"] = rows["history"]
         rows["dose"] = self.profiles["dose"].to_numpy()[rows["profile"]]
         self._keep(rows, self.form.reached, profiles.starts(self.form.carried))
         self.design = self.form.design(self.rows)
@@ -75,6 +91,7 @@ class PopulationGP(Portable):
         groups = [""] if self.groups is None else self.groups
         coords = {"subject": self.subjects, "site": SHIFT_SITES.round(3), "group": groups}
         coords |= {"occasion": range(self.design.occasions), "coefficient": self.form.shared.index}
+        coords |= {"covariate": coded.labels, "acts_on": ACTS_ON[: 2 + self.form.absorbs]}
         # The sweep works with logs, so an SD that is fixed at 0 is fixed very near it.
         chosen = dict(priors or {})
         for name in (x for x, y in chosen.items() if isinstance(y, Real) and y == 0):

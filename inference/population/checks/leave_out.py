@@ -78,7 +78,7 @@ class _Laplace:
         rate = value["rate_sd"][:, None] * (found[1] + value["level_slope"][:, None])
         columns = [weights[:, :LEVEL] @ roots, value["level_sd"][:, None] + 0 * rate, rate]
         each = design.occasions // design.subjects
-        own = design.sources[design.source, 1] % each == np.arange(each)[:, None]
+        own = design.sources.occasion[design.source] % each == np.arange(each)[:, None]
         slopes = weights[:, LEVEL + 1], weights[:, LEVEL + 2], found[2], found[3]
         for sd, slope in zip(_OF_AN_OCCASION.values(), slopes, strict=True):
             columns += [value[sd][:, None] * slope * on for on in own if sd in value]

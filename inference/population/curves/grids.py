@@ -1,6 +1,6 @@
 """Turn a user's times, subjects and doses into the rows at which curves are computed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -74,6 +74,21 @@ def typical_grid(model: PopulationGP, times: Array, dose: float | None, kind: st
     return Grid(curves, times, {"group": model.groups}, places, uses_dose(model))
 
 
+def as_asked(grid: Grid, curves: Any, dose: float | None = None, covariates: Any = None) -> Grid:
+    """With the doses of the `curves`' regimen, if they have one, and with these covariates."""
+    table = grid.curves.copy()
+    if getattr(curves, "regimen", None) is not None:
+        if dose is not None:
+            raise ValueError("give dose= or regimen=, not both")
+        table["dose"] = curves.profiles(table)["dose"].to_numpy()
+    if covariates is not None:
+        if curves.model.kind != "default":
+            raise ValueError("the classic model has no covariates")
+        known = curves.form.covariates
+        table[known.columns] = known.coded(covariates, partly=True).repeat(len(table), axis=0)
+    return replace(grid, curves=table)
+
+
 def subject_grid(model: PopulationGP, times: Array, subjects: Any) -> Grid:
     """Subjects' curves; also over groups if a subject is in more than one."""
     codes = np.arange(len(model.subjects))
@@ -116,6 +131,9 @@ def prediction_rows(model: PopulationGP, frame: pd.DataFrame) -> pd.DataFrame:
         own_doses = rows["study_time"].notna() & (rows["history"] >= 0) if on_clock else False
         given = np.where(np.isnan(given) | (own_doses & _varies(model, rows)), rows["dose"], given)
         rows["dose"] = _checked_doses(model, given)
+    if model.kind == "default" and (known := model.form.covariates).columns and (codes < 0).any():
+        rows[known.columns] = np.nan
+        rows.loc[codes < 0, known.columns] = known.coded(frame[codes < 0])
     return rows
 
 

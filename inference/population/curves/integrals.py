@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from ....data import DataError
 from ....models.arrays import Array
 from ....models.compiled.lanes import LANES
 from ....models.population.kinetic.blocks import Sites
@@ -31,8 +32,13 @@ class _Tries:
         subject = np.arange(_TRIES).repeat(len(rows))
         copies = copies.assign(subject=subject, occasion=copies["occasion"] + occasions * subject)
         form = curves.form
-        self.one = Arranged(form, form.design(rows), rows, np.zeros(3))
-        self.arranged = Arranged(form, form.design(copies), copies, np.zeros(3))
+        one, many = (form.design(x, x[form.covariates.columns].to_numpy()) for x in (rows, copies))
+        if not np.diff(one.starts).all():
+            raise DataError(
+                "this curve starts from zero, so leave out any sample up to the first dose"
+            )
+        self.one = Arranged(form, one, rows, np.zeros(3))
+        self.arranged = Arranged(form, many, copies, np.zeros(3))
         self.h, self.shared = self.arranged.population(curves.value)
         self.effects = self.one.most_effects
         self.linear = self.one.seats.linear[0]

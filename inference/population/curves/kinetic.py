@@ -8,38 +8,31 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import log_ndtr, ndtri_exp, softmax
+from scipy.special import log_ndtr, ndtri_exp
 
+from ....data import Regimen
 from ....models import PopulationGP
 from ....models.arrays import Array
 from ....models.population.kinetic.hierarchy import Design
-from ....models.population.kinetic.response import NOTHING, mean_response, totals
+from ....models.population.kinetic.response import NOTHING, totals
 from ...seeds import Stream, generator
 from ...summaries import FIELDS, summarise_draws, summarise_mixture
+from .averages import lifts, responses
+from .regimens import dosed
 
 JUST_BEFORE = 1e-6  # a time at which a later dose is given is its trough
 _BLOCK_CELLS = 4_000_000  # parts × draws held at once
 
 
-def _nodes(*axes: tuple[float, int]) -> tuple[Array, Array]:
-    """Evenly spaced standard normals, and their weights. Each axis is a reach and a count."""
-    grids = np.meshgrid(*(np.linspace(-reach, reach, count) for reach, count in axes))
-    nodes = np.reshape(grids, (len(axes), -1)).T
-    return nodes, softmax(-0.5 * (nodes**2).sum(axis=1))
-
-
-_RATES, _ABSORPTIONS = _nodes((5.0, 11)), _nodes((3.5, 11), (3**0.5, 3))
-_ONE = np.ones(1)
-
-
 class KineticCurves:
-    """Evenly thinned draws. Targets have a group, a time, a dose and perhaps a subject.
+    """Evenly thinned draws. Targets have a group, a time, a dose, and perhaps a subject and x.
 
-    Curves are given as log concentrations, (draw, target).
+    Curves are given as log concentrations, (draw, target). `known` describes each subject's doses,
+    and `usual` each group's. A row's `source` is the occasion whose effects it has.
     """
 
     forgets = False
-    first_history = 0  # whose effects come first
+    regimen: Regimen | None = None
 
     def __init__(self, model: PopulationGP, posterior: xr.Dataset, seed: int = 0) -> None:
         self.model, self.form, self.scale, self.seed = model, model.form, model.scale, seed
@@ -49,7 +42,9 @@ class KineticCurves:
         self._flat |= {x: np.full(self.total, float(y)) for x, y in model.fixed.items()}
         for name in model.parameters.keys() - self._flat.keys():
             raise ValueError(f"the draws have no {name}: make it a pm.Deterministic of that name")
-        self.known = self.form.profiles.own
+        own, usual = self.form.profiles.own, self.form.profiles.usual
+        self.known = own.assign(source=own["history"], studied=own["history"], acts_as=own["group"])
+        self.usual = usual.assign(source=-1, studied=-1, acts_as=usual["group"])
         self.indices = self._spaced(int(np.clip(120_000 // len(model.subjects), 400, 2000)))
 
     def _spaced(self, count: int) -> Array:
@@ -62,6 +57,24 @@ class KineticCurves:
         twin.indices = indices
         twin.value = {x: y[indices] for x, y in self._flat.items()} | changes
         return twin
+
+    def under(self, regimen: Regimen | None) -> Self:
+        """The same subjects and groups, given other doses. A curve's `dose` follows its amount."""
+        if regimen is None:
+            return self
+        twin = copy(self)
+        twin.known, twin.usual, doses = dosed(self.model, self.known, self.usual, regimen)
+        twin.form, twin.regimen = self.form.under(doses), regimen
+        return twin
+
+    def profiles(self, targets: pd.DataFrame) -> pd.DataFrame:
+        """Each target's row of `known`, or else of `usual`."""
+        subject = np.broadcast_to(targets.get("subject", -1), len(targets))
+        group = targets["group"].to_numpy()
+        keys = pd.MultiIndex.from_frame(self.known[["subject", "group"]])
+        place = keys.get_indexer(pd.MultiIndex.from_arrays([subject, group]))
+        table = pd.concat([self.known, self.usual])
+        return table.iloc[np.where(place < 0, len(self.known) + group, place)]
 
     def resized(self, count: int) -> Self:
         return self.at(np.linspace(0, self.total - 1, count).round().astype(int))
@@ -76,24 +89,34 @@ class KineticCurves:
 
     def located(self, targets: pd.DataFrame) -> pd.DataFrame:
         """Put targets on the study's clock. `source` is their occasion, or -1 for a new one."""
-        subject = np.broadcast_to(targets.get("subject", -1), len(targets))
-        group = targets["group"].to_numpy()
-        keys = pd.MultiIndex.from_frame(self.known[["subject", "group"]])
-        place = keys.get_indexer(pd.MultiIndex.from_arrays([subject, group]))
-        table = pd.concat([self.known, self.form.profiles.usual])
-        profile = table.iloc[np.where(place < 0, len(self.known) + group, place)]
+        profile = self.profiles(targets)
         origin, history = profile["origin"].to_numpy(), profile["history"].to_numpy()
         time = origin + targets["time"].to_numpy()
-        rows: Any = {"subject": subject, "group": group, "history": history, "study_time": time}
+        rows: Any = {x: profile[x].to_numpy() for x in ("history", "source", "studied")}
+        rows |= {"subject": np.broadcast_to(targets.get("subject", -1), len(targets))}
+        rows |= {"group": profile["acts_as"], "study_time": time, "dose": targets["dose"]}
         rows["until"] = np.clip(time - JUST_BEFORE, origin, profile["cutoff"])
         if "study_time" in targets:
             given = targets["study_time"].notna().to_numpy()
             rows |= {x: np.where(given, targets[x], rows[x]) for x in ("study_time", "until")}
             rows["history"] = np.where(targets["history"] >= 0, targets["history"], history)
-        rows["dose"] = targets["dose"].to_numpy()
-        rows["scale"] = rows["dose"] / profile["dose"].to_numpy()
-        rows["source"] = np.where(place < 0, -1, rows["history"] - self.first_history)
+            rows["source"] = rows["studied"] = np.where(rows["source"] < 0, -1, rows["history"])
+        rows["scale"] = targets["dose"].to_numpy() / profile["dose"].to_numpy()
+        covariates = self.form.covariates
+        if covariates.columns:
+            centres = [self.covariates_of(k).mean(axis=0) for k in range(self.form.groups)]
+            own = (rows["subject"] >= 0) & (rows["subject"] < len(covariates.values))
+            places = np.where(own, rows["subject"], len(covariates.values) + targets["group"])
+            usual = np.vstack([covariates.values, *centres])[places]
+            given = targets.reindex(columns=covariates.columns).to_numpy(float)
+            rows |= dict(
+                zip(covariates.columns, np.where(np.isnan(given), usual, given).T, strict=True)
+            )
         return pd.DataFrame({name: np.asarray(x) for name, x in rows.items()})
+
+    def covariates_of(self, group: int) -> Array:
+        own = self.form.profiles.own
+        return self.form.covariates.values[own["subject"][own["group"] == group]]
 
     def design(self, rows: pd.DataFrame, rng: Any) -> tuple[Design, dict[str, Array]]:
         """For `located` rows, with their effects. A new subject's are drawn by `rng`, or else 0."""
@@ -111,50 +134,49 @@ class KineticCurves:
             shape = own[:, code < 0].shape
             own[:, code < 0] = 0.0 if rng is None else rng.standard_normal(shape)
             value[name] = own
-        return self.form.design(rows.assign(subject=subject, occasion=occasion)), value
+        covariates = rows[self.form.covariates.columns].to_numpy(float)
+        return self.form.design(rows.assign(subject=subject, occasion=occasion), covariates), value
 
-    def logs(self, design: Design, value: dict[str, Array], mean: bool = False) -> Array:
-        """With `mean`, each part is averaged over subjects: exactly in x, by nodes in the kinetics.
-
-        The rate and the absorption are averaged apart, since only w joins them.
-        """
-        form, count = self.form, len(self.indices)
+    def logs(self, design: Design, value: dict[str, Array], spread: Array | None = None) -> Array:
+        """With a `spread` of covariates, each part is averaged over subjects who have those."""
+        form = self.form
         if not len(design.source):  # no dose has begun
-            return np.full((count, len(design.unit)), NOTHING)
+            return np.full((len(self.indices), len(design.unit)), NOTHING)
         kinetics = np.ascontiguousarray(form.kinetics(value, design.sources))
-
-        def averaged(moves: Array, weights: Array) -> Array:
-            return mean_response(design.source, design.table, kinetics, moves, weights)
-
-        parts = averaged(np.zeros((count, 1, 4)), _ONE)
-        if mean:
-            lifts = form.own_variance(value, self.roots, design) / 2
-            sd = value["rate_sd"]
-            steps = np.transpose([[sd, 0 * sd, 0 * sd, sd * value["level_slope"]]], (2, 0, 1))
-            lifts += averaged(_RATES[0] @ steps, _RATES[1]) - parts
-            if design.table[2].any():
-                steps = np.zeros((count, 2, 4))
-                steps[:, 0, 1] = value["absorption_time_sd"]
-                steps[:, 1, 2] = value["absorption_shape_sd"]
-                lifts += averaged(_ABSORPTIONS[0] @ steps, _ABSORPTIONS[1]) - parts
-            parts += lifts
+        parts = responses(design, kinetics)
+        if spread is not None:
+            own_variance = form.own_variance(value, self.roots, design)
+            parts += own_variance / 2 + lifts(form, design, value, kinetics, parts, spread)
         parts += design.offset + form.coefficients(value, self.roots) @ design.matrix.T
         return totals(design.starts, parts)
 
     def blocks(
         self, targets: pd.DataFrame, rng: Any = None, mean: bool = False
     ) -> Iterator[tuple[Array, Array, Array]]:
-        """Blocks of whole subjects' targets: their places, their logs, and the noise's SD."""
-        rows = self.located(targets)
-        order = np.lexsort((rows["group"], rows["subject"]))
-        parts = len(self.model.design.source) / len(self.model.rows)
-        size = max(int(_BLOCK_CELLS / parts / len(self.indices)), 1)
+        """Blocks of whole subjects' targets: their places, their logs, and the noise's SD.
+
+        A group's `mean` is also over its subjects' covariates, but for any that the targets give.
+        """
+        rows, columns = self.located(targets), self.form.covariates.columns
+        group = targets["group"].to_numpy()
+        order = np.lexsort((group, rows["subject"]))
+        size = max(int(_BLOCK_CELLS / self._parts_each(rows) / len(self.indices)), 1)
         whose = rows["subject"].to_numpy()[order]
         cuts = np.arange(size, len(order), size)
         cuts = cuts if rng is None else np.unique(np.searchsorted(whose, whose[cuts]))
+        free = targets.reindex(columns=columns).isna().all().to_numpy() & ("subject" not in targets)
+        if mean and free.any():
+            cuts = np.union1d(cuts, np.flatnonzero(np.diff(group[order])) + 1)
         for places in filter(len, np.split(order, cuts)):
             design, value = self.design(rows.iloc[places], rng)
-            yield places, self.logs(design, value, mean), self.noise_sd(design) * design.unit
+            spread = self.covariates_of(group[places[0]]) * free if mean else None
+            yield places, self.logs(design, value, spread), self.noise_sd(design) * design.unit
+
+    def _parts_each(self, rows: pd.DataFrame) -> float:
+        """About how many parts a target has."""
+        some = rows.iloc[:: len(rows) // 200 + 1]
+        clock = (some[x].to_numpy() for x in ("history", "study_time", "until"))
+        return max(len(self.form.histories.parts(*clock, self.form.axis)["lag"]) / len(some), 1)
 
     def noise_sd(self, design: Design) -> Array:
         value = {x: self.value[x][:, None] for x in ("noise_sd", "noise_trend")}

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +9,15 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
-from ....data import DataError
+from ....data import DataError, Regimen
 from ....models.arrays import Array
 from ....models.population import solver
 from ....models.population.covariance import covariance
 from ...seeds import Stream, generator
 from ...summaries import labelled, summarise_mixture
-from ..exposure import areas
-from ..exposure.window import AUC, Time, Window, exposure_table, time_bins
+from ..exposure.window import Time, Window, by_name, exposure_table, time_bins
 from .gaussian import Draw, Rows
 from .grids import checked_times, group_code, typical_grid
-from .integrals import given_samples
 
 _MOST_SAMPLES, _COMPONENTS, _DESIGN_COMPONENTS = 50, 200, 25
 
@@ -40,6 +37,8 @@ class NewSubject(ABC):
     Their samples condition their curve, and reweight the population's draws.
     """
 
+    _regimen: Regimen | None = None
+
     def __init__(
         self, curves: Any, times: Any, concentrations: Any, censored: Any, group: Any, dose: Any
     ) -> None:
@@ -53,8 +52,6 @@ class NewSubject(ABC):
             raise DataError("give one finite concentration for each time")
         if self._scale.positive and (values <= 0).any():
             raise DataError("for a value below the limit, give the limit, with censored=True")
-        if curves.model.starts[self._group] == "zero" and (self.times == 0).any():
-            raise DataError("this curve starts from zero, so leave out the sample at time 0")
         self._values = self._scale.value(values)
         self._censored = np.broadcast_to(np.asarray(censored, bool), values.shape)
         self._condition()
@@ -75,6 +72,9 @@ class NewSubject(ABC):
     def exposure(self, start: Time = None, end: Time = None, *, prob: float = 0.95) -> pd.DataFrame:
         """As `PopulationFit.exposure`, for this subject."""
 
+    def dose_for(self, quantity: str, target: float, **options: Any) -> pd.Series:
+        raise ValueError("the classic model has no dose")
+
     def best_times(
         self, count: int = 1, *, candidates: Any = None, start: Time = None, end: Time = None
     ) -> pd.Series:
@@ -83,10 +83,9 @@ class NewSubject(ABC):
         The values are the AUC's relative SD, to first order, after each time in turn. `candidates`
         defaults to the study's own times. The set is found by exchanging one time at a time.
         """
-        model = self._curves.model
         candidates = self._usual_times() if candidates is None else candidates
         candidates = np.unique(checked_times(candidates, 300))
-        window = Window(model, start, end)
+        window = Window(self._curves.model, start, end, self._regimen)
         if not 1 <= count <= min(len(candidates), 20):
             raise DataError(f"count must be from 1 to {min(len(candidates), 20)}")
         variances, links, covs = self._moments(candidates, window)
@@ -120,50 +119,9 @@ class NewSubject(ABC):
     def _usual_times(self) -> Array:
         rows = self._curves.model.rows
         rows = time_bins(rows[(rows["group"] == self._group) & (rows["time"] > 0)])
-        return rows.groupby("bin")["time"].median().to_numpy()
-
-
-class KineticSubject(NewSubject):
-    """Under the default model: draws of the whole curve, after the group's usual doses."""
-
-    def _condition(self) -> None:
-        curves, rng = self._curves, generator(self._curves.seed, Stream.NEWCOMER)
-        self._table = pd.DataFrame({"subject": [0], "group": self._group, "dose": self.dose})
-        known = curves.form.profiles.usual.iloc[[self._group]].assign(subject=0)
-        curves = copy(curves)
-        curves.known, curves.first_history = known, known["history"].item()
-        if len(self.times):
-            rows = curves.located(self._targets(self.times)).assign(occasion=0)
-            rows = rows.assign(value=self._values, side=-self._censored.astype(int))
-            self._own = given_samples(curves, rows, rng)
-        else:
-            curves = curves.resized(2000)
-            _, value = curves.strangers().design(curves.located(self._targets(np.ones(1))), rng)
-            self._own = curves.at(curves.indices, **value)
-
-    def _targets(self, times: Array) -> pd.DataFrame:
-        return self._table.merge(pd.DataFrame({"time": times}), "cross")
-
-    def curve(self, times: Any, prob: float = 0.95) -> xr.Dataset:
-        times = checked_times(times, 1000)
-        return labelled(self._own.individual(self._targets(times), prob), "time", times, prob)
-
-    def _measured(self, window: Window) -> Array:
-        span = areas.spans(self._own, window, self._table.drop(columns="subject"))
-        return areas.measured(self._own, self._table, span, "subject")
-
-    def exposure(self, start: Time = None, end: Time = None, *, prob: float = 0.95) -> pd.DataFrame:
-        window = Window(self._curves.model, start, end)
-        labels = window.labels("subject", np.array([self._group]))
-        return exposure_table(self._measured(window), labels, prob)
-
-    def _moments(self, candidates: Array, window: Window) -> Any:
-        targets = self._targets(candidates)
-        blocks = zip(*(x[1:] for x in self._own.blocks(targets)), strict=True)
-        logs, sd = (np.hstack(x) for x in blocks)
-        whole = np.cov(np.log(self._measured(window)[:, 0, AUC]), self._scale.from_log(logs).T)
-        noise = np.diag((sd**2).mean(axis=0))
-        return whole[None, 0, 0], whole[None, 0, 1:], whole[None, 1:, 1:] + noise
+        return rows.groupby("bin")["time"].median().to_numpy() + (
+            self._regimen.last_interval[0] if self._regimen else 0
+        )
 
 
 class GaussianSubject(NewSubject):
@@ -171,6 +129,8 @@ class GaussianSubject(NewSubject):
 
     def _condition(self) -> None:
         curves, values = self._curves, self._values
+        if curves.model.starts[self._group] == "zero" and (self.times == 0).any():
+            raise DataError("this curve starts from zero, so leave out the sample at time 0")
         rng = generator(curves.seed, Stream.NEWCOMER)
         self._log_quantiles = -rng.standard_exponential((len(curves.draws), len(values)))
         self._key = None
@@ -237,7 +197,7 @@ class GaussianSubject(NewSubject):
             draws.extend(mean + rng.standard_normal((10, len(mean))) @ root.T)
         group = np.array([self._group])
         labels = window.labels("subject", group)
-        return exposure_table(window.measure_draws(draws, group), labels, prob)
+        return exposure_table(by_name(window.measure_draws(draws, group)), labels, prob)
 
     def _moments(self, candidates: Array, window: Window) -> Any:
         group = self._group

@@ -1,6 +1,7 @@
 """The default model's exposure, measured on its own curves from the dose to the end of the tail."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,32 +9,46 @@ import pandas as pd
 from ....models.arrays import Array
 from ....models.population.scales import SCALES
 from ..curves.kinetic import JUST_BEFORE, KineticCurves
-from .window import HALF_LIFE, QUANTITIES, Window
+from .window import QUANTITIES, Window
 
+MEASURED = (*QUANTITIES, "ctrough", "c0", "mean_time", "time_above")
 _POINTS, _POINTS_BETWEEN, _FAR_POINTS = 70, 14, 14
+_POINTS_IN_ALL = 400  # between doses, if that is more
 _FAR = 100  # times the longest lag
 _MARKS = ["start", "end", "origin", "tail"]
 _BLOCK_CELLS = 4_000_000
 
 
+class _Grid(NamedTuple):
+    """A curve's times, its `_MARKS`, and the times that come too soon after a bolus to be known."""
+
+    times: Array
+    marks: Array
+    early: Array
+
+
 def spans(curves: KineticCurves, window: Window, table: pd.DataFrame) -> pd.DataFrame:
     """Each curve's window, where it can start, and the last time that is measured."""
     found = pd.DataFrame({x: getattr(window, x)[table["group"]] for x in _MARKS})
-    if "subject" in table and not curves.form.profiles.regular.all():
+    regular = curves.form.profiles.regular
+    if "subject" in table and not regular.all():
         last = curves.model.rows.groupby(["subject", "group"])["clock"].max()
         last = last.reindex(pd.MultiIndex.from_frame(table[["subject", "group"]])).to_numpy()
-        own = ~curves.form.profiles.regular[table["group"]] & (last > found["start"])
+        as_studied = curves.profiles(table)["studied"].to_numpy() >= 0
+        own = as_studied & ~regular[table["group"]] & (last > found["start"])
         found.loc[own, ["tail"] if window.asked_end else ["tail", "end"]] = last[own, None]
     return found
 
 
-def _grids(curves: KineticCurves, table: pd.DataFrame, marks: Array) -> list[Array]:
+def _grids(curves: KineticCurves, table: pd.DataFrame, marks: Array) -> list[_Grid]:
     """For each curve, times that are dense after each dose and each end of an infusion."""
-    axis, doses = curves.form.axis, curves.form.profiles.doses
+    axis, doses, samples = curves.form.axis, curves.form.histories.doses, curves.model.rows
     offset = min(axis.offset, axis.peak / 4)
     first, last = (curves.located(table.assign(time=x)) for x in (0.0, np.inf))
     by_history = doses.groupby("history").indices
     starts, lengths = doses["time"].to_numpy(), doses["duration"].to_numpy()
+    at_once = (lengths == 0) & ~doses["absorbed"].to_numpy()
+    soonest = samples.groupby("group")["lag"].min().to_numpy()[first["group"]]
     far = axis.longest * np.geomspace(1, _FAR, _FAR_POINTS)
 
     def after(start: float, length: float, count: int) -> Array:
@@ -46,65 +61,73 @@ def _grids(curves: KineticCurves, table: pd.DataFrame, marks: Array) -> list[Arr
         given = by_history[history][starts[by_history[history]] <= cutoff + JUST_BEFORE]
         events = np.r_[starts[given], starts[given] + lengths[given]] - origin
         events = np.r_[0, np.unique(events[events > JUST_BEFORE])]
-        parts = [after(a, b - a, _POINTS_BETWEEN) for a, b in pairwise(events)]
+        count = int(np.clip(_POINTS_IN_ALL // len(events), _POINTS_BETWEEN, _POINTS))
+        boluses = np.r_[-np.inf, starts[given[at_once[given]]] - origin]
+        parts = [after(a, b - a, count) for a, b in pairwise(events)]
         parts += [after(events[-1], axis.longest, _POINTS), events[-1] + far, marks[k]]
-        grids.append(np.unique(np.concatenate([*parts, events[1:] + 2 * JUST_BEFORE]).round(9)))
+        parts += [events[1:] + 2 * JUST_BEFORE, np.maximum(boluses + soonest[k], 0)]
+        times = np.unique(np.concatenate(parts).round(9))
+        since = times - boluses[np.searchsorted(boluses, times + 1e-8) - 1]
+        grids.append(_Grid(times, marks[k], since < soonest[k] - 1e-8))
     return grids
 
 
-def _measure(times: Array, logs: Array, marks: Array) -> Array:
-    """From (draw, time) to (draw, quantity)."""
-    start, end, origin, tail = np.searchsorted(times, marks.round(9))
-    heights = np.exp(logs)
+def _measure(grid: _Grid, logs: Array, level: float | None) -> Array:
+    """From (draw, time) to (draw, `MEASURED`)."""
+    times, heights = grid.times, np.exp(logs)
+    start, end, origin, tail = np.searchsorted(times, grid.marks.round(9))
     areas = SCALES["log"].segment_means(logs, heights) * np.diff(times)
     rate = (logs[:, -2] - logs[:, -1]) / (times[-1] - times[-2])
-    beyond = areas[:, tail:].sum(axis=1) + heights[:, -1] / rate
+    rest = heights[:, -1] / rate
+    beyond = areas[:, tail:].sum(axis=1) + rest
     whole = areas[:, origin:tail].sum(axis=1) + beyond
-    inside = heights[:, start : end + 1]
-    peak = inside.max(axis=1), times[start + inside.argmax(axis=1)]
-    found = [areas[:, start:end].sum(axis=1), *peak]
-    return np.stack([*found, np.log(2) / rate, whole, beyond / whole], -1)
+    inside, known = heights[:, start : end + 1], ~grid.early[start : end + 1]
+    seen = inside * known if known.any() else inside
+    found = [areas[:, start:end].sum(axis=1), seen.max(axis=1), times[start + seen.argmax(axis=1)]]
+    found += [np.log(2) / rate, whole, beyond / whole, heights[:, end], inside.max(axis=1)]
+    drops = -np.diff(logs)
+    # Where an exponential's area has its centre, as a share of its step.
+    steep = np.where(np.abs(drops) > 1e-3, drops, 1e-3).clip(-600, 600)
+    moments = areas * (times[:-1] + np.diff(times) * (1 / steep - 1 / np.expm1(steep)))
+    found.append((moments[:, origin:].sum(axis=1) + rest * (times[-1] + 1 / rate)) / whole)
+    above = np.zeros(len(logs))
+    if level is not None:
+        higher = np.maximum(logs[:, :-1], logs[:, 1:]) - np.log(level)
+        shares = np.clip(higher / (np.abs(drops) + 1e-300), 0, 1)
+        above = shares[:, start:end] @ np.diff(times)[start:end]
+    return np.stack([*found, above], -1)
 
 
 def measured(
     curves: KineticCurves,
+    window: Window,
     table: pd.DataFrame,
-    span: pd.DataFrame,
-    kind: str,
+    mean: bool = False,
     shares: Array | None = None,
 ) -> Array:
-    """(draw, curve, quantity) for the curves in `table` or, with `shares`, for their mixture.
+    """(draw, curve, `MEASURED`) for the curves in `table` or, with `shares`, for their mixture."""
+    grids = _grids(curves, table, spans(curves, window, table)[_MARKS].to_numpy())
 
-    A population's half-life is its median subject's.
-    """
-    marks = span[_MARKS].to_numpy()
-    grids = _grids(curves, table, marks)
-    mean = kind == "mean"
-
-    def logs_of(places: Array, grids: list[Array], mean: bool) -> list[Array]:
-        sizes = list(map(len, grids))
-        targets = table.iloc[np.repeat(places, sizes)].assign(time=np.concatenate(grids))
+    def logs_of(places: Array, grids: list[_Grid]) -> list[Array]:
+        sizes = [len(x.times) for x in grids]
+        times = np.concatenate([x.times for x in grids])
+        targets = table.iloc[np.repeat(places, sizes)].assign(time=times)
         return np.split(curves.at_targets(targets, mean=mean), np.cumsum(sizes)[:-1], axis=1)
 
     everyone = np.arange(len(table))
     if shares is not None:
-        shortest = marks[marks[:, 3].argmin()]
-        grid = np.union1d(grids[marks[:, 3].argmin()], max(grids, key=len))
-        logs = np.array(logs_of(everyone, [grid] * len(table), mean))
+        shortest = min(grids, key=lambda x: x.marks[-1])
+        times = np.union1d(shortest.times, max((x.times for x in grids), key=len))
+        early = np.any([np.interp(times, x.times, x.early) > 0 for x in grids], axis=0)
+        grid = _Grid(times, shortest.marks, early)
+        logs = np.array(logs_of(everyone, [grid] * len(table)))
         mixed = np.logaddexp.reduce(logs + np.log(shares)[:, None, None])
-        logs = mixed if mean else np.tensordot(shares, logs, 1)
-        found = _measure(grid, logs, shortest)[:, None]
-    else:
-        found = np.empty((len(curves.indices), len(table), len(QUANTITIES)))
-        blocks = np.cumsum(list(map(len, grids))) * len(curves.indices) // _BLOCK_CELLS
-        for places in np.split(everyone, np.flatnonzero(np.diff(blocks)) + 1):
-            for k, logs in zip(
-                places, logs_of(places, [grids[k] for k in places], mean), strict=True
-            ):
-                found[:, k] = _measure(grids[k], logs, marks[k])
-    if mean:
-        ends = logs_of(everyone, [x[-2:] for x in grids], False)
-        drops = np.transpose([-np.diff(x)[:, 0] for x in ends])
-        rates = drops / [x[-1] - x[-2] for x in grids]
-        found[..., HALF_LIFE] = np.log(2) / (rates if shares is None else rates @ shares[:, None])
+        return _measure(grid, mixed if mean else np.tensordot(shares, logs, 1), window.level)[
+            :, None
+        ]
+    found = np.empty((len(curves.indices), len(table), len(MEASURED)))
+    blocks = np.cumsum([len(x.times) for x in grids]) * len(curves.indices) // _BLOCK_CELLS
+    for places in np.split(everyone, np.flatnonzero(np.diff(blocks)) + 1):
+        for k, logs in zip(places, logs_of(places, [grids[k] for k in places]), strict=True):
+            found[:, k] = _measure(grids[k], logs, window.level)
     return found

@@ -6,7 +6,7 @@ from itertools import batched
 import numpy as np
 import pandas as pd
 
-from ....data import DataError
+from ....data import DataError, Regimen
 from ....models import PopulationGP
 from ....models.arrays import Array
 from ....models.population.time_axis import first_time
@@ -27,7 +27,18 @@ class Window:
     measurable, and continues each draw's log slope, in real time, over the half before it.
     """
 
-    def __init__(self, model: PopulationGP, start: Time = None, end: Time = None) -> None:
+    def __init__(
+        self,
+        model: PopulationGP,
+        start: Time = None,
+        end: Time = None,
+        regimen: Regimen | None = None,
+        level: float | None = None,
+    ) -> None:
+        """Under a `regimen` it defaults to the last interval. `level` is for `time_above`."""
+        if level is not None and not 0 < level < np.inf:
+            raise DataError(f"level must be a finite number above 0, not {level!r}")
+        self.regimen, self.level = regimen, level
         self.scale = model.scale
         self.asked_end = end is not None
         self.bolus = model.starts == "bolus"
@@ -37,8 +48,14 @@ class Window:
         peak = np.array([_peak_time(rows) for _, rows in by_group])
         self.terminal = np.maximum(self.tail / 2, np.minimum(peak, 0.8 * self.tail))
         self.origin = np.where(model.starts == "open", self.first, 0.0)
-        self.start = self.origin if start is None else np.full(len(peak), float(start))
-        self.end = self.last if end is None else np.full(len(peak), float(end))
+        usual = self.origin, self.last
+        if regimen is not None:
+            dosed, interval = regimen.last_interval
+            self.origin, self.tail = 0 * self.origin, dosed + self.tail
+            begins = self.origin + (dosed if end is None else 0)
+            usual = begins, dosed + (self.origin + interval if interval else self.last)
+        self.start = usual[0] if start is None else np.full(len(peak), float(start))
+        self.end = usual[1] if end is None else np.full(len(peak), float(end))
         if not ((self.start >= 0) & (self.start < self.end) & (self.end < np.inf)).all():
             raise DataError("a window needs 0 ≤ start < end < ∞; auc_inf is given beside it")
         self.start = np.maximum(self.start, self.origin)
@@ -146,12 +163,19 @@ def _peak_time(rows: pd.DataFrame) -> float:
     return float(bins["time"].to_numpy()[bins["concentration"].to_numpy().argmax()])
 
 
-def exposure_table(draws: Array, labels: pd.DataFrame, prob: float) -> pd.DataFrame:
-    """Summarise (draw, curve, quantity). `labels` has a row for each curve, and its index leads.
+def by_name(draws: Array) -> dict[str, Array]:
+    """From (draw, curve, `QUANTITIES`)."""
+    return dict(zip(QUANTITIES, np.moveaxis(draws, -1, 0), strict=True))
+
+
+def exposure_table(named: dict[str, Array], labels: pd.DataFrame, prob: float) -> pd.DataFrame:
+    """Summarise quantities given as (draw, curve). `labels` has a row for each curve, and its index
+    leads. A quantity that is NaN for a curve is left out.
 
     Half-life and AUC to infinity are infinite in a draw that does not fall, so they get quantiles
     and the probability of that, but no mean or SD.
     """
+    draws = np.stack(list(named.values()), -1)
     finite = np.isfinite(draws)
     fields = summarise_draws(np.where(finite, draws, 0), prob)
     endless = [HALF_LIFE, AUC_INF]
@@ -160,10 +184,11 @@ def exposure_table(draws: Array, labels: pd.DataFrame, prob: float) -> pd.DataFr
     quantiles[..., endless] = np.quantile(draws[..., endless], ends, 0, method="inverted_cdf")
     moments[..., endless] = np.nan
     not_falling = np.full(draws.shape[1:], np.nan)
-    not_falling[:, HALF_LIFE:] = 1 - finite[..., [HALF_LIFE]].mean(axis=0)
-    table = labels.iloc[np.repeat(np.arange(len(labels)), len(QUANTITIES))]
-    table = table.assign(quantity=np.tile(QUANTITIES, len(labels)))
+    not_falling[:, HALF_LIFE : len(QUANTITIES)] = 1 - finite[..., [HALF_LIFE]].mean(axis=0)
+    table = labels.iloc[np.repeat(np.arange(len(labels)), len(named))]
+    table = table.assign(quantity=np.tile(list(named), len(labels)))
     table = table.set_index("quantity", append=labels.index.names != [None])
     answers: dict[str, Array] = dict(zip(FIELDS, fields.reshape(len(FIELDS), -1), strict=True))
     answers["p_not_falling"] = not_falling.ravel()
-    return table.assign(**answers)[[*answers, *labels.columns]]
+    applies = ~np.isnan(draws).all(axis=0) | (np.arange(len(named)) < len(QUANTITIES))
+    return table.assign(**answers).loc[applies.ravel(), [*answers, *labels.columns]]

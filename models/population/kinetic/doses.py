@@ -28,6 +28,7 @@ class Histories:
     """Doses, in order within each `history`, as runs of equal doses at equal intervals."""
 
     def __init__(self, doses: pd.DataFrame) -> None:
+        self.doses = doses
         history, time, interval = (doses[x].to_numpy() for x in ("history", "time", "interval"))
         alike = doses[["history", "amount", "duration", "absorbed"]].astype(float).diff() == 0
         gap = np.diff(time, prepend=np.nan)

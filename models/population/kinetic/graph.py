@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor
 
 from ...compiled.tensor import pt
-from .hierarchy import Design, Hierarchy
+from .hierarchy import COVARIATE_FREEDOM, Design, Hierarchy, Sources
 from .mixtures import WILD_LEVEL_SD, WILD_SAMPLES, WILD_SDS, WILD_SUBJECTS
 from .response import NOTHING, Response
 
@@ -34,11 +34,14 @@ def observe(
             value[name] = pm.Normal(name, dims=dims)
         else:
             value[name] = pt.zeros([model.dim_lengths[x] for x in dims])
+    if "covariate_sd" in parameters:
+        dims = "covariate", "acts_on"
+        value["covariate_effect"] = pm.StudentT("covariate_effect", nu=COVARIATE_FREEDOM, dims=dims)
     x = form.coefficients(value, pt.linalg.cholesky(form.shift_covariance(value, pt)), pt)
     by_part = len(design.source), -1
     places = working("places", design.matrix.indices.reshape(by_part))
     linear = (x[places] * working("weights", design.matrix.data.reshape(by_part))).sum(axis=1)
-    kinetics = form.kinetics(value, working("sources", design.sources), pt)
+    kinetics = form.kinetics(value, Sources(*map(working, Sources._fields, design.sources)), pt)
     parts = working("source", design.source), working("parts", design.table)
     response: Any = Response()(*parts, kinetics)
     logs = working("offset", design.offset) + linear + response[0]

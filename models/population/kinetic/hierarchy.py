@@ -1,8 +1,9 @@
 """The default model's terms and priors. docs/population.md gives the reason for each."""
 
 from collections.abc import Mapping
+from copy import copy
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,22 +15,36 @@ from ...priors import Prior
 from ..ops import Transitions, transitions
 from ..scales import SCALES
 from .axis import GROUP_WAVES, SHIFT_SITES, LagAxis
+from .covariates import Covariates
+from .dose_levels import DoseLevels
+from .doses import Histories
 from .parameters import KINETICS, SIGNED
 from .profiles import Profiles
 from .spreads import GAPS, noise_sd, shift_covariance
 
 type Value = Mapping[str, Any]  # parameters and effects by name. In NumPy, draws may lead
 
+COVARIATE_FREEDOM = 2  # of the t: most effects are about 0, and the others keep their size
 _SITES = len(SHIFT_SITES)
+_PERIOD_SD = 0.3
 _LEVELS = {"subject_level": "level_sd", "occasion_level": "occasion_sd"}
 _LEVELS |= {"occasion_carry_over": "carry_over_sd"}
+
+
+class Sources(NamedTuple):
+    """Sets of parts that have the same kinetics. `shares` has each one's weight on each group."""
+
+    occasion: Any
+    subject: Any
+    shares: Any
+    covariates: Any
 
 
 class Design(NamedTuple):
     """Some times, as parts that add up. A part's log is `offset` + `matrix` x + its response.
 
     x joins the shifts, the levels, the occasions' levels, the carry-overs and the shared
-    coefficients. A row of `sources` is a group, an occasion and a subject.
+    coefficients.
     """
 
     starts: Array
@@ -37,7 +52,7 @@ class Design(NamedTuple):
     table: Array
     offset: Array
     matrix: Any
-    sources: Array
+    sources: Sources
     position: Array
     unit: Array
     subjects: int
@@ -61,11 +76,17 @@ class Hierarchy:
     A group moves the level, the shape, k, τₐ and γ (`group_level_sd`, `group_shape_sd`,
     `group_rate_sd` and so on). An occasion moves the level (`occasion_sd`). Where a profile starts
     from a trough with no dose on record, one of unknown size was given T earlier (`carry_over_sd`).
+
+    A covariate moves log volume, log clearance and log τₐ, each by `covariate_sd` times a Student's
+    t. Then a falls by the first, and log k rises by the second less the first.
     """
 
-    def __init__(self, profiles: Profiles, zeros: Array, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, profiles: Profiles, covariates: Covariates, zeros: Array, options: Mapping[str, Any]
+    ) -> None:
         """`zeros` counts each group's empty samples before the dose."""
-        self.profiles = profiles
+        self.profiles, self.histories, self.covariates = profiles, profiles.histories, covariates
+        self.levels = DoseLevels(profiles, covariates.values)
         self.scale = SCALES[options["scale"]]
         self.poles = np.array(() if options["poles"] is None else options["poles"], float)
         rows = profiles.rows
@@ -85,8 +106,6 @@ class Hierarchy:
         self._carries[profiles.usual["history"][self.carried]] = True
         self.reached = reached | self._carries[rows["history"]]
         self._firsts = profiles.doses.drop_duplicates("history")
-        self.dose = float(profiles.own["dose"].median())
-        self._dose_varies = 1.0 * profiles.regular
         measured = rows[rows["concentration"] > 0]
         amounts = profiles.own["amount"].to_numpy()[measured["profile"]]
         self._height = float(np.log(measured["concentration"] / amounts).mean())
@@ -95,12 +114,19 @@ class Hierarchy:
         self.shift_positions = self.axis.position(SHIFT_SITES)
         self.shared = self._shared_columns()
 
+    def under(self, doses: pd.DataFrame) -> Self:
+        """The same terms, for other histories, which carry nothing over."""
+        twin = copy(self)
+        twin.histories, twin._carries = Histories(doses), np.zeros(doses["history"].max() + 1, bool)
+        return twin
+
     def _shared_columns(self) -> pd.DataFrame:
         """Each shared coefficient's SD is a `size` times a parameter. -1 stands for every group."""
         sds = ["group_level_sd", *["group_shape_sd"] * len(GROUP_WAVES)] * (self.groups > 1)
         columns = [(sd, 1.0, group) for group in range(self.groups) for sd in sds]
         columns += [("", 3.0, group) for group in np.flatnonzero(self.carried)]
         columns += [("", size, -1) for size in [5.0, 0.5] + [1.0] * self._mixed]
+        columns += [("", _PERIOD_SD, -1)] * self.profiles.periods.shape[1]
         columns += [("typical_sd", 1.0, -1)] * self.axis.smooth(np.zeros(1)).typical.shape[1]
         return pd.DataFrame(columns, columns=["parameter", "size", "group"])
 
@@ -126,7 +152,7 @@ class Hierarchy:
         if self.groups > 1:
             found |= {"group_level_sd": (0.25, 0.6), "group_shape_sd": (0.1, 0.7)}
             found |= {f"group_{x}_sd": (0.2, 0.8) for x in KINETICS if x in found}
-        return found
+        return found | ({"covariate_sd": (0.06, 0.6)} if self.covariates.labels else {})
 
     def priors(self) -> dict[str, Prior]:
         def prior(name: str, median: float, sd: float) -> Prior:
@@ -136,12 +162,18 @@ class Hierarchy:
 
         return {name: prior(name, *numbers) for name, numbers in self.usual_priors().items()}
 
-    def design(self, rows: pd.DataFrame) -> Design:
+    def design(self, rows: pd.DataFrame, covariates: Array | None = None) -> Design:
         """`rows` has subject and occasion as codes from 0, a group and a history, the study_time,
-        the time `until` which doses count, the `dose`, and a `scale` for the history's amounts."""
+        the time `until` which doses count, the `dose`, and a `scale` for the history's amounts.
+
+        `studied` is the study's own occasion, or -1. `covariates` default to the subjects'.
+        """
         column: Any = {x: rows[x].to_numpy() for x in rows}
+        own = self.covariates.values[column["subject"]] if covariates is None else covariates
+        column["covariates"] = own
+        column["groups"], column["shares"] = self.levels.between(column["group"], column["dose"])
         history, time = column["history"], column["study_time"]
-        parts = self.profiles.histories.parts(history, time, column["until"], self.axis)
+        parts = self.histories.parts(history, time, column["until"], self.axis)
         parts["carried"] = np.zeros(len(parts["lag"]), bool)
         if (carrying := np.flatnonzero(self._carries[history])).size:
             first = self._firsts.iloc[history[carrying]]
@@ -155,19 +187,25 @@ class Hierarchy:
             order = np.argsort(parts["target"], kind="stable")
             parts = {name: x[order] for name, x in parts.items()}
         at = parts["target"]
-        keys = (column["occasion"] * self.groups + column["group"])[at]
-        _, firsts, source = np.unique(keys, return_index=True, return_inverse=True)
-        sources = np.column_stack([column[x][at[firsts]] for x in ("group", "occasion", "subject")])
+        keys = np.column_stack([column[x] for x in ("occasion", "groups", "shares", "covariates")])
+        source = pd.DataFrame(keys).groupby(list(range(keys.shape[1]))).ngroup().to_numpy()
+        firsts = np.unique(source, return_index=True)[1]
+        shares = np.zeros((len(firsts), self.groups))
+        places = np.arange(len(firsts))[:, None], column["groups"][firsts]
+        np.add.at(shares, places, column["shares"][firsts])
+        sources = Sources(
+            column["occasion"][firsts], column["subject"][firsts], shares, own[firsts]
+        )
         parts["log_lag"] = np.log(np.maximum(parts["lag"], 1e-300))
         table = np.array([parts[x] for x in ("lag", "log_lag", "absorbed", "spacing", "span")])
         offset = self._height + np.log(parts["amount"] * column["scale"][at])
         sizes = int(column["subject"].max()) + 1, int(column["occasion"].max()) + 1
         matrix = self._matrix(parts, {x: y[at] for x, y in column.items()}, *sizes)
-        since = time - self.profiles.histories.latest(history, column["until"])
+        since = time - self.histories.latest(history, column["until"])
         unit = np.ones(len(rows)) if self.scale.positive else self._unit * column["dose"]
         starts = np.searchsorted(at, np.arange(len(rows) + 1))
         position = self.axis.position(self.axis(since))
-        return Design(starts, source, table, offset, matrix, sources, position, unit, *sizes)
+        return Design(starts, source[at], table, offset, matrix, sources, position, unit, *sizes)
 
     def _matrix(self, parts: Value, column: Value, subjects: int, occasions: int) -> Any:
         subject, occasion, group = (column[x] for x in ("subject", "occasion", "group"))
@@ -183,13 +221,18 @@ class Hierarchy:
         ]
         if self.groups > 1:
             own = np.column_stack([ones, smooth.group])
-            blocks.append((own, own.shape[1] * group, own.shape[1] * self.groups))
+            sides = range(1 + self.levels.siblings)
+            for k in sides:  # which have the same columns
+                size = own.shape[1] * self.groups * (k == sides[-1])
+                first = own.shape[1] * column["groups"][:, k]
+                blocks.append((own * column["shares"][:, [k]], first, size))
         if carries:
             number = np.maximum(np.cumsum(self.carried) - 1, 0)
             blocks.append((1.0 * parts["carried"], number[group], carries))
-        log_dose = np.log(column["dose"] / self.dose) * self._dose_varies[group]
+        log_dose = self.levels.term(group, column["dose"], column["covariates"])
         route = [parts["absorbed"]] * self._mixed
-        common = np.column_stack([ones, log_dose, *route, smooth.typical])
+        period = self.profiles.periods[column["studied"]]
+        common = np.column_stack([ones, log_dose, *route, period, smooth.typical])
         blocks.append((common, 0 * group, common.shape[1]))
         edges = np.cumsum([0, *(size for *_, size in blocks)])
         values = [np.column_stack([x]) for x, *_ in blocks]
@@ -250,19 +293,27 @@ class Hierarchy:
             found += np.outer(value.get(sd, 0.0), weights[:, _SITES + k]) ** 2
         return found
 
-    def kinetics(self, value: Value, sources: Any, xp: Any = np) -> Any:
+    def covariate_moves(self, value: Value, covariates: Any) -> list[Any]:
+        """Of (log k, log τₐ, log γ, level), for each row of `covariates`."""
+        if "covariate_sd" not in value:
+            return [0.0] * 4
+        moves = covariates @ value["covariate_effect"] * value["covariate_sd"][..., None, None]
+        absorption = moves[..., 2] if self.absorbs else 0.0
+        return [moves[..., 1] - moves[..., 0], absorption, 0.0, -moves[..., 0]]
+
+    def kinetics(self, value: Value, sources: Sources, xp: Any = np) -> Any:
         """(log k, log τₐ, log γ, level), by source."""
-        group, occasion, subject = (sources[:, k] for k in range(3))
-        own_rate = _scaled(value, "subject_rate", "rate_sd")[..., subject]
+        own_rate = _scaled(value, "subject_rate", "rate_sd")[..., sources.subject]
+        moves = self.covariate_moves(value, sources.covariates)
         columns = []
-        for name in KINETICS:
+        for name, move in zip(KINETICS, moves, strict=False):
             own = own_rate
             if name != "rate":
-                own = _scaled(value, f"occasion_{name}", f"{name}_sd")[..., occasion]
+                own = _scaled(value, f"occasion_{name}", f"{name}_sd")[..., sources.occasion]
             centre = xp.log(value[name])[..., None] if name in value else 0.0
-            departure = _scaled(value, f"group_{name}", f"group_{name}_sd")[..., group]
-            columns.append(centre + departure + own)
-        return xp.stack([*columns, value["level_slope"][..., None] * own_rate], -1)
+            departure = _scaled(value, f"group_{name}", f"group_{name}_sd") @ sources.shares.T
+            columns.append(centre + departure + move + own)
+        return xp.stack([*columns, value["level_slope"][..., None] * own_rate + moves[-1]], -1)
 
     def effects(self) -> dict[str, tuple[str | None, tuple[str, ...]]]:
         """Each standardised effect's SD, without which there is no such effect, and its dims."""

@@ -29,6 +29,10 @@ class _Entries(NamedTuple):
     value: Array
 
 
+def _joined(terms: list[Any]) -> list[Array]:
+    return [np.concatenate(x) for x in zip(*(np.broadcast_arrays(*x) for x in terms), strict=True)]
+
+
 def sample_table(form: Hierarchy, design: Design, rows: pd.DataFrame) -> Array:
     """The rows that `mixtures` names."""
     wild_sd = np.full(len(rows), WILD_SDS[form.scale.name])
@@ -46,8 +50,9 @@ class Arranged:
     def __init__(self, form: Hierarchy, design: Design, rows: pd.DataFrame, centres: Array) -> None:
         self.form, self.design, self.centres = form, design, centres
         self.kinetics = KINETICS[: 3 if form.absorbs else 1]
+        self._acts = len(form.covariates.labels), 2 + form.absorbs
         self.seats = seats = Seats(form, design, rows)
-        self.shared, self.clusters = self._shared_columns(rows)
+        self.shared, self.clusters = self._shared_columns()
         self.moved = np.arange(-len(self.kinetics), 0) + len(self.shared)
         self.most_effects = int(np.diff(seats.first_own).max())
         own_rows, by_part = self._part_rows()
@@ -79,7 +84,7 @@ class Arranged:
             logged=form.scale.positive,
         )
 
-    def _shared_columns(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+    def _shared_columns(self) -> tuple[pd.DataFrame, Array]:
         """Sorted by cluster; and each subject's cluster."""
         groups, subjects = self.form.groups, self.design.subjects
         added = [
@@ -87,10 +92,12 @@ class Arranged:
             for name in self.kinetics * (groups > 1)
             for group in range(groups)
         ]
+        added += [("covariate_effect", "covariate_sd", 1.0, -1)] * int(np.prod(self._acts))
         added += [(name, "", 1.0, -1) for name in self.kinetics]
         added = pd.DataFrame(added, columns=["effect", "parameter", "size", "group"])
         table = pd.concat([self.form.shared.assign(effect="shared"), added], ignore_index=True)
-        links = np.ones(len(rows)), (rows["group"], groups + rows["subject"])
+        source, group = np.nonzero(self.design.sources.shares)
+        links = np.ones(len(group)), (group, groups + self.design.sources.subject[source])
         _, cluster = connected_components(sparse.coo_array(links, (groups + subjects,) * 2), False)
         count = cluster[:groups].max() + 1
         table["cluster"] = np.where(table["group"] < 0, count, cluster[table["group"]])
@@ -109,26 +116,38 @@ class Arranged:
         own_rows = in_lanes(seats.parts.rows, seats.linear.max())
         row = seats.parts.seats[part[own]] // LANES
         own_rows[row, seats.coefficients[column[own]] - first] = value[own]
-        every = np.arange(len(seats.part_subject))
         column = self.columns_of("shared")[column[~own] - len(seats.coefficients)]
-        column = np.r_[column, np.full(len(every), len(self.shared))]
-        part, value = np.r_[part[~own], every], np.r_[value[~own], self.design.offset]
+        every = np.arange(len(seats.part_subject))
+        terms = [(part[~own], column, value[~own]), (every, len(self.shared), self.design.offset)]
+        terms += [
+            (every, c, x[self.design.source]) for k, c, x in self._covariate_terms() if k == 3
+        ]
+        part, column, value = _joined(terms)
         return own_rows, _Entries(seats.parts.seats[part], seats.part_subject[part], column, value)
+
+    def _covariate_terms(self) -> list[tuple[int, int, Array]]:
+        """A place among (log k, log τₐ, log γ, level), a column of s, and each source's weight."""
+        columns, terms = self.columns_of("covariate_effect"), []
+        for column, unit in zip(columns, np.eye(len(columns)), strict=True):
+            value = {"covariate_effect": unit.reshape(self._acts), "covariate_sd": np.ones(())}
+            moves = self.form.covariate_moves(value, self.design.sources.covariates)
+            terms += [(k, column, x) for k, x in enumerate(moves) if np.any(x)]
+        return terms
 
     def _slot_rows(self) -> _Entries:
         """The log kinetics' weights on s. A slot has three rows."""
-        group, _, subject = self.design.sources.T
-        row, lane = np.divmod(self.seats.slots.seats, LANES)
-        terms: list[Any] = [(k, len(self.shared), x) for k, x in enumerate(self.centres)]
+        sources = self.design.sources
+        every, (source, group) = np.arange(len(sources.subject)), np.nonzero(sources.shares)
+        terms: list[Any] = [(every, k, len(self.shared), x) for k, x in enumerate(self.centres)]
+        terms += [(every, *x) for x in self._covariate_terms() if x[0] < 3]
         for k, name in enumerate(self.kinetics):
-            terms.append((k, self.moved[k], 1.0))
+            terms.append((every, k, self.moved[k], 1.0))
             if self.form.groups > 1:
-                terms.append((k, self.columns_of(f"group_{name}")[group], 1.0))
-        found = (
-            np.broadcast_arrays(LANES * (3 * row + k) + lane, subject, column, value)
-            for k, column, value in terms
-        )
-        return _Entries(*map(np.concatenate, zip(*found, strict=True)))
+                columns = self.columns_of(f"group_{name}")[group]
+                terms.append((source, k, columns, sources.shares[source, group]))
+        source, k, column, value = _joined(terms)
+        row, lane = np.divmod(self.seats.slots.seats[source], LANES)
+        return _Entries(LANES * (3 * row + k) + lane, sources.subject[source], column, value)
 
     def _local(self, *matrices: _Entries) -> tuple[Array, Array, Callable[..., Array]]:
         """The columns of s that each subject uses, with the 1 last in their block; each block's
@@ -193,6 +212,8 @@ class Arranged:
             found[f"occasion_{name}"] = own / value[f"{name}_sd"][:, None]
         for name, sd in self._scaled_effects().items():
             found[name] = shared[:, self.columns_of(name)] / value[sd][:, None]
+        if "covariate_effect" in found:
+            found["covariate_effect"] = found["covariate_effect"].reshape(-1, *self._acts)
         return found
 
     def _scaled_effects(self) -> dict[str, str]:
@@ -207,5 +228,5 @@ class Arranged:
         shared[:, self.columns_of("shared")] = value["shared"] * self.form.shared_sds(value)
         shared[:, self.moved] = (h[:, :3] - self.centres)[:, : len(self.moved)]
         for name, sd in self._scaled_effects().items():
-            shared[:, self.columns_of(name)] = value[name] * value[sd][:, None]
+            shared[:, self.columns_of(name)] = value[name].reshape(len(h), -1) * value[sd][:, None]
         return h, shared

@@ -8,12 +8,13 @@ import numpy as np
 from ...arrays import Array
 
 KINETICS = ("rate", "absorption_time", "absorption_shape")
+ACTS_ON = ("volume", "clearance", "absorption_time")  # of a covariate, which has an effect on each
 SIGNED = ("level_slope", "shift_trend", "noise_trend")  # the others are positive, and h has logs
 
 # The kinetics' centres, what varies within the population, and the shared coefficients' SDs.
 NAMES = (*KINETICS, *(f"{x}_sd" for x in KINETICS), "level_slope", "noise_sd", "noise_trend")
 NAMES += ("shift_sd", "shift_trend", "shift_decay", "level_sd", "occasion_sd", "carry_over_sd")
-NAMES += ("typical_sd", *(f"group_{x}_sd" for x in ("level", "shape", *KINETICS)))
+NAMES += ("typical_sd", "covariate_sd", *(f"group_{x}_sd" for x in ("level", "shape", *KINETICS)))
 FIRST_OWN_SD, SLOPE, NOISE, SHIFT, DECAY, LEVEL_SD, FIRST_SHARED_SD = map(
     NAMES.index,
     ("rate_sd", "level_slope", "noise_sd", "shift_sd", "shift_decay", "level_sd", "typical_sd"),

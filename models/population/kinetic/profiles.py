@@ -6,10 +6,12 @@ import pandas as pd
 from ....data import Study
 from ....data.pk.reference import near_reference, reference_rows
 from ...arrays import Array
+from ..rows import group_labels
 from .axis import peak_time
 from .doses import SAME_TIME, Histories
 
 _OF_A_DAY = {"day", "dose_number", "steady_state"}
+_MOST_PERIODS = 8
 
 
 class Profiles:
@@ -18,7 +20,7 @@ class Profiles:
 
     In a `regular` group the subjects have like histories, and the origin is the dose after which
     they were sampled. Elsewhere it is the first dose, and the group's own curve is a single dose's.
-    `own` has a row for each profile, and `usual` for each group.
+    `own` has a row for each profile, and `usual` and `factors` for each group.
     """
 
     def __init__(self, study: Study, rows: pd.DataFrame, subjects: pd.Index) -> None:
@@ -43,6 +45,30 @@ class Profiles:
         self.rows = self._on_clocks(rows)
         self.usual = self._usual()
         self.histories = Histories(self.doses)
+        self.factors = self.usual[[]]
+        if study.factors is not None and (labels := group_labels(study)) is not None:
+            self.factors = study.factors.loc[labels].reset_index(drop=True)
+        self.periods = self._periods(study)
+
+    def _periods(self, study: Study) -> Array:
+        """By occasion, centred indicators of the periods, if the groups leave those to be told.
+
+        A last row of zeros stands for the average period.
+        """
+        none, rows = np.zeros((len(self.occasions) + 1, 0)), self.rows
+        if "period" not in study.samples or "period" in self.factors:
+            return none
+        rows = rows.assign(period=study.samples["period"].to_numpy()[rows["position"]])
+        rows = rows.drop_duplicates(["history", "group"])
+        periods, groups = (pd.get_dummies(rows[x], dtype=float) for x in ("period", "group"))
+        rank = np.linalg.matrix_rank(np.hstack([periods, groups]))
+        if (
+            rank < periods.shape[1] + groups.shape[1] - 1
+            or not 1 < periods.shape[1] <= _MOST_PERIODS
+        ):
+            return none
+        periods = periods.groupby(rows["history"].to_numpy()).first()
+        return (periods - periods.mean()).reindex(range(len(none)), fill_value=0.0).to_numpy()
 
     def _sampled_doses(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Each profile, with its reference dose."""

@@ -58,7 +58,7 @@ class Seats:
         self.subjects = np.argsort(np.lexsort(tuple(sizes)))
         self.blocks = -(-design.subjects // LANES)
         self.occasions = Seated(owner, self.subjects, self.blocks)
-        self.slots = self.occasions.within(design.sources[:, 1])
+        self.slots = self.occasions.within(design.sources.occasion)
         self.samples = self.slots.within(design.source[design.starts[:-1]])
         self.parts = self.samples.within(sample)
         self._seat_effects(form)

@@ -54,9 +54,10 @@ class Problem:
         table, centres = self.arranged.shared, self.arranged.moved
         kinds = np.array([NAMES.index(x) if x else -1 for x in table["parameter"]])
         sizes = table["size"].to_numpy(copy=True)
+        heavy = self.arranged.columns_of("covariate_effect")
         precision = self.prior.precision[: len(centres)]
         sizes[centres] = np.where(precision > 0, precision, _FIXED_SD**-2) ** -0.5
-        return pattern(table["cluster"].to_numpy(int), kinds, sizes)
+        return pattern(table["cluster"].to_numpy(int), kinds, sizes, heavy)
 
     def _schedule(self) -> Array:
         tries, design = dict(_TRIES), self.arranged.design
@@ -81,7 +82,7 @@ class Problem:
         places = self.fixed.pattern.places
         root = np.zeros((len(places), places[-1] + 1))
         own = arranged.state(h), arranged.offsets(), arranged.factor()
-        return Place(*own, np.zeros(size), root, np.ones(size), np.zeros(1))
+        return Place(*own, np.zeros(size), root, np.ones(size), np.ones(size), np.zeros(1))
 
 
 class Chain:

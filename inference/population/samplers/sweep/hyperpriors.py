@@ -19,7 +19,7 @@ _REACH, _CELLS = 9.0, 18_000  # of a table, in asinh(h in SDs from its mean)
 def unsupported(model: PopulationGP) -> str:
     """Why the sweep cannot sample this model, if it cannot."""
     pymc = model.pymc
-    known = {*model.parameters, *model.form.effects(), "y"}
+    known = {*model.parameters, *model.form.effects(), "covariate_effect", "y"}
     for name in (x.name for x in pymc.basic_RVs + pymc.potentials if x.name not in known):
         return f"{name} is not one of its parameters"
     for name in model.replaced:

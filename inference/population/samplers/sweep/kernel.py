@@ -32,7 +32,7 @@ from .....models.population.kinetic.mixtures import (
 from .....models.population.kinetic.parameters import LEVEL_SD, SLOPE
 from .hyperpriors import log_prior
 from .proposals import Fitted, exchange, flip, redraw, redraw_variances
-from .shared import Pattern, factorise_shared, integrate, place_shared
+from .shared import Pattern, draw_scales, factorise_shared, integrate, place_shared
 
 # A sweep has three stages. WHITEN and INTEGRATE begin the first two, and only change coordinates.
 # WILD ends the last, and leaves the factor out of date.
@@ -66,13 +66,14 @@ class Tuning(NamedTuple):
 
 
 class Place(NamedTuple):
-    """A state, and what follows from it. The last four are the shared coefficients'."""
+    """A state, and what follows from it. The last five are the shared coefficients'."""
 
     state: State
     offsets: Offsets
     factor: Factor
     white: Array
     root: Array
+    scales: Array
     sds: Array
     normaliser: Array
 
@@ -208,7 +209,7 @@ def _carry_shared(
     pattern, h, shared, moved = fixed.pattern, new.state.h, new.state.shared, now
     if move == SHARED_SDS:
         moved = new
-        new.normaliser[0] = factorise_shared(pattern, matrix, h, new.root, new.sds)
+        new.normaliser[0] = factorise_shared(pattern, matrix, h, now.scales, new.root, new.sds)
         odds[0] += new.normaliser[0] - now.normaliser[0]
     place_shared(pattern, moved.root, shared, new.white, False)
     for k, apart in enumerate(shared[-1 - fixed.centres : -1]):
@@ -252,7 +253,9 @@ def run(
         move = fixed.schedule[turn % len(fixed.schedule)]
         if move == INTEGRATE:
             integrate(layout, sites, now.factor, pattern.places, work, matrix)
-            now.normaliser[0] = factorise_shared(pattern, matrix, state.h, now.root, now.sds)
+            draw_scales(pattern, state.h, state.shared, now.scales, rng)
+            prior = state.h, now.scales
+            now.normaliser[0] = factorise_shared(pattern, matrix, *prior, now.root, now.sds)
             place_shared(pattern, now.root, state.shared, now.white, True)
             continue
         if move == WILD:

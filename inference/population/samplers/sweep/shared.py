@@ -5,7 +5,7 @@ cluster's columns and the common ones, so the work grows in line with the number
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,15 @@ from .....models.population.kinetic.blocks import (
     Sites,
     Work,
 )  # fmt: skip
+from .....models.population.kinetic.hierarchy import COVARIATE_FREEDOM
 from .....models.population.kinetic.laplace import pull
 
 
 class Pattern(NamedTuple):
     """By column: its place in a row, the next one in a row, its cluster, and its prior SD.
 
-    That is its `sizes`, times exp(h) at its `kinds` unless that is -1.
+    That is its `sizes`, times exp(h) at its `kinds` unless that is -1. A column with a Student's t
+    is among the `heavy`, and is normal given a scale that each chain draws.
     """
 
     places: Array
@@ -35,16 +37,17 @@ class Pattern(NamedTuple):
     clusters: Array
     kinds: Array
     sizes: Array
+    heavy: Array
 
 
-def pattern(clusters: Array, kinds: Array, sizes: Array) -> Pattern:
+def pattern(clusters: Array, kinds: Array, sizes: Array, heavy: Array) -> Pattern:
     """`clusters` is sorted, and the common columns are the last."""
     clusters = np.r_[clusters, clusters[-1]]
     columns, common = np.arange(len(clusters)), np.searchsorted(clusters, clusters[-1])
     places = columns - np.searchsorted(clusters, clusters)
     places[common:] += places[:common].max(initial=-1) + 1
     following = np.where(np.diff(clusters) > 0, common, columns[1:])
-    return Pattern(places, following, clusters[:-1], kinds, sizes)
+    return Pattern(places, following, clusters[:-1], kinds, sizes, heavy)
 
 
 @kernel_part
@@ -81,11 +84,14 @@ def integrate(
 
 
 @kernel_part
-def factorise_shared(pattern: Pattern, matrix: Array, h: Array, root: Array, sds: Array) -> float:
+def factorise_shared(
+    pattern: Pattern, matrix: Array, h: Array, scales: Array, root: Array, sds: Array
+) -> float:
     """`root` gets the posterior's U, with its diagonal inverted. Returns the log normalisers."""
     places, total = pattern.places, 0.0
     for a in range(len(sds)):
-        sds[a] = pattern.sizes[a] * (math.exp(h[pattern.kinds[a]]) if pattern.kinds[a] >= 0 else 1)
+        sds[a] = pattern.sizes[a] * scales[a]
+        sds[a] *= math.exp(h[pattern.kinds[a]]) if pattern.kinds[a] >= 0 else 1
         for c in range(matrix.shape[1]):
             root[a, c] = matrix[a, c]
         root[a, places[a]] += sds[a] ** -2
@@ -102,6 +108,15 @@ def factorise_shared(pattern: Pattern, matrix: Array, h: Array, root: Array, sds
                 root[np.uint64(b), c] -= times * row[c]
             b = pattern.following[b]
     return total
+
+
+@kernel_part
+def draw_scales(pattern: Pattern, h: Array, shared: Array, scales: Array, rng: Any) -> None:
+    """Their squares are inverse-gamma, given the coefficients."""
+    for a in pattern.heavy:
+        square = (shared[a] / math.exp(h[pattern.kinds[a]])) ** 2
+        chi_square = 2 * rng.standard_gamma((COVARIATE_FREEDOM + 1) / 2)
+        scales[a] = math.sqrt((COVARIATE_FREEDOM + square) / chi_square)
 
 
 @kernel_part
