@@ -97,16 +97,19 @@ class Subjects:
         return s.dose * sum(self.response(np.add(times, s.interval * k)) for k in range(doses))
 
 
-def simulate(scenario, design="rich", seed=0, *, subjects=None, jitter=0, noise=0.1, dose_sd=0):
+def simulate(
+    scenario, design="rich", seed=0, *, subjects=None, jitter=0, noise=0.1, dose_sd=0, effects=0
+):
     """An event table, and the options that `read_concentrations` needs for it.
 
     "rich" samples 12 subjects at every time. "sparse" samples 36, once in each third of the times.
     The noise is log-normal with mean 1. `noise`, `jitter` (of times) and `dose_sd` (of subjects'
-    doses) are SDs of logs. A value under the scenario's `lloq` is written as 0.
+    doses) are SDs of logs. A value under the scenario's `lloq` is written as 0. `effects` adds to
+    the subjects' log parameters, in the order of `SPREAD`.
     """
     rng, s = np.random.default_rng(seed), scenario
     count = subjects or {"rich": 12, "sparse": 36}[design]
-    people = Subjects(s, rng.normal(size=(count, len(SPREAD))))
+    people = Subjects(s, rng.normal(size=(count, len(SPREAD))) + effects / SPREAD)
     times = np.tile(s.times, (count, 1))
     if design == "sparse":
         thirds = np.array_split(s.times, 3)
@@ -122,6 +125,25 @@ def simulate(scenario, design="rich", seed=0, *, subjects=None, jitter=0, noise=
     table = pd.concat([doses, samples.assign(**dict.fromkeys(extra, 0))])
     options = {"route": s.route} | ({"lloq": s.lloq} if s.lloq else {})
     return table.sort_values(["ID", "TIME"], ignore_index=True), options
+
+
+def with_covariates(scenario, seed, subjects=50, idle=0, by_weight=False):
+    """Clearance goes as weight^0.75, and is 0.7 times as high in women. Volumes go as weight.
+
+    The `idle` further columns have no effect. Doses `by_weight` are in proportion to it.
+    """
+    rng = np.random.default_rng([seed, 1])
+    logs, female = 0.25 * rng.normal(size=subjects), rng.random(subjects) < 0.5
+    effects = np.outer(logs, [0.75, 1, 1, 1, 0.75, 0.75, 0, 0])
+    effects[:, 0] += np.log(0.7) * female
+    table, options = simulate(scenario, seed=seed, subjects=subjects, effects=effects)
+    columns = {"WT": 70 * np.exp(logs), "SEX": np.where(female, "F", "M")}
+    columns |= {f"X{k}": rng.lognormal(size=subjects) for k in range(idle - idle // 3)}
+    columns |= {f"C{k}": rng.choice(["no", "yes"], subjects) for k in range(idle // 3)}
+    table = table.assign(**{name: x[table["ID"] - 1] for name, x in columns.items()})
+    if by_weight:
+        table[["AMT", "DV"]] = table[["AMT", "DV"]].mul(table["WT"] / 70, axis=0)
+    return table, options | {"group": False}
 
 
 def _rows(count, **columns):
@@ -144,12 +166,14 @@ def mean_curve(scenario, times):
 def truth(scenario):
     """The mean curve's AUC to the last time, Cmax and Tmax, and the median terminal half-life.
 
-    A single dose also has the mean AUC to infinity.
+    A single dose also has the mean AUC to infinity. A bolus's Cmax is at the first time.
     """
     people = population(scenario)
     grid = np.union1d(scenario.times[-1] * np.linspace(0, 1, 201) ** 3, scenario.duration)
     mean = mean_curve(scenario, grid)
     found = {"auc": np.trapezoid(mean, grid), "cmax": mean.max(), "tmax": grid[mean.argmax()]}
+    if scenario.route == "bolus":
+        found |= {"c0": mean[0], "cmax": mean_curve(scenario, scenario.times[:1])[0]}
     if scenario.doses == 1 and not scenario.steady:
         found["auc_inf"] = np.mean(scenario.dose / people.clearance)
     return found | {"half_life": np.median(people.half_life)}

@@ -23,6 +23,7 @@ def mixed_study(subjects=4, seed=0):
     table = pd.DataFrame(rows, columns=names)
     table["DV"] *= np.exp(0.1 * rng.normal(size=len(table)))
     table["CENS"] = 1 * (table["DV"] < 0.3) - (table["DV"] > 11)
+    table = table.assign(weight=60.0 + 7 * table["ID"], site=np.where(table["ID"] % 2, "a", "b"))
     return read_concentrations(table.assign(DV=table["DV"].clip(0.3, 11)))
 
 

@@ -55,7 +55,7 @@ def lifts(
 
     sd, (nodes, weights) = value["rate_sd"], _RATES
     moves = nodes @ np.transpose([[sd, 0 * sd, 0 * sd, sd * value["level_slope"]]], (2, 0, 1))
-    between = 0.0
+    shift, between = np.zeros((2, len(sd)))
     if np.ptp(covariates, axis=0).any():
         apart = (covariates - covariates.mean(axis=0))[:: len(covariates) // _MOST_SUBJECTS + 1]
         rate, absorption, _, level = form.covariate_moves(value, apart)
@@ -65,11 +65,15 @@ def lifts(
             (each[:, :, None] + moves[:, None]).reshape(len(sd), -1, 4),
             np.tile(weights, 3),
         )
-        between = np.std(absorption + 0 * rate, axis=1)
+        shares = softmax(level, axis=1)  # of the mean curve
+        shift = (shares * absorption).sum(axis=1)
+        between = np.sqrt((shares * (absorption - shift[:, None]) ** 2).sum(axis=1))
     found = lift(np.ascontiguousarray(moves), weights)
     if design.table[ABSORBED].any():
         steps = np.zeros((len(sd), 2, 4))
         steps[:, 0, 1] = np.hypot(value["absorption_time_sd"], between)
         steps[:, 1, 2] = value["absorption_shape_sd"]
-        found += lift(_ABSORPTIONS[0] @ steps, _ABSORPTIONS[1])
+        moves = _ABSORPTIONS[0] @ steps
+        moves[..., 1] += shift[:, None]
+        found += lift(moves, _ABSORPTIONS[1])
     return found

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from posology.inference import PopulationFit, PopulationGibbs, fit
+from posology.inference.diagnostics import scalar_draws
 from posology.inference.population.samplers.sweep.chain import Problem
 from posology.inference.population.samplers.sweep.tuning import started
 from posology.models import PopulationGP
@@ -20,7 +21,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::posology.inference.ConvergenceW
 
 @pytest.mark.parametrize(
     ("study", "options"),
-    [(mixed_study, {}), (trough_study, {"scale": "linear", "poles": (-2, -6)})],
+    [
+        (mixed_study, {"covariates": ["weight", "site"]}),
+        (trough_study, {"scale": "linear", "poles": (-2, -6)}),
+    ],
 )
 def test_the_sweep_has_the_density_of_the_pymc_model(study, options):
     model = PopulationGP(study(), **options)
@@ -63,12 +67,13 @@ def _standardised(model, chain, named):
     shared = [x for x in named if x == "shared" or (x.startswith("group") and named[x].ndim)]
     centres = ((state.h - problem.prior.mean) ** 2 * problem.prior.precision)[:3]
     squares = sum((named[x] ** 2).sum() for x in shared) + centres.sum()
+    total += stats.t.logpdf(named.get("covariate_effect", 0), 2).sum()
     return total - squares / 2 + problem.prior.log_density(state.h)
 
 
 def test_samples_that_say_nothing_leave_the_prior():
     priors = {"noise_sd": 1e4, "noise_trend": 0.0, "rate_sd": pm.Uniform.dist(0.1, 0.5)}
-    model = PopulationGP(mixed_study(3), priors=priors, scale="linear")
+    model = PopulationGP(mixed_study(3), covariates=["weight"], priors=priors, scale="linear")
     posterior = fit(model, draws=600, **QUIET).idata.posterior
     usual = model.form.usual_priors()
     for name in set(model.sampled) - set(priors):
@@ -79,18 +84,24 @@ def test_samples_that_say_nothing_leave_the_prior():
         ) / sd
         assert abs(scores.mean()) < 0.2 and abs(scores.std() - 1) < 0.13, name
     assert (
+        stats.kstest(posterior["covariate_effect"].values[:, ::3].ravel(), "t", (2,)).pvalue > 1e-3
+    )
+    assert (
         stats.kstest(posterior["rate_sd"].values.ravel()[::3], "uniform", (0.1, 0.4)).pvalue > 1e-3
     )
 
 
 @pytest.mark.slow
 def test_the_sweep_and_nuts_agree():
-    model = PopulationGP(mixed_study())
+    model = PopulationGP(mixed_study(), covariates=["weight"])
     ours, theirs = (
         fit(model, draws=600, **QUIET),
         fit(model, sampler="nuts", draws=500, tune=400, **QUIET),
     )
     both = [x.parameters | x.curves.landmarks() for x in (ours, theirs)]
+    for draws, result in zip(both, (ours, theirs), strict=True):
+        effects = result.idata.posterior["covariate_effect"].values
+        draws |= scalar_draws({"covariate_effect": np.arcsinh(effects)})
     for name in both[0]:
         draws = [x[name] if x[name].min() < 0 else np.log(x[name]) for x in both]
         error = np.hypot(*(az.mcse(x) for x in draws))
