@@ -90,7 +90,7 @@ class Regimen:
 
 def _from_table(given: pd.DataFrame, duration: float | None, route: str | None) -> pd.DataFrame:
     given = given.rename(columns=str)
-    found = {role: headers[0] for role, headers in candidates(given, _COLUMNS).items()}
+    found = {role: headers[0] for role, headers in candidates(given.columns, _COLUMNS).items()}
     if unknown := [x for x in given if x not in found.values()]:
         raise DataError(f"a table of doses has {list(_COLUMNS)[:-2]} as its columns, not {unknown}")
     if not ({"time", "amount"} <= set(found) and 0 < len(given) <= MOST_DOSES):
@@ -117,7 +117,7 @@ def _completed(table: pd.DataFrame, duration: float | None, route: str | None) -
     usual: dict[str, Any] = {"duration": np.nan if duration is None else duration}
     usual |= {"route": route or "", "interval": 0.0, "reset": False}
     table = table.reindex(columns=["time", "amount", *usual]).astype(object)
-    table = table.where(table.notna(), pd.Series(usual), axis=1)
+    table = table.assign(**{x: table[x].mask(table[x].isna(), y) for x, y in usual.items()})
     table = table.astype(dict.fromkeys(table, float) | {"route": str, "reset": bool})
     kinds = table["route"].map(route_kind)
     if (unknown := (kinds == "") & (table["route"] != "")).any():

@@ -335,7 +335,7 @@ class PopulationFit(Diagnosed):
         if self.model.kind != "default" and doses is None and covariates is None:
             return GaussianSubject(self.curves, *samples, group, dose)
         own = {"group": group, "dose": dose, "doses": doses, "covariates": covariates}
-        return KineticSubject(self._kinetic(), *samples, **own)
+        return KineticSubject(self._kinetic(), samples, **own)
 
     def best_times(self, count: int, **options: Any) -> pd.Series:
         """The best `count` sampling times for a new subject's AUC.

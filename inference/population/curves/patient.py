@@ -14,7 +14,7 @@ from ...seeds import Stream, generator
 from ...summaries import FIELDS, labelled, summarise_draws
 from ..checks.extrapolation import extrapolations
 from ..exposure import areas
-from ..exposure.quantities import chosen, quantities
+from ..exposure.quantities import in_window, quantities
 from ..exposure.tables import with_units
 from ..exposure.window import AUC, Time, Window, exposure_table
 from .grids import checked_times, group_code
@@ -33,7 +33,7 @@ class KineticSubject(NewSubject):
     def __init__(
         self,
         curves: KineticCurves,
-        *samples: Any,
+        samples: tuple[Any, Any, Any],
         group: Any,
         dose: Any,
         doses: Any,
@@ -132,7 +132,7 @@ class KineticSubject(NewSubject):
         def misses(times: Array) -> Array:
             """The log of the quantity over the target, at multiples of the present amount."""
             each = table.iloc[[0] * len(times)].assign(dose=table["dose"].item() * times)
-            return np.log(chosen(quantities(own, window, each), quantity) / target)
+            return np.log(in_window(own, window, each)[quantity] / target)
 
         now = misses(np.ones(1))
         times = np.exp(-np.median(now)) * _AMOUNTS

@@ -5,6 +5,7 @@ import pandas as pd
 
 from ....data import DataError, Regimen
 from ....models import PopulationGP
+from ....models.arrays import Array
 from ....models.population.kinetic.doses import MOST_PARTS
 
 _OWN = ["amount", "duration", "route", "absorbed"]
@@ -19,8 +20,8 @@ def _by_route(model: PopulationGP, curves: pd.DataFrame, route: str) -> pd.DataF
         return curves
     factors = profiles.factors.to_numpy()
     likest = np.where(had, (factors[:, None] == factors).sum(axis=-1), -1).argmax(axis=1)
-    moved = ~had[curves["group"]]
-    acts_as = np.where(moved, likest[curves["group"]], curves["group"])
+    moved = ~had[curves["acts_as"]]
+    acts_as = np.where(moved, likest[curves["acts_as"]], curves["acts_as"])
     theirs = profiles.usual.iloc[acts_as]
     found = curves.assign(acts_as=acts_as, source=curves["source"].mask(moved, -1))
     for name in *_OWN, "dose":
@@ -66,7 +67,7 @@ def dosed(
     return curves[: len(known)], curves[len(known) :], doses[columns]
 
 
-def _check_routes(model: PopulationGP, doses: pd.DataFrame, outside: pd.Series) -> None:
+def _check_routes(model: PopulationGP, doses: pd.DataFrame, outside: Array) -> None:
     """`outside` marks the doses that are not given into a vein."""
     given = model.form.profiles.doses
     studied = given["absorbed"] | (given["route"] == "extravascular")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ....data import DataError, Regimen
+from ....data import Regimen
 from ....data.pk.units import litres
 from ....models.arrays import Array
 from ..curves.kinetic import KineticCurves
@@ -18,15 +18,18 @@ OF_THE_MEDIAN = ("half_life", "clearance", "volume", "mrt")  # subject, for a po
 _ONE_DOSE = Regimen()
 
 
-def _named(*arguments: Any) -> Draws:
-    return dict(zip(MEASURED, np.moveaxis(measured(*arguments), -1, 0), strict=True))
-
-
-def chosen(found: Draws, quantity: str) -> Array:
-    if quantity not in found:
-        hint = " (time_above needs level=)" * (quantity == "time_above")
-        raise DataError(f"quantity must be one of {list(found)}, not {quantity!r}{hint}")
-    return found[quantity]
+def in_window(
+    curves: KineticCurves,
+    window: Window,
+    table: pd.DataFrame,
+    mean: bool = False,
+    shares: Array | None = None,
+) -> Draws:
+    """What is measured on the curves in `table` or, with `shares`, on their mixture."""
+    found = np.moveaxis(measured(curves, window, table, mean, shares), -1, 0)
+    named, span = dict(zip(MEASURED, found, strict=True)), spans(curves, window, table)
+    span = span if shares is None else span.iloc[[int(span["tail"].argmin())]]
+    return named | {"caverage": named["auc"] / (span["end"] - span["start"]).to_numpy()}
 
 
 def disposition(
@@ -38,7 +41,7 @@ def disposition(
     """
     if once is None:
         window = Window(curves.model, regimen=_ONE_DOSE)
-        once = _named(curves.under(_ONE_DOSE), window, table, False, shares)
+        once = in_window(curves.under(_ONE_DOSE), window, table, False, shares)
     profiles = curves.profiles(table)
     amount = profiles["amount"].to_numpy() * table["dose"].to_numpy() / profiles["dose"].to_numpy()
     duration = profiles["duration"].to_numpy()
@@ -50,6 +53,16 @@ def disposition(
     return found | {"mrt": once["mean_time"] - duration / 2}
 
 
+def _is_one_dose(curves: KineticCurves) -> bool:
+    """Whether every curve is that of a single dose at its time 0."""
+    doses = curves.form.histories.doses
+    if doses["history"].duplicated().any() or doses["interval"].any():
+        return False
+    if curves.regimen is None:
+        return not (curves.form.carried.any() or "open" in curves.model.starts)
+    return not doses["time"].any()
+
+
 def quantities(
     curves: KineticCurves,
     window: Window,
@@ -58,26 +71,20 @@ def quantities(
     shares: Array | None = None,
 ) -> Draws:
     """Those that apply to the curves in `table` or, with `shares`, to their mixture."""
-    model, regimen, profiles = curves.model, curves.regimen, curves.profiles(table)
-    own = _named(curves, window, table, mean, shares)
-    span = spans(curves, window, table)
-    length = (span["end"] - span["start"]).to_numpy()
-    length = length if shares is None else length[span["tail"].argmin()]
-    histories = curves.form.histories.doses
-    lone = histories.groupby("history").size().max() == 1 and not histories["interval"].any()
-    lone &= regimen is not None or not (curves.form.carried.any() or "open" in model.starts)
+    model, profiles, lone = curves.model, curves.profiles(table), _is_one_dose(curves)
+    own = in_window(curves, window, table, mean, shares)
     single = disposition(curves, table, shares, own if lone and not mean else None)
     found = {x: own[x] for x in QUANTITIES} | {"half_life": single["half_life"]}
-    if (bolus := ((profiles["duration"] == 0) & ~profiles["absorbed"]).to_numpy()).any():
-        known = bolus & (span["origin"] == 0).to_numpy()
-        found["c0"] = np.where(known if shares is None else known.all(), own["c0"], np.nan)
-    found |= {"ctrough": own["ctrough"], "caverage": own["auc"] / length}
+    bolus = ((profiles["duration"] == 0) & ~profiles["absorbed"]).to_numpy()
+    bolus = bolus & (window.origin[table["group"]] == 0)
+    if (bolus := bolus if shares is None else bolus.all()).any():
+        found["c0"] = np.where(bolus, own["c0"], np.nan)
+    found |= {x: own[x] for x in ("ctrough", "caverage")}
     found |= {} if window.level is None else {"time_above": own["time_above"]}
-    if regimen is not None and not lone:
-        first = Window(model, 0.0, float(np.min(length)), _ONE_DOSE)
-        found["accumulation"] = (
-            own["auc"] / _named(curves.under(_ONE_DOSE), first, table, mean, shares)["auc"]
-        )
+    if curves.regimen is not None and not lone:
+        first = Window(model, 0.0, float((window.end - window.start).min()), _ONE_DOSE)
+        once = in_window(curves.under(_ONE_DOSE), first, table, mean, shares)
+        found["accumulation"] = own["auc"] / once["auc"]
     if "dose" not in model.study.samples:
         return found | {"mrt": single["mrt"]}
     dose = table["dose"].to_numpy() if shares is None else table["dose"].iloc[0]

@@ -87,11 +87,8 @@ def exposure(
         draws = _subject_draws(curves, window, grid)
     else:
         grid = as_asked(typical_grid(model, window.times, dose, kind), curves, dose, covariates)
-        if pool and uses_dose(model):
-            each = grid.curves["dose"].iloc[model.profiles["group"]]
-            grid.curves["dose"] = (
-                each.median() if window.regimen or dose else model.profiles["dose"].median()
-            )
+        if pool and uses_dose(model):  # at the median over subjects
+            grid.curves["dose"] = grid.curves["dose"].iloc[model.profiles["group"]].median()
         if isinstance(curves, KineticCurves):
             some, shares = _thinned(curves, len(grid.curves)), _shares(curves) if pool else None
             draws = quantities(some, window, grid.curves, kind == "mean", shares)

@@ -7,12 +7,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ....data import DataError
-from ....models.arrays import Array
 from ...summaries import summary_table
 from ..checks.extrapolation import extrapolations
 from ..curves.grids import as_asked, typical_grid
 from ..curves.kinetic import KineticCurves
-from .quantities import Draws, chosen, quantities
+from .quantities import Draws, quantities
 from .tables import with_units
 from .window import Window
 
@@ -93,7 +92,10 @@ def attainment(
     if limits == (None, None) or not (above or 0) < (np.inf if below is None else below):
         raise DataError("a target needs above=, below= or both, and above must be the lesser")
     found, beyond = _simulated(curves, window, dose, covariates)
-    values: Array = chosen(found, quantity)
+    if quantity not in found:
+        hint = " (time_above needs level=)" * (quantity == "time_above")
+        raise DataError(f"quantity must be one of {list(found)}, not {quantity!r}{hint}")
+    values = found[quantity]
     reached = (values >= (above or 0) * (1 - 1e-9)) & (
         values <= (np.inf if below is None else below)
     )

@@ -1,5 +1,7 @@
 """How exposure may depart from proportion to the dose, and only where the study can tell."""
 
+from typing import Any
+
 import numpy as np
 
 from ...arrays import Array
@@ -39,8 +41,8 @@ class DoseLevels:
         rest = factors.assign(dose=0 if "dose" in factors else usual["group"])
         self._family = rest.groupby(list(rest)).ngroup().to_numpy()
         self.siblings = bool(np.bincount(self._family).max() > 1)
-        self._ends: dict[int, Array] = {}
-        self._explained: dict[int, Array] = {}
+        self._ends: dict[Any, Array] = {}
+        self._explained: dict[Any, Array] = {}
         own = own[self._regular[own["group"]]]
         for stratum, alike in own.groupby(self._stratum[own["group"]]).indices.items():
             logs = np.log(own["dose"].to_numpy()[alike])
