@@ -22,6 +22,10 @@ class Responses:
     `columns` gives the header that was taken for each purpose, and `unused` lists the others.
     A trial's file also gives `patients`: everyone, in time order, with a status and a role.
     `outcomes` then holds those whose outcome is known.
+
+    In an assay of several curves, `outcomes` has a group, which is "" for a control common to all.
+    `tanks` keeps grouped rows as they were: dose, response (the number affected), n and any group.
+    `log_base` is the base of doses that were written as logarithms, where a control's is -inf.
     """
 
     outcomes: pd.DataFrame
@@ -31,8 +35,17 @@ class Responses:
     columns: dict[str, str] = field(default_factory=dict)
     unused: tuple[str, ...] = ()
     patients: pd.DataFrame | None = None
+    tanks: pd.DataFrame | None = None
+    log_base: float | None = None
     # Reads the same source under a trial's stricter rules, given the protocol's columns.
     as_trial: Callable[..., "Responses"] | None = field(default=None, init=False, repr=False)
+
+    @property
+    def groups(self) -> list[str] | None:
+        """The curves' names, in the file's order."""
+        if "group" not in self.outcomes:
+            return None
+        return [name for name in self.outcomes["group"].unique() if name]
 
     @property
     def account(self) -> str:
@@ -45,12 +58,14 @@ class Responses:
     def __repr__(self) -> str:
         rows = self.outcomes if self.patients is None else self.patients
         head = f"{self.name}: {len(rows)} subjects at {rows['dose'].nunique()} doses"
+        if groups := self.groups:
+            head += f", in {len(groups)} groups"
         return "\n".join([head, *(f"  - {x}" for x in (self.account, *self.notes) if x)])
 
 
-def check_groups(table: Table, size: Floats, affected: Floats) -> None:
-    """Each row is `size` subjects, of whom some were `affected`."""
-    header, response = table.columns["n"], table.columns["response"]
+def check_groups(table: Table, size: Floats, affected: Floats, source: str = "") -> None:
+    """Each row is `size` subjects, of whom some were `affected`. `source` names a sum's columns."""
+    header, response = source or table.columns["n"], table.columns["response"]
     table.refuse(~(size >= 0) | (size % 1 != 0), header, "must be a whole number of subjects")
     if "%" in table.unit("response"):
         raise DataError(f"column {response!r} holds percentages: give the number affected")
