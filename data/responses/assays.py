@@ -71,7 +71,8 @@ def read_responses(
 
 
 def _header_kind(cell: str) -> Any:
-    return kind_of(cell) or (speaks_of_dose(cell) and not UNIT.fullmatch(cell))
+    sorts = assay_kind(cell) in ("replicate", "agent", "set")
+    return kind_of(cell) or sorts or (speaks_of_dose(cell) and not _is_unit(cell))
 
 
 def _as_trial(table: Table, given: dict[str, Any], **options: Any) -> Responses:
@@ -86,7 +87,7 @@ def _assay_in(table: Table, given: dict[str, Any], group: Group) -> Responses:
     labels = curve_labels(table, _free(table, measured), doses, control, group)
     sorters = pd.DataFrame(labels, table.cells.index)
     unused = tuple(x for x in _free(table, measured) if x not in labels)
-    units = {role: table.unit(role) for role in ("dose", "response") if table.unit(role)}
+    units = _units(table)
     names = curve_names(measured) if group is not False else dict.fromkeys(measured, "")
     if len(measured) > 1:
         columns["response"] = ", ".join(x.strip() for x in measured)
@@ -106,10 +107,21 @@ def _assay_in(table: Table, given: dict[str, Any], group: Group) -> Responses:
         tanks = rows.drop(columns="cohort", errors="ignore").astype({"n": int})
         rows = ungrouped(rows.drop(columns="n"), rows["n"].to_numpy())
     base = log_base(columns["dose"])
-    if speaks_of_dose(unit := units.get("dose", "")) and not UNIT.fullmatch(unit):
-        del units["dose"]  # the brackets of "log(dose)"
     notes = tuple(dict.fromkeys(table.notes))
     return Responses(rows, notes, units, table.name, columns, unused, tanks=tanks, log_base=base)
+
+
+def _units(table: Table) -> dict[str, str]:
+    """A header may be a bare unit, and the brackets of "log(dose)" hold none."""
+    header = table.columns["dose"]
+    dose = header if _is_unit(header) else table.unit("dose")
+    dose = "" if speaks_of_dose(dose) and not _is_unit(dose) else dose
+    units = {"dose": dose, "response": table.unit("response")}
+    return {role: unit for role, unit in units.items() if unit}
+
+
+def _is_unit(text: str) -> bool:
+    return bool(UNIT.fullmatch(text))
 
 
 def _free(table: Table, taken: list[str]) -> list[str]:
@@ -131,16 +143,20 @@ def _find_columns(table: Table, given: dict[str, Any], groups: list[str]) -> lis
     measured = chosen or response_columns(table, _free(table, groups))
     table.columns = {"dose": columns["dose"], "response": measured[0]} | columns
     if given["n"] is None and len(measured) == 1:
-        _find_sizes(table, [x for x in _free(table, groups) if holds_numbers(table, x)])
+        free = _free(table, groups)
+        _find_sizes(table, [x for x in free if holds_numbers(table, x) or not table.text(x).any()])
     return measured
 
 
 def _set_aside_summaries(table: Table) -> None:
+    """Over several doses, "total" is a level, as it is beside "dissolved"."""
     dose = table.columns["dose"]
-    undosed = (table.text(dose)[table.kept] == "").any()
-    for header in table.headers:
-        labels_rows = assay_kind(header) in ("replicate", "id")
-        if header == dose or labels_rows or (undosed and header == table.headers[0]):
+    table.set_aside_summaries(dose)
+    for header in (x for x in table.headers if not table.is_plain(x)):
+        kind = assay_kind(header)
+        totals = set(table.text(dose)[each(table.text(header), spelling) == "total"])
+        labels_rows = header == table.headers[0] or kind in ("agent", "set")
+        if kind in ("replicate", "id") or (labels_rows and len(totals) < 3):
             table.set_aside_summaries(header)
 
 

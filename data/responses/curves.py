@@ -28,7 +28,7 @@ def holds_numbers(table: Table, header: str) -> bool:
     """Whether most of a column's filled cells start as numbers do."""
     text = table.text(header)[table.kept]
     numeric = each(text[text != ""], lambda x: x.lstrip("+-.,<>")[:1].isdigit(), bool)
-    return 2 * numeric.sum() > len(numeric)
+    return 2 * int(numeric.sum()) > len(numeric)
 
 
 def is_planned(labels: Cells, doses: Floats) -> bool:
@@ -64,7 +64,9 @@ def curve_labels(
 
 
 def _labels(table: Table, header: str) -> Cells:
+    first: dict[str, str] = {}
     labels = each(table.labels(header), label_text)
+    labels = each(labels, lambda x: first.setdefault(" ".join(x.rstrip(".,;").split()), x))
     filled = labels[table.kept & (labels != "")]
     once_each = 1 < len(filled) == len(set(filled)) <= table.kept.sum() / _FEWEST_DOSES
     if once_each and labels[table.kept][0] and assay_kind(header) in ("agent", "set"):
@@ -137,7 +139,7 @@ def with_groups(
 
 def _naming_columns(labels: pd.DataFrame) -> list[str]:
     """Without those that the others imply, as a compound may imply its plate."""
-    kept = list(labels)
+    kept = [str(x) for x in labels]
     curves = len(labels.drop_duplicates())
     for column in sorted(kept, key=lambda x: assay_kind(x) != "agent")[::-1]:
         others = [x for x in kept if x != column]

@@ -81,7 +81,7 @@ def curve_names(headers: list[str]) -> dict[str, str]:
         kind = assay_kind(stem)
         plain = not stem or kind in ("replicate", "id", "measure")
         plain = plain or spelling(stem) in all_names(_RESPONSES)
-        counted = len(members) > 1 and max(number for _, number in members) <= len(members)
+        counted = max(number for _, number in members) <= len(members)
         unnumbered = any(number == 0 for _, number in members)
         several = len(stems) > 1 and kind not in ("agent", "set")
         replicates = counted and (plain or unnumbered or several)
