@@ -8,6 +8,7 @@ from .population.result import PopulationFit
 from .population.samplers.conjugate import ConjugateGibbs
 from .population.samplers.gibbs import PopulationGibbs
 from .sequential.assay import DoseResponseFit
+from .sequential.comparing import AssayFit
 from .sequential.design.comparators import BOIN, ThreePlusThree
 from .sequential.design.decision import Recommendation
 from .sequential.design.design import Design
@@ -25,12 +26,41 @@ from .sequential.smc.annealing import DataAnnealing
 from .sequential.trial import Trial
 
 __all__ = [
-    "BOIN", "ConjugateGibbs", "ConvergenceWarning", "DataAnnealing", "Design", "DoseResponseFit",
-    "DoubtWarning", "EnoughAtDose", "ExtrapolationWarning", "LargestIncrement", "Lookahead",
-    "MaxSubjects", "NewSubject", "NoEscalationAboveRate", "NoEscalationAfterToxicity", "NoSkipping",
+    "BOIN",
+    "AssayFit",
+    "ConjugateGibbs",
+    "ConvergenceWarning",
+    "DataAnnealing",
+    "Design",
+    "DoseResponseFit",
+    "DoubtWarning",
+    "EnoughAtDose",
+    "ExtrapolationWarning",
+    "LargestIncrement",
+    "Lookahead",
+    "MaxSubjects",
+    "NewSubject",
+    "NoEscalationAboveRate",
+    "NoEscalationAfterToxicity",
+    "NoSkipping",
     "OnTarget",
-    "OverdoseControl", "PopulationFit", "PopulationGibbs", "PreciseTarget", "Recommendation",
-    "Rule", "StartAt", "State", "StopForToxicity", "ThreePlusThree", "Trial", "WaitForCohort",
-    "bailer", "fit", "operating_characteristics", "read_protocol", "simulate_trials",
-    "simulation_table", "trapezoid",
+    "OverdoseControl",
+    "PopulationFit",
+    "PopulationGibbs",
+    "PreciseTarget",
+    "Recommendation",
+    "Rule",
+    "StartAt",
+    "State",
+    "StopForToxicity",
+    "ThreePlusThree",
+    "Trial",
+    "WaitForCohort",
+    "bailer",
+    "fit",
+    "operating_characteristics",
+    "read_protocol",
+    "simulate_trials",
+    "simulation_table",
+    "trapezoid",
 ]  # fmt: skip

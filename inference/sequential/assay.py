@@ -1,6 +1,6 @@
 """The analysis of a finished assay."""
 
-from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from rich.progress import track
 
 from ...data import DataError, Responses, read_responses
 from ...models import DoseResponse
+from ...models.arrays import Array
 from ..diagnostics import Diagnosed, convergence_problems, scalar_draws
 from ..seeds import chosen_seed
 from .design.design import check_particles
@@ -28,15 +29,19 @@ class DoseResponseFit(DoseResponseResult, Diagnosed):
     def __init__(self, model: DoseResponse, responses: Responses, runs: Runs, seed: int) -> None:
         self.model, self.responses, self.runs, self.seed = model, responses, runs, seed
         self.outcomes, self.units, self.notes = responses.outcomes, responses.units, responses.notes
-        self._draws = max(len(runs[0].theta), 1000)
+        self.headers, self.rows = responses.columns, observations(model, responses)[0]
+        self._draws = len(runs[0].theta)
+        self._draws = max(self._draws, 1000) if type(self) is DoseResponseFit else self._draws
         dose_range = model.dose_range or (self.outcomes["dose"].min(), self.outcomes["dose"].max())
         # Weighing runs by their evidence, as rivals are, is the usual way to pool them.
-        self.posterior = Posterior({str(k): run for k, run in enumerate(runs)}, dose_range, seed)
+        dosed = self.rows[self.rows[:, 0] > 0, 0].min(initial=dose_range[1])
+        least = (dose_range[0] or dosed / 3) if model.log_dose else None
+        beliefs = {str(k): run for k, run in enumerate(runs)}
+        self.posterior = Posterior(beliefs, dose_range, seed, least=least)
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        doses, responses = (self.outcomes[name].to_numpy(float) for name in ("dose", "response"))
-        return as_idata(self.runs, doses, responses, self._draws, self.seed)
+        return as_idata(self.runs, self.rows, self._draws, self.seed)
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
@@ -73,20 +78,48 @@ def fit_assay(
 ) -> DoseResponseFit:
     """Fit anything that `read_responses` takes or gives: `chains` runs of `draws` particles."""
     responses = responses if isinstance(responses, Responses) else read_responses(responses)
-    table = responses.outcomes
+    if responses.groups is not None:
+        raise DataError(
+            f"the responses have the curves {list(responses.groups)[:8]}: give fit no model, for a "
+            "curve each, or pool them with read_responses(group=False)"
+        )
     seed = chosen_seed(random_seed)
+    runs = sampled(model, observations(model, responses)[1], draws, chains, seed, progressbar)
+    return DoseResponseFit(model, responses, runs, seed)
+
+
+def observations(model: DoseResponse, responses: Responses) -> tuple[Array, dict[Any, float]]:
+    """The rows that the model observes, and how often each comes."""
+    if "size" not in model.columns:
+        rows = responses.outcomes[["dose", "response"]].to_numpy(float)
+    elif responses.tanks is not None:
+        rows = responses.tanks[["dose", "response", "n"]].to_numpy(float)
+    else:
+        raise DataError("an overdispersed model needs a row for each tank: dose, n and affected")
+    distinct, counts = np.unique(rows, axis=0, return_counts=True)
+    return rows, dict(zip(map(tuple, distinct.tolist()), counts.tolist(), strict=True))
+
+
+def sampled(
+    model: DoseResponse,
+    seen: Mapping[Any, float],
+    draws: int,
+    chains: int,
+    seed: int,
+    shown: bool = False,
+) -> list[Belief]:
+    """Independent runs, with equally weighted particles."""
     check_particles(draws)
-    if table.empty or chains < 1:
+    if not seen or chains < 1:
         raise DataError("a fit needs at least one outcome and one chain")
-    model.check_doses(table["dose"].to_numpy(float))
-    batch = Counter(zip(table["dose"].tolist(), table["response"].tolist(), strict=True))
-    for _, response in batch:
+    model.check_doses(dose for dose, *_ in seen)
+    for _, response, *_ in seen:
         model.check_response(response)
     runs = []
-    for chain in track(range(chains), "SMC", disable=not progressbar, transient=True):
+    for chain in track(range(chains), "SMC", transient=True) if shown else range(chains):
         run = Belief(model, draws, seed, chain)
-        run.absorb(dict(sorted(batch.items())))
+        run.absorb(seen)
         if not run.fixed:
             run.rejuvenate()
         runs.append(run)
-    return DoseResponseFit(model, responses, runs, seed)
+    return runs

@@ -1,5 +1,7 @@
 """What a trial and a fitted assay both say about the dose-response curve."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import xarray as xr
 from ...models import DoseResponse
 from ..provenance import described_priors
 from .design.design import dose_grid
+from .posterior import answers, misfit
 from .posterior.rivals import Posterior
 from .smc.cloud import Update
 
@@ -19,6 +22,7 @@ class DoseResponseResult:
     model: DoseResponse
     posterior: Posterior
     units: dict[str, str]
+    headers: Mapping[str, str] = MappingProxyType({})  # the source's, by role
 
     def target(self, prob: float = 0.95) -> pd.Series:
         """The target dose, clipped to the dose range, and the probability that it lies outside."""
@@ -31,9 +35,41 @@ class DoseResponseResult:
         if all(x.model.escalation == "blrm" for x in posterior.beliefs):
             # The target is below a dose when that dose's toxicity is above the target's.
             return np.maximum(np.diff(posterior.exceeds(edges, self.model.target_response or 0)), 0)
-        clipped, _, outside = posterior.targets
+        clipped, *_, outside = posterior.targets
         shares, _ = np.histogram(clipped, edges, weights=posterior.weights * (1 - outside))
         return shares
+
+    def quantity(self, fraction: float | None = None) -> str:
+        """A name such as "LC50", for a `fraction` of the effect or else for the target."""
+        fraction = fraction or self.model.fraction
+        return (
+            answers.name(self.headers, self.units, self.model, fraction)
+            if fraction
+            else "Target dose"
+        )
+
+    def effective_dose(self, fractions: Any = 0.5, prob: float = 0.95) -> pd.DataFrame:
+        """ECx, by fraction of the way from the control to the plateau. It is not clipped.
+
+        `p_below` and `p_above` are the probabilities that it lies outside the doses.
+        """
+        table = answers.effective(self.posterior, fractions, prob)
+        return table.assign(quantity=list(map(self.quantity, table.index)))
+
+    def benchmark_dose(self, risk: float = 0.1, prob: float = 0.9) -> pd.Series:
+        """The dose of an extra `risk` or, unless the response is binary, of that relative change.
+
+        `lower` is the BMDL: at the default `prob`, a one-sided 95% limit.
+        """
+        return answers.benchmark(self.posterior, risk, prob)
+
+    def slope(self, prob: float = 0.95) -> pd.DataFrame:
+        """At the EC50: the Hill slope and, for a binary response, the probits for a tenfold dose."""
+        return answers.slopes(self.posterior, prob)
+
+    def lack_of_fit(self) -> pd.DataFrame:
+        """Each dose's own mean beside the curve's. `attrs` has the check's p-values."""
+        return misfit.lack_of_fit(self.posterior, self.posterior.beliefs[0].counts)
 
     def curve(self, doses: Any = None, prob: float = 0.95) -> xr.Dataset:
         """The expected response by dose."""
@@ -79,5 +115,5 @@ class DoseResponseResult:
         return found | described_priors(self.model.pymc)
 
     def _target_lines(self) -> list[str]:
-        line = "Target dose {median:.4g} (95% interval {lower:.4g} to {upper:.4g})."
+        line = self.quantity() + " {median:.4g} (95% interval {lower:.4g} to {upper:.4g})."
         return [line.format(**self.target())] if self.has_target else []

@@ -15,7 +15,7 @@ from ...models.arrays import Array
 from ..seeds import Seed, chosen_seed
 from .design.comparators import RuleBased
 from .design.decision import Recommendation, decide, safest, scored, unrestricted
-from .design.design import Design, as_design, check_particles
+from .design.design import Design, as_design, check_particles, dose_grid
 from .design.lookahead import Candidates, Lookahead
 from .entry import admitted, as_patients, read_for, shows_placebo, table_patients
 from .ledger import Ledger, Patient
@@ -70,7 +70,9 @@ class Trial(DoseResponseResult):
             return Counts(design.doses, self.random_seed)
         models = enumerate(design.models.items())
         beliefs = {name: Belief(model, particles, seed, run) for run, (name, model) in models}
-        return Posterior(beliefs, design.dose_range, self.random_seed, design.weights)
+        return Posterior(
+            beliefs, design.dose_range, self.random_seed, design.weights, design.least_dose
+        )
 
     @property
     def _now(self) -> _Progress:
@@ -191,15 +193,16 @@ class Trial(DoseResponseResult):
 
     def _utilities(self, look: Lookahead) -> tuple[Lookahead, Array]:
         design = self.design
-        values = scored(design.utility, look)
+        values = scored(design, look)
         for _ in range(2 if design.continuous else 0):
             # A finer grid beside the best dose. It is scored with the rest, on the same scale.
             doses = look.doses
             best = int(values.argmax())
-            finer = np.linspace(doses[max(best - 1, 0)], doses[min(best + 1, len(doses) - 1)], 12)
+            ends = doses[max(best - 1, 0)], doses[min(best + 1, len(doses) - 1)]
+            finer = dose_grid(design.model, ends, 12)
             doses = np.union1d(design.doses, [*finer, doses[best]])
             look = Lookahead(self.posterior, Candidates(self.posterior, doses), design)
-            values = scored(design.utility, look)
+            values = scored(design, look)
         return look, values
 
     def utilities(self) -> pd.Series:
@@ -210,7 +213,8 @@ class Trial(DoseResponseResult):
     def _decide_on(self, look: Lookahead, final: bool) -> Recommendation:
         design = self.design
         if final and not design.selects_by_utility:
-            values = -np.abs(look.doses - look.posterior.target_median())
+            scaled = look.posterior.scaled
+            values = -np.abs(scaled(look.doses) - scaled(look.posterior.target_median()))
         else:
             look, values = self._utilities(look)
         if not (design.rules or final):
@@ -349,9 +353,9 @@ class Trial(DoseResponseResult):
         """ArviZ data; for rivals, a dict of them, which `az.compare` takes."""
         if not self.posterior.beliefs:
             raise ValueError("a rule-based design has no model, and so no ArviZ data")
-        doses, responses, _ = self.outcomes.to_numpy(float).T
+        rows = self.outcomes[["dose", "response"]].to_numpy(float)
         draws = self.particles, self.random_seed
-        trees = [as_idata([belief], doses, responses, *draws) for belief in self.posterior.beliefs]
+        trees = [as_idata([belief], rows, *draws) for belief in self.posterior.beliefs]
         return dict(zip(self.posterior.names, trees, strict=True)) if len(trees) > 1 else trees[0]
 
     @property

@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import cloudpickle
@@ -66,9 +67,16 @@ class CompiledGraph:
         self._key = FrozenFunctionGraph.from_io([*self._shared, *inputs], outputs), vectorise
         _compile(*self._key)
 
-    def bind(self) -> Callable[..., tuple[Any, ...]]:
-        """The function, at the shared variables' present values. It takes arrays."""
-        return _rebound(self._key, [x.get_value(borrow=True) for x in self._shared])
+    def on(self, model: pm.Model) -> Self:
+        """The same graph, for a model that differs only in the values of its data."""
+        twin = copy(self)
+        twin._shared = [model[x.name] for x in self._shared]
+        return twin
+
+    def bind(self, **data: float) -> Callable[..., tuple[Any, ...]]:
+        """The function, at the shared variables' values or at these `data`. It takes arrays."""
+        values = [data.get(x.name or "", x.get_value(borrow=True)) for x in self._shared]
+        return _rebound(self._key, list(map(np.asarray, values)))
 
 
 _BUILT: WeakKeyDictionary[pm.Model, dict[Any, CompiledGraph]] = WeakKeyDictionary()

@@ -20,10 +20,16 @@ from ..arrays import Array
 from ..compiled.portable import Portable
 from ..compiled.tensor import pt
 from ..priors import Prior
-from . import assays, escalation
-from .assays import Curve, Direction, Predictor
+from . import assays, escalation, sigmoids
+from .assays import Curve, Direction, choice
 from .lattice import Lattice
 from .particles import ParticleGraphs
+from .sigmoids import Sigmoid
+from .targets import Aim
+
+_BY_LINK = {"logit": "log-logistic", "probit": "log-normal", "cloglog": "weibull-1"}
+_DILUTION = 10  # doses that span less than this many fold are taken as they are
+_FIRST_OF_A_KIND: dict[Any, "DoseResponse"] = {}
 
 
 class DoseResponse(Portable):
@@ -42,6 +48,10 @@ class DoseResponse(Portable):
     statement: str = ""  # an escalation model's formula and prior, in numbers
     lattice: Lattice | None = None
     levels: Array | None = None  # the only doses that a CRM can take
+    curve: Curve | Sigmoid | None = None  # a built-in assay model's
+    fraction: float | None = None  # of the effect, at the target
+    has_plateau = False
+    _like: Any = None  # a model with the same graphs
 
     def __init__(
         self,
@@ -72,6 +82,7 @@ class DoseResponse(Portable):
         is_binary = isinstance(self.observed.owner.op, BernoulliRV)
         self.outcomes = "binary" if is_binary else "count" if whole else "continuous"
         self.graphs = ParticleGraphs(model)
+        self.columns: list[str] = []  # the data of an observation, after its dose and its response
         self._given = None if nodes is None else _weighted(self.graphs.from_values(nodes), weights)
 
     @classmethod
@@ -80,21 +91,46 @@ class DoseResponse(Portable):
         dose_range: tuple[float, float],
         target: float | None = 0.5,
         *,
+        level: float | None = None,
         link: Literal["logit", "probit", "cloglog"] = "logit",
-        predictor: Predictor = "linear",
+        predictor: str | None = None,
         direction: Direction = "rising",
         background: bool = False,
+        overdispersed: bool = False,
         priors: Mapping[str, Prior] | None = None,
     ) -> Self:
         """A response of 0 or 1. The target is the dose at which 1 has the probability `target`.
 
-        `background` lets a control respond, and is always on for log doses that start at 0.
-        `assays` gives the formulas and names the parameters, whose `priors` can be replaced.
+        `background` lets a control respond, and is always on for log doses that start at 0. The
+        `target` is then a fraction of the way from the control to the plateau, and `level` asks for
+        a probability instead. A sigmoid `predictor` has a free plateau, and may be `overdispersed`
+        between tanks. `assays` and `sigmoids` name the parameters, whose `priors` can be replaced.
         """
-        if target is not None:
-            _check_probability(target)
-        curve = Curve(dose_range, predictor, direction, priors or {}, background)
-        return cls._assay(assays.binary(curve, link, target), curve, link, target)
+        choice("link", link, _BY_LINK)
+        curve = _curve(dose_range, predictor, _BY_LINK[link], direction, priors, background)
+        background = background or (
+            dose_range[0] == 0 and (predictor == "log" or type(curve) is Sigmoid)
+        )
+        wanted = target if level is None else level
+        if wanted is not None:
+            _check_probability(wanted)
+        relative = level is None and (background or predictor in sigmoids.SHAPES)
+        aim = None if wanted is None else Aim.effect(wanted) if relative else Aim(wanted)
+        if isinstance(curve, Sigmoid):
+            options = background, predictor is not None, overdispersed
+            return cls.sigmoid(sigmoids.binary, curve, aim, *options)._aimed(wanted)
+        if overdispersed:
+            raise ValueError(f"overdispersed needs one of the predictors {list(sigmoids.SHAPES)}")
+        self = cls._assay(assays.binary(curve, link, aim), curve, link, aim, True)
+        return self._aimed(wanted)
+
+    def _aimed(self, probability: float | None) -> Self:
+        """With no background, a probability is also a fraction of the effect."""
+        self.target_response = probability
+        free = {"background", "reach"} & set(self.pymc.named_vars)
+        if probability and self.curve and not free:
+            self.fraction = probability if self.curve.sign > 0 else 1 - probability
+        return self
 
     @classmethod
     def count(
@@ -102,17 +138,29 @@ class DoseResponse(Portable):
         dose_range: tuple[float, float],
         target: float | None = None,
         *,
+        fraction: float | None = None,
         family: Literal["poisson", "negative_binomial"] = "poisson",
-        predictor: Predictor = "linear",
+        response_range: tuple[float, float] | None = None,
+        predictor: str | None = None,
         direction: Direction = "rising",
         background: bool = False,
         priors: Mapping[str, Prior] | None = None,
     ) -> Self:
-        """A count, with a log link. The target is the dose at which its mean is `target`."""
+        """A count. The target is the dose at which its mean is `target`, or has gone a `fraction`
+        of the way from the control to the plateau.
+
+        `response_range` is roughly where a sigmoid's means lie: by default, up to 3 `target` or 30.
+        """
+        choice("family", family, ("poisson", "negative_binomial"))
         if target is not None and not 0 < target < np.inf:
             raise ValueError(f"target must be a mean count above 0, not {target}")
-        curve = Curve(dose_range, predictor, direction, priors or {}, background)
-        return cls._assay(assays.count(curve, family, target), curve, family, target)
+        curve = _curve(dose_range, predictor, "log-logistic", direction, priors, background)
+        aim = _aim(target, fraction)
+        if isinstance(curve, Sigmoid):
+            response_range = response_range or (0, 3 * (target or 10))
+            return cls.sigmoid(sigmoids.count, curve, aim, response_range, family)
+        ends = curve.has_background and direction == "falling"
+        return cls._assay(assays.count(curve, family, aim), curve, family, aim, ends)
 
     @classmethod
     def continuous(
@@ -120,12 +168,14 @@ class DoseResponse(Portable):
         dose_range: tuple[float, float],
         target: float | None = None,
         *,
+        fraction: float | None = None,
         response_range: tuple[float, float] | None = None,
-        predictor: Predictor = "linear",
+        predictor: str | None = None,
         direction: Direction = "rising",
         priors: Mapping[str, Prior] | None = None,
     ) -> Self:
-        """A normal response. The target is the dose at which its mean is `target`.
+        """A normal response. The target is the dose at which its mean is `target`, or has gone a
+        `fraction` of the way from the control to the plateau.
 
         `response_range` is roughly where responses will lie, and scales the priors. By default it
         runs from -2 to 4 times a `target` other than 0.
@@ -134,8 +184,27 @@ class DoseResponse(Portable):
             if not target:
                 raise ValueError("give response_range=(low, high): the priors need a scale")
             response_range = (target - 3 * abs(target), target + 3 * abs(target))
-        curve = Curve(dose_range, predictor, direction, priors or {})
-        return cls._assay(assays.continuous(curve, response_range, target), curve, "normal", target)
+        curve = _curve(dose_range, predictor, "log-logistic", direction, priors)
+        aim = _aim(target, fraction)
+        if isinstance(curve, Sigmoid):
+            return cls.sigmoid(sigmoids.continuous, curve, aim, response_range)
+        model = assays.continuous(curve, response_range, aim)
+        return cls._assay(model, curve, "normal", aim, predictor == "emax")
+
+    @classmethod
+    def sigmoid(cls, family: Any, curve: Sigmoid, aim: Aim | None, *options: Any) -> Self:
+        """`family` is a function of `sigmoids`. The target defaults to the EC50."""
+        aim = aim or Aim.effect(0.5)
+        model = family(curve, aim, *options)
+        self = cls._assay(model, curve, "", aim, True)
+        self.columns = [x for x in ("size", "curve") if x in model.named_vars]
+        self.outcomes = "binary" if "size" in self.columns else self.outcomes
+        if not curve.priors:
+            kind = family, curve.shape, curve.direction, type(self.observed.owner.op)
+            first = _FIRST_OF_A_KIND.setdefault((*kind, *model.named_vars), self)
+            self._like = None if first is self else first
+            self.graphs = ParticleGraphs(model, first.graphs)
+        return self
 
     @classmethod
     def crm(
@@ -198,21 +267,35 @@ class DoseResponse(Portable):
         return self
 
     @classmethod
-    def _assay(cls, model: pm.Model, curve: Curve, family: str, target: float | None) -> Self:
-        name = f"{family} {curve.predictor}"
-        self = cls(model, dose_range=curve.dose_range, name=name, target_response=target)
-        self.log_dose = curve.predictor == "log"
-        if curve.predictor != "linear":
-            self.lowest_dose = np.finfo(float).tiny * (self.log_dose and not curve.has_background)
+    def _assay(cls, model: pm.Model, curve: Any, family: str, aim: Aim | None, ends: bool) -> Self:
+        """`ends` says whether the curve has a control and a plateau."""
+        predictor = curve.shape if isinstance(curve, Sigmoid) else curve.predictor
+        if aim is not None and aim.plateau and not ends:
+            raise ValueError(f"this {predictor} curve has no plateau, so a fraction means nothing")
+        level = None if aim is None or aim.plateau else aim.level
+        name = f"{family} {predictor}".strip()
+        self = cls(model, dose_range=curve.dose_range, name=name, target_response=level)
+        self.curve, self.has_plateau = curve, ends and aim is not None
+        self.fraction = (aim and aim.plateau) or None
+        self.log_dose = predictor == "log" or isinstance(curve, Sigmoid)
+        if predictor != "linear":
+            controlled = {"background", "baseline"} & set(model.named_vars) or not self.log_dose
+            self.lowest_dose = 0.0 if controlled else np.finfo(float).tiny
         return self
 
     @cached_property
     def density(self) -> Any:
-        """(particles, doses, responses) → log-likelihood by pair, log prior, potentials."""
-        return self.graphs.density([self._dose, self._response])
+        """(particles, doses, responses, *columns) → log-likelihoods, log prior, potentials."""
+        if self._like:
+            return self._like.density.on(self.pymc)
+        return self.graphs.density(
+            [self._dose, self._response, *(self.pymc[x] for x in self.columns)]
+        )
 
     @cached_property
     def _expected(self) -> Any:
+        if self.columns:  # for each subject of a tank
+            return self.pymc.named_vars.get("mean")
         try:
             return distribution_mean(self.observed)
         except (NotImplementedError, UndefinedMomentException):
@@ -231,6 +314,8 @@ class DoseResponse(Portable):
     @cached_property
     def description(self) -> Any:
         """(particles, doses) → the expected (or else a central) response, then `variables`."""
+        if self._like:
+            return self._like.description.on(self.pymc)
         centre = self._expected if self.has_mean else support_point(self.observed)
         lengths = {self.pymc.dim_lengths.get(dim) for dim in self._observed_dims} - {None}
         graphs = self.pymc.replace_rvs_by_values([centre, *self.variables])
@@ -275,7 +360,7 @@ class DoseResponse(Portable):
                 raise DataError(f"the dose {dose:g} is not one of the levels {levels}")
 
     def check_response(self, response: float) -> None:
-        if self.outcomes == "binary" and response not in (0, 1):
+        if self.outcomes == "binary" and "size" not in self.columns and response not in (0, 1):
             raise DataError(f"the response must be 0 or 1, not {response:g}")
         if not abs(response) < 2**53:
             raise DataError(f"the response must be a finite number, not {response:g}")
@@ -285,6 +370,31 @@ class DoseResponse(Portable):
     def __repr__(self) -> str:
         doses = "" if self.dose_range is None else ", doses {:g} to {:g}".format(*self.dose_range)
         return f"DoseResponse ({self.name}, {self.outcomes} responses{doses})"
+
+
+def _curve(
+    dose_range: tuple[float, float],
+    predictor: str | None,
+    usual: str,
+    direction: Direction,
+    priors: Mapping[str, Prior] | None,
+    background: bool = False,
+) -> Curve | Sigmoid:
+    """With no predictor, it is the `usual` sigmoid if the doses could be a dilution series."""
+    if predictor is None:
+        low, high = dose_range
+        straight = low < 0 or high < _DILUTION * low or {"slope", "intercept"} & set(priors or ())
+        predictor = "linear" if straight else usual
+    choice("predictor", predictor, [*sigmoids.SHAPES, *assays.PREDICTORS])
+    if predictor in sigmoids.SHAPES:
+        return Sigmoid(dose_range, predictor, direction, priors or {})
+    return Curve(dose_range, predictor, direction, priors or {}, background)
+
+
+def _aim(level: float | None, fraction: float | None) -> Aim | None:
+    if level is not None and fraction is not None:
+        raise ValueError("give target= or fraction=, not both")
+    return Aim.effect(fraction) if fraction is not None else None if level is None else Aim(level)
 
 
 def _check_probability(target: float) -> None:

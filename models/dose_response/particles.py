@@ -14,6 +14,8 @@ from pymc.pytensorf import find_rng_nodes
 from pytensor.graph.replace import clone_replace, graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from ..arrays import Array
 from ..compiled.graphs import CompiledGraph
@@ -36,10 +38,11 @@ def _batched(graphs: Any, batches: dict[Any, Any]) -> list[Any]:
 class ParticleGraphs:
     """A particle is a row: the model's transformed values, laid end to end."""
 
-    def __init__(self, model: pm.Model) -> None:
+    def __init__(self, model: pm.Model, like: "ParticleGraphs | None" = None) -> None:
+        """It draws with the function of a model that is `like` it but for its data."""
         if not model.free_RVs or not model.observed_RVs:
             raise ValueError("the model needs at least one parameter and one observed variable")
-        self.model = model
+        self.model, self._like = model, like or self
         point = model.initial_point(0) if any(value.ndim for value in model.value_vars) else {}
         self.shapes = {x.name: np.shape(point.get(x.name, 0)) for x in model.value_vars}
         whole = [value.dtype.startswith(("int", "bool")) for value in model.value_vars]
@@ -95,14 +98,22 @@ class ParticleGraphs:
         columns = [pt.reshape(x, (count, -1)) for x in self._transformed(drawn)]
         joined = pt.concatenate(columns, axis=1).astype("float64")
         generators = {old: old.type() for old in find_rng_nodes([joined])}
-        joined = graph_replace(joined, generators)
+        data = {x: x.type() for x in graph_inputs([joined]) if isinstance(x, TensorSharedVariable)}
+        data = {x: y for x, y in data.items() if x.name in self.model.named_vars}
+        joined = graph_replace(joined, generators | data)
         inputs: Any = [pytensor.In(new, mutable=True) for new in generators.values()]
-        function = pytensor.function([count, *inputs], joined, mode="FAST_COMPILE")
-        return lambda size, rng: function(size, *rng.spawn(len(inputs)))
+        function = pytensor.function([count, *inputs, *data.values()], joined, mode="FAST_COMPILE")
+
+        def draw(model: Any, size: int, rng: np.random.Generator) -> Any:
+            return function(
+                size, *rng.spawn(len(inputs)), *(model[x.name].get_value() for x in data)
+            )
+
+        return draw
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> Array:
         with _DRAWING:
-            return np.ascontiguousarray(self._prior_draws(size, rng))
+            return np.ascontiguousarray(self._like._prior_draws(self.model, size, rng))
 
     def from_values(self, values: Mapping[str, Any]) -> Array:
         """Particles from a column of untransformed values for each free variable."""

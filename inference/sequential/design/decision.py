@@ -53,11 +53,15 @@ class Recommendation:
         return "\n".join(filter(None, [self.account, self.reason, table]))
 
 
-def scored(utility: Callable[[Lookahead], Array], look: Lookahead) -> Array:
-    values = np.asarray(utility(look), float)
+def scored(design: Design, look: Lookahead) -> Array:
+    """The utility. Beside a `cost`, it is scaled to run from 0 to 1 over the doses."""
+    values = np.asarray(design.utility(look), float)
     if values.shape != look.doses.shape or math.isnan(values[values.argmax()]):  # a NaN comes first
         raise ValueError("a utility must return a number for each dose")
-    return values
+    if not design.cost:
+        return values
+    values = (values - values.min()) / (np.ptp(values) or 1.0)
+    return values - design.cost * (look.weights @ look.expected)
 
 
 def _give(design: Design, dose: float, among: str = "") -> str:

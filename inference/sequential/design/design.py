@@ -50,6 +50,8 @@ class Design:
     highest) for any dose between; by default, any in the model's range. `utility` is a name from
     `UTILITIES`, or a function of a `Lookahead`.
 
+    `cost` is the price of a response of 1, such as a death, where the best dose's utility is 1.
+
     Each cohort gets one dose. `cohort_size` is a number, or one for each dose. From the first
     toxicity on, it is at least `cohort_size_after_toxicity`.
 
@@ -68,6 +70,7 @@ class Design:
     continuous: bool
     dose_range: tuple[float, float]
     utility: Utility
+    cost: float
     rules: tuple[Rule, ...]
     escalates: bool
     interval: tuple[float, float] | None
@@ -90,6 +93,7 @@ class Design:
         without: str | Sequence[str] = (),
         cohort_size: int | Sequence[int] | None = None,
         *,
+        cost: float = 0.0,
         cohort_size_after_toxicity: int = 1,
         weights: Sequence[float] | None = None,
         interval: tuple[float, float] | None = None,
@@ -120,6 +124,10 @@ class Design:
             raise ValueError("rules and a window need a list of doses, not a range")
         if window is not None and first.outcomes != "binary":
             raise ValueError("a window needs a binary response")
+        if cost and not (0 < cost < np.inf and first.outcomes == "binary"):
+            raise ValueError("a cost must be a number of at least 0, and needs a binary response")
+        if any(getattr(x, "columns", ()) for x in models.values()):
+            raise ValueError("a design takes subjects singly, so its model cannot be overdispersed")
         for name in set(columns or ()) - set(OPTIONS):
             raise ValueError(f"columns: {name!r} is not one of {list(OPTIONS)}")
         check_particles(particles)
@@ -134,6 +142,7 @@ class Design:
             continuous=continuous,
             dose_range=(float(min(ends)), float(max(ends))),
             utility=_utility(utility, models),
+            cost=cost,
             rules=_rules(rules, without, models, listed, escalates),
             escalates=escalates and first.outcomes == "binary",
             interval=_interval(interval, first),
@@ -151,6 +160,13 @@ class Design:
     def model(self) -> DoseResponse:
         """The model, or the first of the rivals."""
         return next(iter(self.models.values()))
+
+    @cached_property
+    def least_dose(self) -> float | None:
+        """If the models are in log dose, the least that a target is taken to be."""
+        if not all(x.log_dose for x in self.models.values()):
+            return None
+        return self.dose_range[0] or self.doses[self.doses > 0].min(initial=self.dose_range[1]) / 3
 
     @property
     def name(self) -> str:

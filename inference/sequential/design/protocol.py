@@ -17,7 +17,7 @@ from .comparators import BOIN, ThreePlusThree
 from .design import Design
 from .rules import RULES, Combined, Rule
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MOST_BYTES = 1_000_000
 _MODELS = {x: getattr(DoseResponse, x) for x in ("crm", "blrm", "binary", "count", "continuous")}
 _MODELS |= {"boin": BOIN, "3+3": ThreePlusThree}
@@ -54,7 +54,7 @@ def read_protocol(path: str | PathLike[str]) -> Design:
 
 def _design(protocol: dict[str, Any]) -> Design:
     _known(protocol, [*inspect.signature(Design).parameters, "format", "dose_range"], "key")
-    if (version := protocol.pop("format", None)) != FORMAT_VERSION:
+    if (version := protocol.pop("format", None)) not in range(1, FORMAT_VERSION + 1):
         raise ValueError(f"the protocol must say format = {FORMAT_VERSION}, not {version}")
     ends = protocol.pop("dose_range", None)
     if isinstance(columns := protocol.get("columns"), dict) and "toxicity" in columns:
@@ -65,8 +65,19 @@ def _design(protocol: dict[str, Any]) -> Design:
             raise ValueError("give doses, or else dose_range = [lowest, highest]")
         given["doses"] = _converted(ends, _TYPES["dose_range"], "dose_range")
     rules = _rules(given.pop("rules", {}))
-    models = [_model(x, given) for x in np.ravel(given.pop("model"))]
+    tables = np.ravel(given.pop("model"))
+    models = [_model(_from_format_1(x) if version == 1 else x, given) for x in tables]
+    if version == 1 and all(x.has_target and not x.escalation for x in models):
+        given.setdefault("utility", "hybrid")
     return Design(models, rules=rules, **given)
+
+
+def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:
+    """There, an assay's curve was straight by default, and its target always a response."""
+    kind = str(model.get("kind")).lower()
+    if kind == "binary":
+        model = {"level": model.get("target", 0.5)} | model
+    return {"predictor": "linear"} | model if kind in ("binary", "count", "continuous") else model
 
 
 def _rules(table: dict[str, Any]) -> list[Rule]:

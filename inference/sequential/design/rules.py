@@ -273,22 +273,30 @@ class OnTarget(Rule):
 
 @dataclass(frozen=True)
 class PreciseTarget(Rule):
-    """Stop when the target's `prob` interval is at most `width` doses wide, and was not clipped."""
+    """Stop when the target's `prob` interval was not clipped, and is at most `width` doses wide, or
+    its upper end at most `fold` times its lower."""
 
     name = "target_precision"
-    wording = "Stop when the target's {prob:.0%} interval is at most {width:g} wide."
-    width: float
+    width: float | None = None
     prob: float = 0.95
+    fold: float | None = None
 
     def __post_init__(self) -> None:
-        _check(self, 0, np.inf, "width")
+        if (self.width is None) == (self.fold is None):
+            raise ValueError(f"{self.name} needs a width or a fold, and not both")
+        _check(self, 0, np.inf, "width") if self.fold is None else _check(self, 1, np.inf, "fold")
         _check(self, 0, 1, "prob")
+
+    def describe(self, design: Any) -> str:
+        size = f"{self.width:g}" if self.fold is None else f"{self.fold:g}-fold"
+        return f"Stop when the target's {self.prob:.0%} interval is at most {size} wide."
 
     def stops(self, state: State, dose: float) -> str | None:
         low, high = state.look.posterior.dose_range
         target = state.look.posterior.target(self.prob)
         lower, upper = target["lower"], target["upper"]
-        if not (low < lower and upper < high and upper - lower <= self.width):
+        most = lower + self.width if self.width else lower * (self.fold or 0)
+        if not (low < lower and upper < high and upper <= most):
             return None
         return f"the target lies between {lower:.4g} and {upper:.4g}"
 

@@ -43,7 +43,7 @@ def precision(look: Lookahead) -> Array:
 
 
 def _centred_target(look: Lookahead) -> tuple[Array, float]:
-    centred = look.posterior.targets.clipped - look.weights @ look.posterior.targets.clipped
+    centred = look.posterior.targets.scaled - look.weights @ look.posterior.targets.scaled
     variance = float(look.weights @ (centred * centred))
     return centred, variance if variance > 1e-20 * look.posterior.span**2 else 0.0
 

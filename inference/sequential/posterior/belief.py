@@ -1,12 +1,14 @@
 """One model's posterior in a trial or an assay."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ....models import DoseResponse
 from ....models.arrays import Array
+from ....models.dose_response.targets import Aim
 from ...seeds import Stream
 from ..smc.cloud import Cloud
 
@@ -19,15 +21,15 @@ class Pending(tuple[tuple[float, float], ...]):
 
 
 class Belief(Cloud):
-    """A cloud whose observations are (dose, response) pairs."""
+    """A cloud whose observations are (dose, response), and then any of the model's `columns`."""
 
     def __init__(self, model: DoseResponse, particles: int, seed: int, run: int) -> None:
         rng = np.random.Generator(np.random.SFC64([seed, Stream.PARTICLES, run]))  # NumPy's fastest
         self.model = model
         self._described = None
-        self._density, self._describe = model.density.bind(), model.description.bind()
+        self._density = model.density.bind()
         theta, log_weights = model.nodes or (model.graphs.draw_prior(particles, rng), 0.0)
-        _, _, potential = self._density(theta, _NOTHING, _NOTHING)
+        _, _, potential = self._density(theta, *self._data(()))
         options = {"discrete": model.graphs.discrete, "fixed": model.nodes is not None}
         super().__init__(self._pairs, theta, log_weights + potential, rng, **options)
         self.lattice, self.prior_theta = model.lattice, theta
@@ -83,24 +85,37 @@ class Belief(Cloud):
             self._columns[dose] = self.expected(np.array([dose])).ravel()
         return _log_survival(key, self._columns)
 
+    @cached_property
+    def _describe(self) -> Any:
+        return self.model.description.bind()
+
+    def _data(self, rows: Sequence[Any]) -> Array:
+        return np.array(
+            list(zip(*rows, strict=True)) or [()] * (2 + len(self.model.columns)), float
+        )
+
     def _pairs(self, theta: Array, pairs: Sequence[Any]) -> tuple[Array, Array]:
         if pairs and type(last := pairs[-1]) is Pending:  # nothing is absorbed after it
             log_prior, pointwise = self._pairs(theta, pairs[:-1])
             chances = {dose: self.expected(np.array([dose]), theta).ravel() for dose, _ in last}
             return log_prior, np.vstack([pointwise, _log_survival(last, chances)])
-        doses, responses = np.array(list(zip(*pairs, strict=True)) or [(), ()], float)
-        pointwise, prior, potential = self._density(theta, doses, responses)
+        pointwise, prior, potential = self._density(theta, *self._data(pairs))
         return prior + potential, pointwise
 
-    def log_likelihood(self, doses: Array, responses: Array, theta: Array | None = None) -> Array:
-        """log f by particle and pair."""
-        pointwise, *_ = self._density(self.theta if theta is None else theta, doses, responses)
+    def log_likelihood(self, *columns: Array, theta: Array | None = None) -> Array:
+        """log f by particle and observation."""
+        pointwise, *_ = self._density(self.theta if theta is None else theta, *columns)
         return pointwise.T
 
     def expected(self, doses: Array, theta: Array | None = None) -> Array:
         """The expected response, by particle and dose."""
         expected, *_ = self._describe(self.theta if theta is None else theta, doses)
         return expected.T
+
+    def targets(self, aim: Aim) -> Array:
+        """Each particle's target dose, for another aim than the model's own."""
+        _, *columns = self.model.description.bind(**aim.data)(self.theta, _NOTHING)
+        return columns[[x.name for x in self.model.variables].index("target")]
 
     @property
     def values(self) -> dict[str, Array]:

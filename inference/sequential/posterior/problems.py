@@ -9,6 +9,7 @@ from scipy.special import chdtri
 
 from ....models.arrays import Array
 from ...diagnostics import prior_conflict
+from . import misfit
 from .rivals import Posterior
 
 _OUTSIDE = 0.2
@@ -16,10 +17,13 @@ _OUTSIDE = 0.2
 
 def model_problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]:
     """Reasons for care, given how often each (dose, response) pair was `seen`."""
-    doses, responses = np.array(list(seen), float).reshape(-1, 2).T.copy()
+    model, found = posterior.beliefs[0].model, []
+    doses, responses, *size = np.array(list(seen), float).reshape(-1, 2 + len(model.columns)).T
     counts = np.round(list(seen.values()))
-    found = []
-    model = posterior.beliefs[0].model
+    if size:  # tanks, as their subjects
+        each = np.r_[counts * responses, counts * (size[0] - responses)]
+        doses, responses = np.tile(doses, 2)[each > 0], np.repeat([1.0, 0], len(doses))[each > 0]
+        counts = each[each > 0]
     if counts.sum() > 1 and np.ptp(responses) == 0:
         only = responses[0]
         alike = f"Every response is {only:g}"
@@ -31,13 +35,15 @@ def model_problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]
         if np.ptp(doses) > 0 and (no.max() <= yes.min() or yes.max() <= no.min()):
             found.append("The dose separates the responses, so the slope rests on the prior.")
     if posterior.has_target:
-        _, below, outside = (posterior.weights @ x for x in posterior.targets)
+        *_, below, outside = (posterior.weights @ x for x in posterior.targets)
         if outside > _OUTSIDE:
             problem = f"The target is outside the dose range with probability {outside:.2f}"
             found.append(f"{problem} ({below:.2f} below it), and its estimate is clipped to it.")
     found += prior_conflict(posterior.beliefs[posterior.probabilities.argmax()].beyond_prior())
     if counts.sum() >= 10 and all(belief.model.has_mean for belief in posterior.beliefs):
-        found += _misfit(posterior, doses, responses, counts)
+        found += misfit.problems(posterior, seen) or _misfit(
+            posterior, doses, responses, counts
+        ) * (not size)
     return found
 
 

@@ -31,13 +31,13 @@ def resampled(runs: Runs, draws: int, seed: int) -> tuple[xr.Dataset, list[tuple
     return posterior, chosen
 
 
-def as_idata(runs: Runs, doses: Array, responses: Array, draws: int, seed: int) -> xr.DataTree:
-    """Equally weighted draws, with a chain for each independent run.
+def as_idata(runs: Runs, rows: Array, draws: int, seed: int) -> xr.DataTree:
+    """Equally weighted draws, with a chain for each independent run. `rows` are the observations.
 
     `log_likelihood` has a value for each subject, and is left out above 100 million values. The
     group `smc` has the history: ESS, acceptance, moves, sweeps and evidence after each update.
     """
-    observed = runs[0].model.observed
+    observed, (doses, responses, *_) = runs[0].model.observed, rows.T
     posterior, chosen = resampled(runs, draws, seed)
     subject = {"subject": np.arange(1, len(doses) + 1)}
     history = np.reshape([run.history for run in runs], (len(runs), -1, len(Update._fields)))
@@ -51,9 +51,9 @@ def as_idata(runs: Runs, doses: Array, responses: Array, draws: int, seed: int) 
         "smc": xr.Dataset(fields, updates),
     }
     if 0 < len(runs) * draws * len(doses) <= _MOST_POINTWISE:
-        pairs, at = np.unique(np.column_stack([doses, responses]), axis=0, return_inverse=True)
-        doses, responses = pairs.T.copy()
-        pointwise = np.array([x.log_likelihood(doses, responses, x.theta[i]) for x, i in chosen])
+        distinct, at = np.unique(rows, axis=0, return_inverse=True)
+        columns = distinct.T.copy()
+        pointwise = np.array([x.log_likelihood(*columns, theta=x.theta[i]) for x, i in chosen])
         coords = {name: posterior[name].values for name in ("chain", "draw")} | subject
         values = {observed.name: (list(coords), pointwise[..., at])}
         groups["log_likelihood"] = xr.Dataset(values, coords)

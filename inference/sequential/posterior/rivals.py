@@ -17,24 +17,35 @@ _ONE = np.ones(1)
 
 
 class Targets(NamedTuple):
-    """Each particle's target clipped to the dose range, and whether that changed it."""
+    """Each particle's target clipped to the dose range, that on the model's scale, and whether
+    clipping changed it."""
 
     clipped: Array
+    scaled: Array
     below: Array
     outside: Array
 
 
 class Posterior:
-    """Beliefs that have seen the same outcomes. Rivals start with `shares`, by default equal."""
+    """Beliefs that have seen the same outcomes. Rivals start with `shares`, by default equal.
+
+    With a `least` dose, targets are measured in logs, from that up.
+    """
 
     def __init__(
-        self, beliefs: dict[str, Belief], dose_range: Sequence[float], seed: int, shares: Any = None
+        self,
+        beliefs: dict[str, Belief],
+        dose_range: Sequence[float],
+        seed: int,
+        shares: Any = None,
+        least: float | None = None,
     ) -> None:
         equal = np.full(len(beliefs), 1 / len(beliefs))
         self._log_shares = np.log(equal if shares is None else shares)
         self.names, self.beliefs = list(beliefs), list(beliefs.values())
         self.dose_range = dose_range
-        self.span = dose_range[1] - dose_range[0]
+        self.least = least
+        self.span = self.scaled(dose_range[1]) - self.scaled(dose_range[0])
         self.seed = seed
         self.has_target = all(belief.model.has_target for belief in self.beliefs)
         self.exact = all(belief.fixed for belief in self.beliefs)  # on nodes, not random particles
@@ -42,8 +53,11 @@ class Posterior:
         self._sources = [None]  # of `_targets`
         self.refresh()
         if self.has_target:
-            deviations = self.targets.clipped - self.weights @ self.targets.clipped
+            deviations = self.targets.scaled - self.weights @ self.targets.scaled
             self.prior_target_sd = float(self.weights @ deviations**2) ** 0.5
+
+    def scaled(self, doses: Any) -> Any:
+        return doses if self.least is None else np.log(np.maximum(doses, self.least))
 
     def branch(self) -> Self:
         """A copy that goes its own way."""
@@ -99,7 +113,9 @@ class Posterior:
             raw = np.concatenate(sources)
             outside = ~((raw > low) & (raw < high))  # an undefined target counts as above
             clipped = np.fmax(np.fmin(raw, high), low)
-            self._targets = Targets(clipped, 1.0 * (raw <= low), 1.0 * outside)
+            self._targets = Targets(
+                clipped, self.scaled(clipped), 1.0 * (raw <= low), 1.0 * outside
+            )
             self._sources = sources
         return self._targets
 
@@ -108,7 +124,7 @@ class Posterior:
         return float(np.quantile(targets, 0.5, weights=self.weights, method="inverted_cdf"))
 
     def target(self, prob: float) -> pd.Series:
-        clipped, below, outside = self.targets
+        clipped, _, below, outside = self.targets
         fields = summarise_weighted(clipped[:, None], self.weights, prob)[:, 0]
         chances = [self.weights @ x for x in (below, outside - below, outside)]
         names = [*FIELDS, "p_below", "p_above", "p_outside"]

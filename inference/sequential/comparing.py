@@ -1,0 +1,170 @@
+"""An assay's curves, side by side."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...data import DataError, Responses
+from ...data.tables.cells import label_key
+from ...models.arrays import Array
+from ...models.dose_response.targets import Aim
+from ..seeds import Stream, generator
+from ..summaries import FIELDS, summarise_draws, summary_table
+from .posterior.answers import doses_at, hill_slopes
+from .smc.weights import systematic
+
+_DRAWS, _MOST_SHOWN = 4000, 12
+
+
+class AssayFit:
+    """What `fit` gives for responses with no model. `curves` has each group's fit, or "all".
+
+    With groups, each answer's index starts with the group, in the file's order.
+    """
+
+    def __init__(
+        self,
+        responses: Responses,
+        curves: Mapping[str, Any],
+        notes: tuple[str, ...],
+        flat: Sequence[str],
+        joint: bool,
+        seed: int,
+    ) -> None:
+        self.responses, self.curves, self.notes, self.seed = responses, dict(curves), notes, seed
+        self.groups, self.units = responses.groups, responses.units
+        self._flat, self._joint = flat, joint
+
+    def _each(self, answer: Callable[[Any], Any]) -> Any:
+        found = {name: answer(x) for name, x in self.curves.items()}
+        if self.groups is None:
+            return found["all"]
+        index, first = pd.Index(found, name="group"), next(iter(found.values()))
+        if isinstance(first, xr.Dataset):
+            return xr.concat(list(found.values()), index, join="outer")
+        if isinstance(first, pd.Series):
+            return pd.DataFrame(found.values(), index)
+        return pd.concat(found, names=["group"])
+
+    def quantity(self, fraction: float = 0.5) -> str:
+        """A name such as "LC50"."""
+        return next(iter(self.curves.values())).quantity(fraction)
+
+    @property
+    def weights(self) -> Any:
+        """Each shape's probability."""
+        return self._each(lambda x: x.model_probabilities)
+
+    model_probabilities = weights
+
+    def effective_dose(self, fractions: Any = 0.5, prob: float = 0.95) -> pd.DataFrame:
+        """ECx, by fraction of the way from the control to the plateau."""
+        return self._each(lambda x: x.effective_dose(fractions, prob))
+
+    def target(self, prob: float = 0.95) -> Any:
+        """The EC50, clipped to the doses."""
+        return self._each(lambda x: x.target(prob))
+
+    def benchmark_dose(self, risk: float = 0.1, prob: float = 0.9) -> Any:
+        """The dose of an extra `risk`, or of that relative change. `lower` is the BMDL."""
+        return self._each(lambda x: x.benchmark_dose(risk, prob))
+
+    def slope(self, prob: float = 0.95) -> pd.DataFrame:
+        """The Hill slope and, for a binary response, the probit slope."""
+        return self._each(lambda x: x.slope(prob))
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """The parameters that all shapes have, with their diagnostics."""
+        return self._each(lambda x: x.summary(prob))
+
+    def curve(self, doses: Any = None, prob: float = 0.95) -> xr.Dataset:
+        """The expected response by dose."""
+        widest = max(self.curves.values(), key=lambda x: x.posterior.span)
+        return self._each(
+            lambda x: x.curve(widest.dose_grid(101) if doses is None else doses, prob)
+        )
+
+    def lack_of_fit(self) -> pd.DataFrame:
+        """Each dose's own mean beside the curve's, with the check's p-values for that curve."""
+        return self._each(lambda x: (table := x.lack_of_fit()).assign(**table.attrs))
+
+    @property
+    def idata(self) -> Any:
+        """ArviZ data; with groups, a dict of them."""
+        trees = {name: x.idata for name, x in self.curves.items()}
+        return trees["all"] if self.groups is None else trees
+
+    def _log_draws(self, group: Any, measure: Callable[[Any], Array]) -> Array:
+        """Curves that were fitted together keep their draws paired."""
+        keys = list(map(label_key, self.curves))
+        if label_key(group) not in keys:
+            raise DataError(f"a curve must be one of {list(self.curves)}, not {group!r}")
+        number = keys.index(label_key(group))
+        posterior = list(self.curves.values())[number].posterior
+        rng = generator(self.seed, Stream.RESAMPLING, 0 if self._joint else number)
+        chosen = rng.permutation(systematic(posterior.weights, _DRAWS, rng.random()))
+        return np.log(measure(posterior)[chosen])
+
+    def potency(
+        self, test: Any, reference: Any, fraction: float = 0.5, prob: float = 0.95
+    ) -> pd.Series:
+        """The `reference`'s ECx over the `test`'s: above 1 if less of the test is needed.
+
+        It is the same at every `fraction` only if the curves are parallel.
+        """
+        aim = Aim.effect(fraction)
+        ours, theirs = (self._log_draws(x, lambda x: doses_at(x, aim)) for x in (test, reference))
+        return pd.Series(summarise_draws(np.exp(theirs - ours), prob), list(FIELDS), name="potency")
+
+    def parallelism(self, reference: Any = None, prob: float = 0.95) -> pd.DataFrame:
+        """Each curve's Hill slope over the `reference`'s, by default the first's.
+
+        `p_value` is twice the lesser probability on one side of 1. It is `parallel` unless the
+        interval excludes 1, which a wide interval may owe to few data.
+        """
+        reference = next(iter(self.curves)) if reference is None else reference
+        base = self._log_draws(reference, hill_slopes)
+        others = pd.Index(
+            [x for x in self.curves if label_key(x) != label_key(reference)], name="group"
+        )
+        if others.empty:
+            raise DataError("parallelism needs several curves: name their column with group=")
+        logs = np.transpose([self._log_draws(x, hill_slopes) - base for x in others])
+        p = 2 * np.minimum((logs > 0).mean(axis=0), (logs < 0).mean(axis=0))
+        table = summary_table(np.exp(logs), prob, others)
+        return table.assign(reference=reference, p_value=p, parallel=p >= 1 - prob)
+
+    def _named(self, said: Callable[[str, Any], list[str]]) -> list[str]:
+        found = [(name, x) for name, curve in self.curves.items() for x in said(name, curve)]
+        return [x if self.groups is None else f"“{name}”: {x}" for name, x in found]
+
+    @cached_property
+    def convergence_problems(self) -> list[str]:
+        return self._named(lambda _, x: x.convergence_problems)
+
+    @cached_property
+    def model_problems(self) -> list[str]:
+        flat = [
+            f"The response does not clearly change with dose, so the {self.quantity()} may not exist."
+        ]
+        return self._named(lambda name, x: flat * (name in self._flat) + x.model_problems)
+
+    @property
+    def problems(self) -> list[str]:
+        """Reasons not to trust the answers, in words. Empty if there are none."""
+        return self.convergence_problems + self.model_problems
+
+    def __repr__(self) -> str:
+        table = (
+            self.effective_dose().droplevel("fraction") if self.groups else self.effective_dose()
+        )
+        shown = table[["median", "lower", "upper"]].to_string(
+            float_format="{:.3g}".format, max_rows=_MOST_SHOWN
+        )
+        weights = self.weights.to_string(float_format="{:.2f}".format, max_rows=_MOST_SHOWN)
+        head = f"{self.responses.name}: {self.quantity()}, with 95% intervals"
+        return "\n".join([head, shown, "", weights, "", *self.notes, *self.problems])
