@@ -61,6 +61,32 @@ def _fit_options(add: Callable[..., Any]) -> None:
     add("--draws", type=int, help="draws kept from each chain (default: up to 500)")
 
 
+def _fraction(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError("write a fraction between 0 and 1, such as 0.1 for 10%")
+    return float(text)
+
+
+def _assay_options(add: Callable[..., Any]) -> None:
+    add("source", help="a table of doses and responses, or finney or nitrofen")
+    for role in ("dose", "response"):
+        add(f"--{role}", metavar="COLUMN", help=f"the {role} column")
+    add("--n", type=_column, metavar="COLUMN", help="the subjects in a grouped row, or false")
+    add("--group", nargs="+", type=_column, metavar="COLUMN", help="what makes curves, or false")
+    add("--cohort", type=_column, metavar="COLUMN", help="the cohort column, or false")
+    shown = "(default: what the responses show)"
+    add("--kind", choices=("binary", "count", "continuous"), help=shown)
+    add("--direction", choices=("rising", "falling"), help=shown)
+    about = "log-logistic, log-normal, weibull-1, weibull-2 or hormesis (default: all that suit)"
+    add("--shapes", nargs="+", metavar="SHAPE", help=about)
+    add("--shared", nargs="+", choices=("control", "plateau"), help="ends that the curves share")
+    about = "of the effect, for each ECx (default: 0.1 0.2 0.5)"
+    add("--fractions", nargs="+", type=_fraction, default=(0.1, 0.2, 0.5), help=about)
+    add("--risk", type=_fraction, default=0.1, help="of the benchmark dose (default: 0.1)")
+    add("--reference", metavar="GROUP", help="the curve for relative potency (default: the first)")
+    add("--draws", type=int, help="particles in each run")
+
+
 def _next_options(add: Callable[..., Any]) -> None:
     add("protocol", type=Path, help="the protocol, a TOML file")
     add("outcomes", type=Path, help="a table with a row for each patient, or for each cohort")
@@ -89,6 +115,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, own_options, about in (
         ("fit", _fit_options, "Fit concentration curves, print the estimates and write a report."),
+        ("assay", _assay_options, "Fit dose-response curves, print each ECx and write a report."),
         ("next", _next_options, "Recommend a trial's next dose. Neither file is changed."),
         ("simulate", _simulate_options, "Simulate protocols on the same patients."),
     ):
@@ -96,8 +123,9 @@ def _parser() -> argparse.ArgumentParser:
         own_options(add)
         if name != "next":
             add("--seed", type=int, default=1, help="the random seed (default: 1)")
-        if name != "simulate":
+        if name in ("fit", "next"):
             add("--dayfirst", action=argparse.BooleanOptionalAction, help="for dates like 01/02")
+        if name != "simulate":
             add("--decimal", choices=(".", ","), help="the decimal mark, if ambiguous")
             add("--sheet", help="the sheet of an Excel file")
             add("--encoding", help="if it is not UTF-8, UTF-16 or cp1252")

@@ -2,18 +2,19 @@
 
 from .pages.builders import report
 from .pages.page import Report
+from .plots.curves import plot_dose_response, plot_effective_doses
 from .plots.population import (
     plot_curves, plot_exposure, plot_individuals, plot_predictive_check, plot_residuals,
     plot_typical,
 )  # fmt: skip
 from .plots.sequential import (
-    plot_dose_response, plot_history, plot_operating_characteristics, plot_overdose, plot_pathways,
-    plot_smc, plot_target, plot_utilities,
+    plot_history, plot_operating_characteristics, plot_overdose, plot_pathways, plot_smc,
+    plot_target, plot_utilities,
 )  # fmt: skip
 
 __all__ = [
-    "Report", "plot_curves", "plot_dose_response", "plot_exposure", "plot_history",
-    "plot_individuals", "plot_operating_characteristics", "plot_overdose", "plot_pathways",
-    "plot_predictive_check", "plot_residuals", "plot_smc", "plot_target", "plot_typical",
-    "plot_utilities", "report",
+    "Report", "plot_curves", "plot_dose_response", "plot_effective_doses", "plot_exposure",
+    "plot_history", "plot_individuals", "plot_operating_characteristics", "plot_overdose",
+    "plot_pathways", "plot_predictive_check", "plot_residuals", "plot_smc", "plot_target",
+    "plot_typical", "plot_utilities", "report",
 ]  # fmt: skip

@@ -1,5 +1,6 @@
 """Read the outcomes of an assay."""
 
+import re
 from copy import deepcopy
 from functools import partial
 from typing import Any, Literal
@@ -115,6 +116,7 @@ def _units(table: Table) -> dict[str, str]:
     """A header may be a bare unit, and the brackets of "log(dose)" hold none."""
     header = table.columns["dose"]
     dose = header if _is_unit(header) else table.unit("dose")
+    dose = re.sub(r"(?i)^(ln|log(10|2|e)?)\b ?", "", dose)
     dose = "" if speaks_of_dose(dose) and not _is_unit(dose) else dose
     units = {"dose": dose, "response": table.unit("response")}
     return {role: unit for role, unit in units.items() if unit}

@@ -4,6 +4,7 @@ import pandas as pd
 
 from ...inference import Recommendation, Trial
 from ..plots import sequential as plots
+from ..plots.curves import plot_dose_response
 from .page import Report
 from .sections import add_notes, add_record, digest, interval
 
@@ -30,7 +31,7 @@ def decision_report(trial: Trial) -> Report:
     page.export("decision", lambda: decision.table)
     curve = trial.curve()
     page.export("curve", curve.to_dataframe)
-    page.figure(plots.plot_dose_response(trial), "Posterior toxicity, beside the observed rates.")
+    page.figure(plot_dose_response(trial), "Posterior toxicity, beside the observed rates.")
     if "p_over" in table:
         page.figure(plots.plot_overdose(trial), "Where each dose's toxicity probably lies.")
     if trial.has_target:

@@ -1,16 +1,24 @@
 """What the report of an assay, finished or sequential, says."""
 
+from collections.abc import Sequence
+
 from ...inference import DoseResponseFit, Recommendation, Trial
 from ..plots import sequential as plots
+from ..plots.curves import plot_dose_response
+from .answers import add_doses, add_lack_of_fit, in_unit
 from .page import Report
 from .sections import add_chains, add_loo, add_notes, add_record, checked_loo, digest, interval
 
 _PASSED = "The outcomes inform the curve, and do not drift from it."
 
 
-def dose_response_report(result: Trial | DoseResponseFit) -> Report:
-    unit = f" {result.units['dose']}" if "dose" in result.units else ""
-    answer = f"The target dose is {interval(result.target(), unit)}." if result.has_target else ""
+def dose_response_report(
+    result: Trial | DoseResponseFit, fractions: Sequence[float], risk: float
+) -> Report:
+    name = _target_name(result)
+    answer = (
+        f"The {name} is {interval(result.target(), in_unit(result))}." if result.has_target else ""
+    )
     rivals = isinstance(result, Trial) and len(result.design.models) > 1
     loo, influential = (None, []) if rivals else checked_loo(result)
     problems = result.problems + influential
@@ -23,16 +31,22 @@ def dose_response_report(result: Trial | DoseResponseFit) -> Report:
         _add_decision(page, result, decision)
     else:
         answer = answer or f"The log evidence is {result.log_evidence:.2f}."
-        page = Report(f"Dose response: {result.responses.name}", answer, problems, _PASSED)
+        title = f"Dose response: {result.responses.name}"
+        page = Report(title, answer, problems, _PASSED, result.responses.account)
     page.section("The curve")
     if result.has_curve:
         caption = "The expected response, beside the observed means."
-        page.figure(plots.plot_dose_response(result), caption)
+        page.figure(plot_dose_response(result), caption)
         page.export("curve", result.curve().to_dataframe)
     if result.has_target:
-        page.figure(plots.plot_target(result), "The posterior of the target dose.")
-        table = result.target().to_frame().T.rename_axis("quantity")
-        page.table("target", table, "The target, clipped to the dose range.")
+        page.figure(plots.plot_target(result), f"The posterior of the {name}.")
+        table = result.target().to_frame(name).T.rename_axis("quantity")
+        page.table("target", table, f"The {name}, clipped to the dose range.")
+    beliefs = result.posterior.beliefs
+    if beliefs and all(x.model.has_plateau for x in beliefs):
+        add_doses(page, {None: result}, fractions, risk)
+    if beliefs and result.has_curve and result.outcomes["dose"].nunique() > 2:
+        add_lack_of_fit(page, {None: result})
     page.section("Diagnostics")
     if isinstance(result, DoseResponseFit):
         add_chains(page, result)
@@ -51,6 +65,14 @@ def dose_response_report(result: Trial | DoseResponseFit) -> Report:
     settings = result.settings | {"SHA-256 of the outcomes": digest(outcomes)}
     add_record(page, repr(result.design if isinstance(result, Trial) else result.model), settings)
     return page
+
+
+def _target_name(result: Trial | DoseResponseFit) -> str:
+    model = result.model
+    if model.fraction:
+        return result.quantity()
+    level = model.target_response
+    return "target dose" if level is None else f"dose for an expected response of {level:g}"
 
 
 def _add_decision(page: Report, trial: Trial, decision: Recommendation) -> None:

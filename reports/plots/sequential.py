@@ -1,4 +1,4 @@
-"""Plots of dose-response fits, trials and simulations. Each returns its figure."""
+"""Plots of target doses, trials and simulations. Each returns its figure."""
 
 from typing import Any
 
@@ -7,58 +7,27 @@ import xarray as xr
 from matplotlib import pyplot as plt
 from matplotlib.ticker import MaxNLocator
 
-from ...inference import DoseResponseFit, OverdoseControl, Trial, operating_characteristics
-from .style import BAND, INK, PALE, band, panel, panels, plain
-
-type Fitted = Trial | DoseResponseFit
+from ...inference import OverdoseControl, Trial, operating_characteristics
+from .curves import event_name, response_label
+from .doses import Fitted, dose_axis, dose_label, log_axis, log_span
+from .style import BAND, INK, PALE, panel, panels, plain
 
 _HATCHES = ("", "///", "", "xx", "..", "\\\\\\")
 _SHADES = (INK, "white", BAND, "white", "white", PALE)
 
 
-def _dose_panel(result: Fitted, ax: Any, ylabel: str, title: str) -> Any:
-    ax = panel(ax, _label(result, "dose"), ylabel, title)
-    if result.model.log_dose and result.dose_grid(2).min() > 0:
-        ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:g}")
-    return ax
-
-
-def _event(result: Fitted) -> str:
-    return "toxicity" if isinstance(result, Trial) and result.design.escalates else "response"
-
-
-def _label(result: Fitted, name: str) -> str:
-    return f"{name} ({result.units[name]})" if name in result.units else name
-
-
-def plot_dose_response(result: Fitted, *, ax: Any = None) -> Any:
-    """The expected response with its band, and the mean response at each dose given."""
-    model = result.model
-    binary = model.outcomes == "binary"
-    event = _event(result)
-    ylabel = f"probability of a {event}" if binary else _label(result, "response")
-    ax = _dose_panel(result, ax, ylabel, f"Dose-{event} curve")
-    curve = result.curve(result.dose_grid(80))
-    band(ax, curve["dose"], curve, "median")
-    if len(seen := result.outcomes.groupby("dose")["response"].agg(["mean", "size"])):
-        areas = 8 + 70 * seen["size"] / max(seen["size"].max(), 5)
-        label = "observed (area: subjects)"
-        ax.scatter(seen.index, seen["mean"], areas, "black", zorder=3, label=label)
-    if model.target_response is not None:
-        ax.axhline(model.target_response, color="0.3", ls="--", lw=0.8, label=f"target {event}")
-    ax.legend(frameon=False)
-    return ax.figure
-
-
 def plot_target(result: Fitted, *, ax: Any = None) -> Any:
     """The posterior of the target dose within the range, and how much of it lies outside."""
     target = result.target()
-    title = "Target dose (P = {p_below:.2f} below the range, {p_above:.2f} above)".format(**target)
-    ax = _dose_panel(result, ax, "posterior probability", title)
+    outside = "(P = {p_below:.2f} below the range, {p_above:.2f} above)".format(**target)
+    ax = panel(ax, dose_label(result), "posterior probability", f"{result.quantity()} {outside}")
     low, high = result.target(0.998)[["lower", "upper"]]
     low, high = (low, high) if low < high else np.quantile(result.dose_grid(80), [0, 1])
-    edges = (np.geomspace if ax.get_xscale() == "log" else np.linspace)(low, high, 31)
+    edges = np.linspace(low, high, 31)
+    if result.model.log_dose:
+        low = max(low, min(log_span(result)[0], high) / 100)
+        edges = np.geomspace(low, high, 31)
+        log_axis(ax, (low, high), control=False)
     ax.hist(edges[:-1], edges, weights=result.target_histogram(edges), color=BAND)
     ax.axvline(target["median"], color=INK, label="median")
     ax.axvline(target["lower"], color=INK, ls="--", lw=0.8, label="95% interval")
@@ -71,9 +40,12 @@ def plot_utilities(trial: Trial, *, ax: Any = None) -> Any:
     """The utility of each dose, with those that a rule excludes left hollow."""
     decision = trial.recommend()
     ylabel = f"utility ({trial.design.utility_name})"
-    ax = _dose_panel(trial, ax, ylabel, "Utility of the next dose")
+    ax = panel(ax, dose_label(trial), ylabel, "Utility of the next dose")
     table = decision.table
-    ax.plot(table["utility"], color=INK, marker="o", ms=4)
+    apart = (table.index == 0) & trial.model.log_dose
+    for utilities in table["utility"][~apart], table["utility"][apart]:
+        ax.plot(utilities, color=INK, marker="o", ms=4)
+    dose_axis(ax, trial)
     if "excluded_by" in table and (excluded := table["excluded_by"] != "").any():
         hollow = {"color": INK, "mfc": "white", "ms": 5, "label": "excluded by a rule"}
         ax.plot(table["utility"][excluded], "o", **hollow)
@@ -86,10 +58,10 @@ def plot_utilities(trial: Trial, *, ax: Any = None) -> Any:
 
 def plot_history(trial: Trial, *, ax: Any = None) -> Any:
     """The dose that each subject had, and what happened. Backfill and placebo are off the line."""
-    event = _event(trial)
+    event = event_name(trial)
     table = trial.patients
     who = "patient" if event == "toxicity" else "subject"
-    ax = panel(ax, f"{who}, in order", _label(trial, "dose"), "The trial so far")
+    ax = panel(ax, f"{who}, in order", dose_label(trial), "The trial so far")
     table.index += 1
     path = table["dose"][table["role"] == "escalation"]
     ax.step(path.index, path, where="mid", color=BAND, zorder=0)
@@ -105,7 +77,9 @@ def plot_history(trial: Trial, *, ax: Any = None) -> Any:
     else:
         shades: Any = {"c": table["response"], "cmap": "Greys", "edgecolors": "black"}
         marks = ax.scatter(table.index, table["dose"], **shades)
-        ax.figure.colorbar(marks, ax=ax, label=plain(_label(trial, "response")))
+        ax.figure.colorbar(marks, ax=ax, label=plain(response_label(trial)))
+    if event != "toxicity":
+        dose_axis(ax, trial, "y")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax.figure
 
@@ -116,7 +90,7 @@ def plot_overdose(trial: Trial, *, ax: Any = None) -> Any:
     if interval is None or "p_over" not in table:
         raise ValueError("this plot needs a design with rules and a target interval")
     title = "Toxicity beside the interval {:.3g} to {:.3g}".format(*interval)
-    ax = panel(ax, _label(trial, "dose"), "probability", title)
+    ax = panel(ax, dose_label(trial), "probability", title)
     labels = [f"{dose:g}" for dose in table.index]
     base = np.zeros(len(table))
     bars = ("p_over", INK, "over"), ("p_target", BAND, "on target"), ("p_under", "white", "under")

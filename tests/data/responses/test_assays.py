@@ -179,6 +179,7 @@ def test_a_wide_table_of_counts(read):
         ("Log2 concentration (nM)", 2, "nM"),
         ("lnDose", math.e, None),
         ("dose (log10)", 10, None),
+        ("dose (ln mg/kg)", math.e, "mg/kg"),
         ("Nominal conc. (mg/L)", None, "mg/L"),
         ("µM", None, "µM"),
     ],

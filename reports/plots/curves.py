@@ -1,0 +1,129 @@
+"""Plots of dose-response curves, and of an assay's effective doses. Each returns its figure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import pyplot as plt
+
+from ...data.tables.cells import label_key
+from ...inference import AssayFit, DoseResponseFit, Trial
+from .doses import Fitted, control_stretch, dose_axis, dose_label, has_control, log_axis, log_span
+from .style import BAND, INK, band, intervals, panel, panels, plain
+
+MOST_PANELS, MOST_INTERVALS = 12, 40
+_POINTS, _MOST_REPLICATES, _LONGEST_NAME = 80, 2000, 28
+
+
+def event_name(result: Fitted) -> str:
+    return "toxicity" if isinstance(result, Trial) and result.design.escalates else "response"
+
+
+def response_label(result: Fitted) -> str:
+    """The file's own header, unless the responses came from several columns."""
+    header = result.headers.get("response", "")
+    if header and ", " not in header:
+        return header
+    return f"response ({result.units['response']})" if "response" in result.units else "response"
+
+
+def _height_label(result: Fitted) -> str:
+    if result.model.outcomes != "binary":
+        return response_label(result)
+    label = response_label(result)
+    return f"probability of a {event_name(result)}" + f" ({label})" * (label != "response")
+
+
+def _short(name: str) -> str:
+    half = _LONGEST_NAME // 2
+    return plain(name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}")
+
+
+def _chosen(result: AssayFit, groups: Any, most: int) -> list[str]:
+    names = {label_key(x): x for x in result.curves}
+    wanted = list(result.curves)[:most] if groups is None else np.array(groups, object, ndmin=1)
+    if not len(wanted) or any(label_key(x) not in names for x in wanted):
+        raise ValueError(f"groups must be among {list(result.curves)[:40]}, not {groups!r}")
+    return [names[label_key(x)] for x in wanted]
+
+
+def plot_dose_response(
+    result: Fitted | AssayFit, *, groups: Sequence[Any] | None = None, ax: Any = None
+) -> Any:
+    """The expected response with its band, and the mean response at each dose given.
+
+    An assay with several curves has a panel for each of `groups`: by default, the first 12.
+    """
+    if not isinstance(result, AssayFit) or result.groups is None:
+        only = result.curves["all"] if isinstance(result, AssayFit) else result
+        ax = panel(ax, dose_label(only), _height_label(only), f"Dose-{event_name(only)} curve")
+        _draw_curve(ax, only, 70)
+        ax.legend(frameon=False)
+        return ax.figure
+    names = _chosen(result, groups, MOST_PANELS)
+    first = result.curves[names[0]]
+    binary = first.model.outcomes == "binary"
+    axes = panels(ax, len(names), dose_label(first), _height_label(first), binary, sharex=False)
+    for each, name in zip(axes, names, strict=True):
+        _draw_curve(each, result.curves[name], 25)
+        each.set_title(_short(name), size=10)
+    return axes[0].figure
+
+
+def _draw_curve(ax: Any, result: Fitted, area: float) -> None:
+    model = result.model
+    doses = np.geomspace(*log_span(result), _POINTS) if model.log_dose else None
+    curve = result.curve(result.dose_grid(_POINTS) if doses is None else doses)
+    band(ax, curve["dose"], curve, "median")
+    if doses is not None and has_control(result) and model.takes(0):
+        level, stretch = result.curve([0, 0]), control_stretch(doses[0])
+        ax.fill_between(stretch, level["lower"], level["upper"], color=BAND, lw=0)
+        ax.plot(stretch, level["median"], color=INK, label="_control")
+    single = _replicates(result)
+    if single["dose"].duplicated().any() and len(single) <= _MOST_REPLICATES:
+        ax.plot(single["dose"], single["response"], "+", color="0.45", ms=4, label="replicates")
+    if len(seen := result.outcomes.groupby("dose")["response"].agg(["mean", "size"])):
+        areas = 8 + area * seen["size"] / max(seen["size"].max(), 5)
+        label = "observed (area: subjects)"
+        ax.scatter(seen.index, seen["mean"], areas, "black", zorder=3, label=label)
+    if model.target_response is not None:
+        label = f"target {event_name(result)}"
+        ax.axhline(model.target_response, color="0.3", ls="--", lw=0.8, label=label)
+    if model.fraction and result.has_target and (target := result.target())["p_outside"] < 0.5:
+        ax.axvline(target["median"], color=INK, ls=":", lw=1, label=result.quantity())
+    dose_axis(ax, result)
+
+
+def _replicates(result: Fitted) -> pd.DataFrame:
+    """Each measurement, or each tank's proportion. Single outcomes of 0 or 1 show nothing."""
+    if result.model.outcomes != "binary":
+        return result.outcomes
+    tanks = result.responses.tanks if isinstance(result, DoseResponseFit) else None
+    return result.outcomes[:0] if tanks is None else tanks.eval("response = response / n")
+
+
+def plot_effective_doses(
+    result: AssayFit, fraction: float = 0.5, *, groups: Sequence[Any] | None = None, ax: Any = None
+) -> Any:
+    """The ECx of each of `groups`, by default the first 40, with its interval.
+
+    One that is probably outside its curve's doses is hollow.
+    """
+    names = _chosen(result, groups, MOST_INTERVALS)
+    curves = [result.curves[x] for x in names]
+    table = pd.concat([x.effective_dose(fraction) for x in curves], ignore_index=True)
+    if ax is None:
+        size = 6.4, max(2.2, 0.2 * len(names) + 1.2)
+        ax = plt.figure(figsize=size, layout="constrained").subplots()
+    ax = panel(ax, dose_label(result), "", f"{result.quantity(fraction)}, with 95% intervals")
+    spans = np.array([log_span(x) for x in curves])
+    limits = spans.min() / 10, spans.max() * 10  # an interval may have no end
+    shown = table[["median", "lower", "upper"]].clip(*limits)
+    outside = table["p_below"] + table["p_above"] > 0.5
+    for rows, fill in (shown[~outside], INK), (shown[outside], "white"):
+        intervals(ax, rows.index, *rows.to_numpy().T, marker="o", ms=4, color=INK, mfc=fill)
+    log_axis(ax, (shown["lower"].min() / 1.05, shown["upper"].max() * 1.05), control=False)
+    ax.set_yticks(table.index, map(_short, names))
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    return ax.figure
