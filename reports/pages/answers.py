@@ -10,12 +10,22 @@ from .page import Report
 
 type Curves = Mapping[str | None, Fitted]  # by group, or under None if there are no groups
 
-_INTERVAL = ["median", "lower", "upper"]
+MOST_TABLED = 12  # curves; beyond them a report shows a summary, and exports the rest
+INTERVAL = ["median", "lower", "upper"]
+_OUTSIDE = {"p_below": 3, "p_above": 3}  # and their decimals
 
 
 def by_group(curves: Curves, answer: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
     tables = {name: answer(curve) for name, curve in curves.items()}
     return tables[None] if None in tables else pd.concat(tables, names=["group"])
+
+
+def add_table(page: Report, curves: Curves, name: str, table: pd.DataFrame, caption: str) -> None:
+    if len(curves) <= MOST_TABLED:
+        page.table(name, table, caption, whole=True)
+    else:
+        page.export(name, lambda: table)
+        page.bullets([f"{name}.csv: {caption}"])
 
 
 def in_unit(result: Any) -> str:
@@ -34,13 +44,14 @@ def add_doses(page: Report, curves: Curves, fractions: Sequence[float], risk: fl
         "Each is that share of the way from the control to the plateau, with a 95% interval. "
         f"p_below and p_above are the probabilities that it lies outside the doses.{unit}"
     )
-    page.table("effective_doses", table[[*_INTERVAL, "p_below", "p_above"]], caption, whole=True)
+    table = table[[*INTERVAL, *_OUTSIDE]].round(_OUTSIDE)
+    add_table(page, curves, "effective_doses", table, caption)
     _add_benchmark(page, curves, risk)
     if first.posterior.dose_range[0] >= 0:
         page.section("Slope")
         caption = f"At the {first.quantity(0.5)}, with a 95% interval."
         caption += " Probits are for a tenfold dose." * (first.model.outcomes == "binary")
-        page.table("slopes", by_group(curves, lambda x: x.slope()[_INTERVAL]), caption, whole=True)
+        add_table(page, curves, "slopes", by_group(curves, lambda x: x.slope()[INTERVAL]), caption)
 
 
 def _add_benchmark(page: Report, curves: Curves, risk: float) -> None:
@@ -57,11 +68,11 @@ def _add_benchmark(page: Report, curves: Curves, risk: float) -> None:
         binary = next(iter(curves.values())).model.outcomes == "binary"
         change = "an extra risk" if binary else "a change from the control"
         table = pd.DataFrame(found.values(), pd.Index(found, name="group"))
-        table = table[[*_INTERVAL, "p_below", "p_above"]]
+        table = table[[*INTERVAL, *_OUTSIDE]].round(_OUTSIDE)
         table = table.rename(columns={"median": "BMD", "lower": "BMDL", "upper": "BMDU"})
         table = table.assign(risk=risk).set_index("risk", append=None not in found)
         caption = f"The dose of {change} of {100 * risk:g}%, with one-sided 95% limits."
-        page.table("benchmark_doses", table, caption, whole=True)
+        add_table(page, curves, "benchmark_doses", table, caption)
     whose = f" for {len(curves) - len(found)} of the curves" if found else ""
     page.bullets(f"There is no benchmark dose{whose}: {x}." for x in sorted(reasons))
 
@@ -81,5 +92,5 @@ def add_lack_of_fit(page: Report, curves: Curves) -> None:
         page.export("lack_of_fit", lambda: p_values.set_index("p_value"))
     else:
         caption = f"{meaning} dose_means.csv has each mean."
-        page.table("lack_of_fit", p_values, caption, whole=True)
+        add_table(page, curves, "lack_of_fit", p_values, caption)
         page.export("dose_means", lambda: means)

@@ -14,6 +14,7 @@ from .style import BAND, INK, band, intervals, panel, panels, plain
 
 MOST_PANELS, MOST_INTERVALS = 12, 40
 _POINTS, _MOST_REPLICATES, _LONGEST_NAME = 80, 2000, 28
+_ALIKE = 4  # panels share their heights unless one is this many times the usual
 
 
 def event_name(result: Fitted) -> str:
@@ -63,8 +64,9 @@ def plot_dose_response(
         return ax.figure
     names = _chosen(result, groups, MOST_PANELS)
     first = result.curves[names[0]]
-    binary = first.model.outcomes == "binary"
-    axes = panels(ax, len(names), dose_label(first), _height_label(first), binary, sharex=False)
+    heights = [result.curves[x].outcomes["response"].abs().max() for x in names]
+    alike = first.model.outcomes == "binary" or max(heights) <= _ALIKE * np.median(heights)
+    axes = panels(ax, len(names), dose_label(first), _height_label(first), alike, sharex=False)
     for each, name in zip(axes, names, strict=True):
         _draw_curve(each, result.curves[name], 25)
         each.set_title(_short(name), size=10)
@@ -118,12 +120,14 @@ def plot_effective_doses(
         ax = plt.figure(figsize=size, layout="constrained").subplots()
     ax = panel(ax, dose_label(result), "", f"{result.quantity(fraction)}, with 95% intervals")
     spans = np.array([log_span(x) for x in curves])
-    limits = spans.min() / 10, spans.max() * 10  # an interval may have no end
-    shown = table[["median", "lower", "upper"]].clip(*limits)
+    low, high = spans.min() / 10, spans.max() * 10  # an interval may have no end, and runs off
+    shown = table[["median", "lower", "upper"]].clip(low / 1e3, high * 1e3)
+    shown["median"] = shown["median"].clip(low, high)
     outside = table["p_below"] + table["p_above"] > 0.5
     for rows, fill in (shown[~outside], INK), (shown[outside], "white"):
         intervals(ax, rows.index, *rows.to_numpy().T, marker="o", ms=4, color=INK, mfc=fill)
-    log_axis(ax, (shown["lower"].min() / 1.05, shown["upper"].max() * 1.05), control=False)
+    ends = np.clip([shown.to_numpy().min(), shown.to_numpy().max()], low, high)
+    log_axis(ax, (ends[0] / 1.05, ends[1] * 1.05), control=False)
     ax.set_yticks(table.index, map(_short, names))
     ax.set_ylim(len(names) - 0.5, -0.5)
     return ax.figure
