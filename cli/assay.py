@@ -20,7 +20,6 @@ _PRINTED = {
     "potency": "Potency, relative to the reference",
     "parallelism": "Hill slope over the reference's",
 }
-_MOST_PRINTED = 40
 
 
 def run(options: Namespace) -> None:
@@ -55,9 +54,10 @@ def run(options: Namespace) -> None:
     )
     page.verbatim("\n".join(f"{name}: {x}" for name, x in (reading | fitting).items()))
     print(f"\n{page.answer}")
-    for name in (x for x in _PRINTED if x in page.tables):
-        shape = {"index": False, "max_rows": _MOST_PRINTED, "float_format": "{:.4g}".format}
-        print(f"\n{_PRINTED[name]}:\n{page.tables[name].to_string(**shape)}")
+    titles = {"summary": "Each curve"} if "summary" in page.tables else _PRINTED
+    for name in (x for x in titles if x in page.tables):
+        text = page.tables[name].to_string(index=False, float_format="{:.4g}".format, na_rep="")
+        print(f"\n{titles[name]}:\n{text}")
     problems = [f"  - {in_options(x, options)}" for x in result.problems]
     print("\nTreat this with care:" if problems else "\nNo check failed.", *problems, sep="\n")
     output.write(page, {"curves.png": partial(plot_dose_response(result).savefig, dpi=120)})

@@ -8,7 +8,16 @@ import pandas as pd
 
 from ...inference import AssayFit
 from ..plots.curves import MOST_INTERVALS, MOST_PANELS, plot_dose_response, plot_effective_doses
-from .answers import Curves, add_doses, add_lack_of_fit, by_group, in_unit
+from .answers import (
+    INTERVAL,
+    Answer,
+    Curves,
+    add_answers,
+    by_group,
+    dose_answers,
+    fit_answers,
+    in_unit,
+)
 from .page import Report, number
 from .sections import add_notes, add_record, digest, interval
 
@@ -23,23 +32,30 @@ def assay_report(
     problems = result.problems
     shown = problems[:_MOST_PROBLEMS]
     if more := len(problems) - len(shown):
-        shown.append(f"{more} more are listed under Diagnostics.")
+        shown.append(f"{more} more are listed near the end.")
     responses = result.responses
-    page = Report(f"Assay: {responses.name}", _answer(result), shown, _PASSED, responses.account)
-    _add_curves(page, result)
-    page.export("curves", lambda: by_group(curves, lambda x: x.curve().to_dataframe()))
-    add_doses(page, curves, fractions, risk)
-    page.section("Shapes")
-    weights = result.weights if result.groups else result.weights.to_frame()
-    caption = "Each shape's probability, by which the answers are averaged."
-    page.table("weights", weights.round(3), caption, whole=True)
+    medians = [x.effective_dose().iloc[0] for x in result.curves.values()]
+    halves = pd.DataFrame(medians, pd.Index(result.curves, name="group"))
+    page = Report(
+        f"Assay: {responses.name}", _opening(result, halves), shown, _PASSED, responses.account
+    )
+    answers = [*dose_answers(curves, fractions, risk), _weights(result)]
     if len(curves) > 1 or reference is not None:
-        _add_comparisons(page, result, reference)
-    add_lack_of_fit(page, curves)
-    page.section("Diagnostics")
-    page.bullets(problems[_MOST_PROBLEMS:])
+        answers += _comparisons(result, reference)
+    answers += fit_answers(curves)
     caption = "What all shapes have. R-hat should be at most 1.01, and each ESS at least 400."
-    page.table("parameters", result.summary(), caption)
+    answers.append(Answer("Diagnostics", "parameters", result.summary(), caption))
+    if len(curves) <= _MOST_SAID:
+        _add_curves(page, result)
+        add_answers(page, answers)
+    else:
+        _add_summary(page, result, halves, answers)
+        _add_curves(page, result)
+        _add_exports(page, answers)
+    page.export("curves", lambda: by_group(curves, lambda x: x.curve().to_dataframe()))
+    if more:
+        page.section("More reasons for care")
+        page.bullets(problems[_MOST_PROBLEMS:])
     add_notes(page, result.notes)
     rows = responses.outcomes if responses.tanks is None else responses.tanks
     page.export("outcomes", lambda: rows.rename_axis("row"))
@@ -48,9 +64,9 @@ def assay_report(
     return page
 
 
-def _answer(result: AssayFit) -> str:
+def _opening(result: AssayFit, halves: pd.DataFrame) -> str:
     name, unit = result.quantity(), in_unit(result)
-    rows = {x: curve.effective_dose().iloc[0] for x, curve in result.curves.items()}
+    rows = dict(halves.iterrows())
     if len(rows) <= _MOST_SAID:
         whose = {x: f" of “{x}”" if result.groups else "" for x in rows}
         return " ".join(f"The {name}{whose[x]} is {_estimate(rows[x], unit)}." for x in rows)
@@ -76,12 +92,45 @@ def _estimate(row: pd.Series, unit: str) -> str:
     return interval(row, unit)
 
 
+def _add_summary(
+    page: Report, result: AssayFit, halves: pd.DataFrame, answers: list[Answer]
+) -> None:
+    """A row for each of many curves, then their EC50s from the lowest up."""
+    tables = {x.name: x.table for x in answers if x.table is not None}
+    name = result.quantity()
+    table = halves[INTERVAL].rename(columns={"median": name})
+    table["outside"] = [_side(row).partition(" ")[0] for _, row in halves.iterrows()]
+    if "benchmark_doses" in tables:
+        table["BMDL"] = tables["benchmark_doses"]["BMDL"].droplevel("risk")
+    table["hill"] = tables["slopes"]["median"].xs("hill", level="slope")
+    table["potency"] = tables["potency"]["median"]
+    table["shape"] = tables["weights"].idxmax(axis=1)
+    table["fit_p"] = tables["lack_of_fit"].min(axis=1)
+    caption = (
+        f"Each {name} with its 95% interval, and whether it is probably outside the doses; the "
+        "benchmark dose's lower limit; the Hill slope; potency relative to "
+        f"“{tables['potency']['reference'].iloc[0]}”; the likeliest shape; and the lesser p-value "
+        "for lack of fit."
+    )
+    page.table("summary", table, caption, whole=True)
+    ranked = list(halves["median"].sort_values(kind="stable").index[:_MOST_DRAWN])
+    for groups in batched(ranked, MOST_INTERVALS, strict=False):
+        caption = "From the lowest up. A hollow mark is probably outside that curve's doses."
+        page.figure(plot_effective_doses(result, groups=groups), caption)
+
+
+def _add_exports(page: Report, answers: list[Answer]) -> None:
+    page.section("The tables in full")
+    page.bullets(
+        f"{x.section}, {x.name}.csv. {x.caption}" if x.name else x.caption for x in answers
+    )
+    for answer in answers:
+        if answer.table is not None:
+            page.export(answer.name, answer.table.copy)
+
+
 def _add_curves(page: Report, result: AssayFit) -> None:
     names = list(result.curves)[:_MOST_DRAWN]
-    if len(names) > _MOST_SAID:
-        caption = "A hollow mark is probably outside that curve's doses."
-        for groups in batched(names, MOST_INTERVALS, strict=False):
-            page.figure(plot_effective_doses(result, groups=groups), caption)
     page.section("The curves" if result.groups else "The curve")
     caption = (
         "The expected response with its 95% interval, beside each dose's mean (dots) and any "
@@ -93,22 +142,30 @@ def _add_curves(page: Report, result: AssayFit) -> None:
         page.bullets([f"The first {len(names)} curves are drawn; curves.csv has them all."])
 
 
-def _add_comparisons(page: Report, result: AssayFit, reference: Any) -> None:
-    slopes = result.parallelism(reference)
+def _weights(result: AssayFit) -> Answer:
+    table = result.weights if result.groups else result.weights.to_frame()
+    caption = "Each shape's probability, by which the answers are averaged."
+    return Answer("Shapes", "weights", table.round(3), caption)
+
+
+def _comparisons(result: AssayFit, reference: Any) -> list[Answer]:
+    slopes = result.parallelism(reference).drop(columns=["mean", "sd"])
     reference = slopes["reference"].iloc[0]
-    page.section("Relative potency")
-    table = pd.DataFrame([result.potency(x, reference) for x in slopes.index], slopes.index)
-    table = table[["median", "lower", "upper"]].assign(reference=reference)
-    caption = (
+    ratios = pd.DataFrame([result.potency(x, reference) for x in slopes.index], slopes.index)
+    potency = (
         f"The {result.quantity()} of “{reference}” over each curve's, with a 95% interval: above "
         "1, less is needed. It holds at other effects only if the curves are parallel."
     )
-    page.table("potency", table, caption, whole=True)
-    caption = (
+    parallelism = (
         f"Each Hill slope over that of “{reference}”. Curves count as parallel unless the 95% "
         "interval excludes 1, so a wide interval shows little."
     )
-    page.table("parallelism", slopes.drop(columns=["mean", "sd"]), caption, whole=True)
+    return [
+        Answer(
+            "Relative potency", "potency", ratios[INTERVAL].assign(reference=reference), potency
+        ),
+        Answer("Relative potency", "parallelism", slopes, parallelism),
+    ]
 
 
 def _settings(result: AssayFit) -> dict[str, Any]:

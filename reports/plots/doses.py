@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from ...inference import DoseResponseFit, Trial
+from ...inference import AssayFit, DoseResponseFit, Trial
 
 type Fitted = Trial | DoseResponseFit
 
@@ -14,8 +14,13 @@ _BREAK = 0.55  # where the break is, from the control to the start
 _CONTROL = 0.25  # half the width of the control's own stretch, likewise
 
 
-def dose_label(result: Any) -> str:
-    base = getattr(getattr(result, "responses", None), "log_base", None)
+def log_base(result: Fitted | AssayFit) -> float | None:
+    """That of doses which were written as logs, and fitted so."""
+    return None if isinstance(result, Trial) else result.responses.log_base
+
+
+def dose_label(result: Fitted | AssayFit) -> str:
+    base = log_base(result)
     name = "dose" if base is None else {2: "log2 dose", 10: "log10 dose"}.get(base, "ln dose")
     return f"{name} ({result.units['dose']})" if "dose" in result.units else name
 
