@@ -8,6 +8,7 @@ import pandas as pd
 
 from ...inference import AssayFit
 from ..plots.curves import MOST_INTERVALS, MOST_PANELS, plot_dose_response, plot_effective_doses
+from ..plots.doses import curve_doses
 from .answers import (
     INTERVAL,
     Answer,
@@ -52,7 +53,7 @@ def assay_report(
         _add_summary(page, result, halves, answers)
         _add_curves(page, result)
         _add_exports(page, answers)
-    page.export("curves", lambda: by_group(curves, lambda x: x.curve().to_dataframe()))
+    page.export("curves", lambda: _curve_table(curves))
     if more:
         page.section("More reasons for care")
         page.bullets(problems[_MOST_PROBLEMS:])
@@ -140,6 +141,11 @@ def _add_curves(page: Report, result: AssayFit) -> None:
         page.figure(plot_dose_response(result, groups=groups), caption)
     if len(names) < len(result.curves):
         page.bullets([f"The first {len(names)} curves are drawn; curves.csv has them all."])
+
+
+def _curve_table(curves: Curves) -> pd.DataFrame:
+    size = 100 if len(curves) <= _MOST_SAID else 25
+    return by_group(curves, lambda x: x.curve(curve_doses(x, size)).to_dataframe())
 
 
 def _weights(result: AssayFit) -> Answer:

@@ -9,11 +9,11 @@ from matplotlib import pyplot as plt
 
 from ...data.tables.cells import label_key
 from ...inference import AssayFit, DoseResponseFit, Trial
-from .doses import Fitted, control_stretch, dose_axis, dose_label, has_control, log_axis, log_span
+from .doses import Fitted, control_stretch, curve_doses, dose_axis, dose_label, log_axis, log_span
 from .style import BAND, INK, band, intervals, panel, panels, plain
 
 MOST_PANELS, MOST_INTERVALS = 12, 40
-_POINTS, _MOST_REPLICATES, _LONGEST_NAME = 80, 2000, 28
+_MOST_REPLICATES, _LONGEST_NAME = 2000, 28
 _ALIKE = 4  # panels share their heights unless one is this many times the usual
 
 
@@ -59,7 +59,7 @@ def plot_dose_response(
     if not isinstance(result, AssayFit) or result.groups is None:
         only = result.curves["all"] if isinstance(result, AssayFit) else result
         ax = panel(ax, dose_label(only), _height_label(only), f"Dose-{event_name(only)} curve")
-        _draw_curve(ax, only, 70)
+        _draw_curve(ax, only, small=False)
         ax.legend(frameon=False)
         return ax.figure
     names = _chosen(result, groups, MOST_PANELS)
@@ -68,25 +68,26 @@ def plot_dose_response(
     alike = first.model.outcomes == "binary" or max(heights) <= _ALIKE * np.median(heights)
     axes = panels(ax, len(names), dose_label(first), _height_label(first), alike, sharex=False)
     for each, name in zip(axes, names, strict=True):
-        _draw_curve(each, result.curves[name], 25)
+        _draw_curve(each, result.curves[name], small=True)
         each.set_title(_short(name), size=10)
     return axes[0].figure
 
 
-def _draw_curve(ax: Any, result: Fitted, area: float) -> None:
+def _draw_curve(ax: Any, result: Fitted, small: bool) -> None:
     model = result.model
-    doses = np.geomspace(*log_span(result), _POINTS) if model.log_dose else None
-    curve = result.curve(result.dose_grid(_POINTS) if doses is None else doses)
-    band(ax, curve["dose"], curve, "median")
-    if doses is not None and has_control(result) and model.takes(0):
-        level, stretch = result.curve([0, 0]), control_stretch(doses[0])
+    doses = curve_doses(result, 36 if small else 80)
+    curve = result.curve(doses)
+    apart = int(model.log_dose and doses[0] == 0)
+    band(ax, doses[apart:], curve.isel(dose=slice(apart, None)), "median")
+    if apart:
+        level, stretch = curve.isel(dose=[0, 0]), control_stretch(doses[1])
         ax.fill_between(stretch, level["lower"], level["upper"], color=BAND, lw=0)
         ax.plot(stretch, level["median"], color=INK, label="_control")
     single = _replicates(result)
     if single["dose"].duplicated().any() and len(single) <= _MOST_REPLICATES:
         ax.plot(single["dose"], single["response"], "+", color="0.45", ms=4, label="replicates")
     if len(seen := result.outcomes.groupby("dose")["response"].agg(["mean", "size"])):
-        areas = 8 + area * seen["size"] / max(seen["size"].max(), 5)
+        areas = 8 + (25 if small else 70) * seen["size"] / max(seen["size"].max(), 5)
         label = "observed (area: subjects)"
         ax.scatter(seen.index, seen["mean"], areas, "black", zorder=3, label=label)
     if model.target_response is not None:

@@ -37,6 +37,14 @@ def log_span(result: Fitted) -> tuple[float, float]:
     return low / _BELOW if has_control(result) else low, doses.max()
 
 
+def curve_doses(result: Fitted, size: int) -> Any:
+    """Doses at which to show the curve: any control, then evenly along the axis."""
+    if not result.model.log_dose:
+        return result.dose_grid(size)
+    control = [0.0] if has_control(result) and result.model.takes(0) else []
+    return np.r_[control, np.geomspace(*log_span(result), size)]
+
+
 def control_stretch(start: float) -> Any:
     """Where to draw the control's level, on an axis whose log doses begin at `start`."""
     return _CONTROL * start * np.array([-1, 1])
