@@ -30,7 +30,7 @@ def fit(model: Any, *data: Any, **options: Any) -> Any:
     run: Any = next((x for kind, x in runs.items() if isinstance(model, kind)), None)
     if run is None:
         raise TypeError(
-            f"fit takes a PopulationGP or a DoseResponse, or Responses, not a {type(model).__name__}"
+            f"fit takes a PopulationGP or a DoseResponse, or Responses, not {type(model)}"
         )
     result = run(model, *data, **options)
     for problem in result.convergence_problems:

@@ -32,7 +32,7 @@ MOST_CURVES, MOST_SHARING = 2000, 8
 _COUNTED = re.compile("count|number|offspring|young|brood|eggs|colon|revertant|neonate|cfu", re.I)
 _SMALL_COUNT = 30
 _CLEAR = 3.0  # a trend's t
-_COMMON = ["log_ec50", "hill", "control", "plateau", "target"]
+_COMMON = ["target", "control", "plateau"]
 
 
 class AveragedFit(DoseResponseFit):
@@ -74,7 +74,7 @@ class AveragedFit(DoseResponseFit):
     @cached_property
     def parameters(self) -> dict[str, Any]:
         rng = generator(self.seed, Stream.RESAMPLING)
-        names = [x for x in _COMMON if np.ptp(self.runs[0].values[x]) and x != "target"]
+        names = [x for x in _COMMON if np.ptp(self.runs[0].values[x])]
         found = [
             [
                 [x.values[name][rng.permutation(len(x.theta))[:count]] for name in names]
@@ -87,7 +87,7 @@ class AveragedFit(DoseResponseFit):
 
     @property
     def convergence_problems(self) -> list[str]:
-        return convergence_problems(self.diagnostics.loc[["log_ec50", "hill"]], "Use more draws.")
+        return convergence_problems(self.diagnostics.loc[["target"]], "Use more draws.")
 
 
 def _kind(responses: Responses) -> Kind:
@@ -160,10 +160,11 @@ def _split(responses: Responses) -> dict[str, Responses]:
 
     def own(group: str) -> dict[str, Any]:
         return {
-            x: y.iloc[np.r_[at.get("", []), at[group]].astype(int)] for x, (y, at) in tables.items()
+            x: y.iloc[np.r_[at.get("", []), at[group]].astype(int)].drop(columns="group")
+            for x, (y, at) in tables.items()
         }
 
-    return {x: replace(responses, **own(x), groups=None, notes=()) for x in responses.groups}
+    return {x: replace(responses, **own(x), notes=()) for x in responses.groups}
 
 
 def _marginal(run: Belief, single: DoseResponse, number: int, rows: dict[Any, float]) -> Belief:

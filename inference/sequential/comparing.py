@@ -148,9 +148,7 @@ class AssayFit:
 
     @cached_property
     def model_problems(self) -> list[str]:
-        flat = [
-            f"The response does not clearly change with dose, so the {self.quantity()} may not exist."
-        ]
+        flat = [f"The response shows no clear trend, so the {self.quantity()} may not exist."]
         return self._named(lambda name, x: flat * (name in self._flat) + x.model_problems)
 
     @property

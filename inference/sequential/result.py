@@ -64,7 +64,7 @@ class DoseResponseResult:
         return answers.benchmark(self.posterior, risk, prob)
 
     def slope(self, prob: float = 0.95) -> pd.DataFrame:
-        """At the EC50: the Hill slope and, for a binary response, the probits for a tenfold dose."""
+        """At the EC50: the Hill slope and, for a binary response, probits a tenfold dose."""
         return answers.slopes(self.posterior, prob)
 
     def lack_of_fit(self) -> pd.DataFrame:

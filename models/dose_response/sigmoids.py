@@ -2,7 +2,7 @@
 
     response = control + (plateau - control) s(z),   z = `hill` (log dose - `log_ec50`)
 
-Every shape has s(0) = 1/2 and s'(0) about 1/4, so its parameters mean what the log-logistic's do.
+Every shape but hormesis has s(0) = 1/2 and s'(0) = 1/4, so its parameters are the log-logistic's.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +21,7 @@ from .targets import Aim
 PROBIT_SCALE = 4 / np.sqrt(2 * np.pi)  # z for each probit
 _WEIBULL_RATE, _WEIBULL_MIDDLE = 0.5 / np.log(2), np.log(np.log(2))
 _FAR = 60.0  # of z
+_NEWTON_STEPS = 3
 _CONTROL_BELOW = 1000  # with only 0 and the highest known, the doses are taken to span this
 
 
@@ -32,14 +33,24 @@ def _weibull_inverse(left: Any) -> Any:
     return (pt.log(-pt.log(left)) - _WEIBULL_MIDDLE) / _WEIBULL_RATE
 
 
-def _hormesis_root(s: Any, f: Any) -> Any:
-    return (f + pt.sqrt(f * f + 4 * s * (1 - s))) / (2 * (1 - s))
+def _hormesis_guess(s: Any, f: Any, a: Any) -> Any:
+    """log u where the share is about s. It is right for a small f, and for a large."""
+    return pt.logaddexp(pt.log(s / (1 - s)), pt.log(f / (1 - s)) / (1 - a))
 
 
-def _hormesis(z: Any, f: Any) -> Any:
-    """1 - (1 + f r) / (1 + r²): Brain and Cousens's curve, with a rise of half the fall's power."""
-    r = _hormesis_root(0.5, f) * pt.exp(z / 2)
-    return 1 - (1 + f * r) / (1 + r * r)
+def _hormesis(z: Any, f: Any, a: Any) -> Any:
+    """1 - (1 + f uᵃ) / (1 + u), after Brain and Cousens. Its EC50 is only near z = 0."""
+    log_u = pt.minimum(_hormesis_guess(0.5, f, a) + z / (1 - a * f / (1 + f)), 600)
+    return 1 - (1 + f * pt.exp(a * log_u)) / (1 + pt.exp(log_u))
+
+
+def _hormesis_inverse(s: Any, f: Any, a: Any) -> Any:
+    log_u = pt.minimum(_hormesis_guess(s, f, a), 600)
+    for _ in range(_NEWTON_STEPS):
+        u, v = pt.exp(log_u), f * pt.exp(a * log_u)
+        log_u -= pt.log((1 - s) * (1 + u) / (1 + v)) / (u / (1 + u) - a * v / (1 + v))
+        log_u = pt.minimum(log_u, 600)
+    return (log_u - _hormesis_guess(0.5, f, a)) * (1 - a * f / (1 + f))
 
 
 # Each shape: s(z), and its inverse. The first Weibull is slow to leave the control.
@@ -51,7 +62,7 @@ SHAPES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     ),
     "weibull-1": (lambda z: 1 - _weibull(z), lambda s: _weibull_inverse(1 - s)),
     "weibull-2": (lambda z: _weibull(-z), lambda s: -_weibull_inverse(s)),
-    "hormesis": (_hormesis, lambda s, f: 2 * pt.log(_hormesis_root(s, f) / _hormesis_root(0.5, f))),
+    "hormesis": (_hormesis, _hormesis_inverse),
 }
 _OF_AN_END = {"control": ("background", "baseline"), "plateau": ("reach", "height")}
 
@@ -94,7 +105,8 @@ class Sigmoid:
             "hill": partial(pm.LogNormal, mu=usual, sigma=0.85),
         }
         if self.shape == "hormesis":
-            own["stimulation"] = partial(pm.LogNormal, mu=np.log(0.8), sigma=0.7)
+            own["stimulation"] = partial(pm.LogNormal, mu=np.log(1.1), sigma=0.5)
+            own["stimulation_power"] = partial(pm.Beta, alpha=6.0, beta=3.0)
         if self.curves == 1:
             return declare(own | dict(others), self.priors)
         apart = [x for end, names in _OF_AN_END.items() if end not in self.shared for x in names]
@@ -109,7 +121,7 @@ class Sigmoid:
     def response(self, value: Mapping[str, Any], control: Any, plateau: Any, aim: Aim) -> Any:
         """The expected response at each dose. It also declares the two ends and the target."""
         share, inverse = SHAPES[self.shape]
-        own = [value["stimulation"]] if self.shape == "hormesis" else []
+        own = [value["stimulation"], value["stimulation_power"]] if self.shape == "hormesis" else []
         dose = pt.maximum(pm.Data("dose", np.zeros(0)), 1e-300)
         z = pt.clip(value["hill"] * (pt.log(dose) - value["log_ec50"]), -_FAR, _FAR)
         if self.curves == 1:
@@ -140,7 +152,8 @@ def binary(curve: Sigmoid, aim: Aim, background: bool, plateau: bool, tanks: boo
             return model
         pm.Deterministic("mean", p)
         shapes = p * value["dispersion"], (1 - p) * value["dispersion"]
-        pm.BetaBinomial("response", pm.Data("size", np.zeros(0, int)), *shapes, **observed(int))
+        size = pm.Data("size", np.zeros(0, int))
+        pm.BetaBinomial("response", alpha=shapes[0], beta=shapes[1], n=size, **observed(int))
     return model
 
 

@@ -136,14 +136,11 @@ def problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]:
     if posterior.beliefs[0].model.escalation:
         return []
     table = lack_of_fit(posterior, seen)
-    if len(table) < 3 or not (
-        failed := [x for x, most in _ALARMS.items() if table.attrs[x] < most]
-    ):
+    failed = {x: table.attrs[x] for x, most in _ALARMS.items() if table.attrs[x] < most}
+    if len(table) < 3 or not failed:
         return []
     worst = table.reset_index().iloc[int(table["z"].abs().argmax())]
-    said = f"At {worst['dose']:.4g} the mean is {worst['observed']:.3g}, and the curve {worst['fitted']:.3g}."
-    advice = " The response first moves the other way, as in hormesis." * (failed == ["p_reversal"])
-    p = min(table.attrs[x] for x in failed)
-    return [
-        f"The curve does not fit the doses' own means (p {'< 0.001' if p < 1e-3 else f'= {p:.2g}'}). {said}{advice}"
-    ]
+    p = "< 0.001" if min(failed.values()) < 1e-3 else f"= {min(failed.values()):.2g}"
+    said = "At {dose:.4g} the mean is {observed:.3g}, and the curve {fitted:.3g}.".format_map(worst)
+    advice = " The response first moves the other way." * (list(failed) == ["p_reversal"])
+    return [f"The curve does not fit the doses' own means (p {p}). {said}{advice}"]
