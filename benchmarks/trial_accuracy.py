@@ -49,7 +49,7 @@ def wu_tian(guess):
     doses = np.linspace(10 - 8 * guess, 10 + 8 * guess, 97)
     models = {
         "mean and scale": (DoseResponse(pymc), 1000),
-        "built-in priors": (DoseResponse.binary((doses[0], doses[-1]), 0.9, link="probit"), 200),
+        "built-in priors": (DoseResponse.binary((doses[0], doses[-1]), 0.9, link="probit"), 300),
     }
     return {"guess": guess} | {
         name: rmse(Design(model, doses), lambda d: ndtr(d - 10), 10 + ndtri(0.9), 40, trials)

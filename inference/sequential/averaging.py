@@ -243,7 +243,7 @@ def fit_curves(
         way = ("rising" if trends[name] > 0 else "falling") if clear else usual
         curve = _sigmoid(own.outcomes, way)
         models = (_model(replace(curve, shape=x), kind, own, pooled * (not clear)) for x in shapes)
-        each = (sampled(x, observations(x, own)[1], draws or 1000, chains, seed) for x in models)
+        each = (sampled(x, observations(x, own)[1], draws or 800, chains, seed) for x in models)
         fits[name] = AveragedFit(own, [run for runs in each for run in runs], chains, seed)
     flat = [name for name, t in trends.items() if abs(t) < 2]
     ways = " or ".join(sorted({x.model.curve.direction for x in fits.values()}))  # pyright: ignore

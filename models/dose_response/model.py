@@ -200,7 +200,7 @@ class DoseResponse(Portable):
         self.columns = [x for x in ("size", "curve") if x in model.named_vars]
         self.outcomes = "binary" if "size" in self.columns else self.outcomes
         if not curve.priors:
-            kind = family, curve.shape, curve.direction, type(self.observed.owner.op)
+            kind = family, curve.shape, type(self.observed.owner.op)
             first = _FIRST_OF_A_KIND.setdefault((*kind, *model.named_vars), self)
             self._like = None if first is self else first
             self.graphs = ParticleGraphs(model, first.graphs)

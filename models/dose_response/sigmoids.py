@@ -93,6 +93,10 @@ class Sigmoid:
     def least(self) -> float:
         return self.lowest or self.dose_range[0] or self.dose_range[1] / _CONTROL_BELOW
 
+    def declared_sign(self) -> Any:
+        """As data, so that one graph serves both directions."""
+        return pm.Data("sign", float(self.sign))
+
     def parameters(self, hill: float, others: Mapping[str, Prior]) -> dict[str, Any]:
         """Declare them. `hill` is the usual slope, which a narrow range of doses steepens."""
         low, high = np.log([self.least, self.dose_range[1]])
@@ -145,15 +149,16 @@ def binary(curve: Sigmoid, aim: Aim, background: bool, plateau: bool, tanks: boo
         value = curve.parameters(2.0, others)
         first = value.get("background", 0.0)
         last = first + (1 - first) * pt.minimum(value.get("reach", 1.0), 1)
-        ends = (first, last) if curve.sign > 0 else (1 - first, 1 - last)
+        sign = curve.declared_sign()
+        ends = ((1 - sign) / 2 + sign * x for x in (first, last))
         p = pt.clip(curve.response(value, *ends, aim), 1e-15, 1 - 1e-15)
         if not tanks:
             pm.Bernoulli("response", p, **observed(int))
             return model
         pm.Deterministic("mean", p)
-        shapes = p * value["dispersion"], (1 - p) * value["dispersion"]
+        alpha, beta = p * value["dispersion"], (1 - p) * value["dispersion"]
         size = pm.Data("size", np.zeros(0, int))
-        pm.BetaBinomial("response", alpha=shapes[0], beta=shapes[1], n=size, **observed(int))
+        pm.BetaBinomial("response", alpha=alpha, beta=beta, n=size, **observed(int))
     return model
 
 
@@ -170,11 +175,11 @@ def count(curve: Sigmoid, aim: Aim, response_range: tuple[float, float], family:
         others, (low, high) = _height(*response_range), response_range
         usual = max(low, high / 30) if curve.sign > 0 else high
         usual = pm.Data("usual_log_baseline", np.log(usual))
-        others["baseline"] = partial(pm.LogNormal, mu=usual, sigma=1.5 if curve.sign > 0 else 0.8)
+        others["baseline"] = partial(pm.LogNormal, mu=usual, sigma=1.2)
         if family == "negative_binomial":
             others["dispersion"] = partial(pm.LogNormal, mu=np.log(30.0), sigma=2.0)
         value = curve.parameters(1.5, others)
-        plateau = pt.maximum(value["baseline"] + curve.sign * value["height"], 0)
+        plateau = pt.maximum(value["baseline"] + curve.declared_sign() * value["height"], 0)
         mean = pt.maximum(curve.response(value, value["baseline"], plateau, aim), 1e-9)
         if family == "poisson":
             pm.Poisson("response", mean, **observed(int))
@@ -199,7 +204,7 @@ def continuous(curve: Sigmoid, aim: Aim, response_range: tuple[float, float]) ->
         others["noise_power"] = partial(pm.Normal, mu=0.0, sigma=0.6)
         value = curve.parameters(1.3, others)
         control = pt.maximum(value["baseline"], floor)
-        plateau = pt.maximum(control + curve.sign * value["height"], floor)
+        plateau = pt.maximum(control + curve.declared_sign() * value["height"], floor)
         mean = curve.response(value, control, plateau, aim)
         size = pt.abs(mean) / pm.Data("largest_response", float(largest)) + 0.05
         growth = pt.exp(pt.maximum(value["noise_power"], 0) * pt.log(size))
