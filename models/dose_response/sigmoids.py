@@ -2,7 +2,7 @@
 
     response = control + (plateau - control) s(z),   z = `hill` (log dose - `log_ec50`)
 
-Every shape has s(0) = 1/2 and s'(0) about 1/4, so its parameters mean what the log-logistic's do.
+Every shape but hormesis has s(0) = 1/2 and s'(0) = 1/4, so its parameters are the log-logistic's.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +21,7 @@ from .targets import Aim
 PROBIT_SCALE = 4 / np.sqrt(2 * np.pi)  # z for each probit
 _WEIBULL_RATE, _WEIBULL_MIDDLE = 0.5 / np.log(2), np.log(np.log(2))
 _FAR = 60.0  # of z
+_NEWTON_STEPS = 3
 _CONTROL_BELOW = 1000  # with only 0 and the highest known, the doses are taken to span this
 
 
@@ -32,14 +33,24 @@ def _weibull_inverse(left: Any) -> Any:
     return (pt.log(-pt.log(left)) - _WEIBULL_MIDDLE) / _WEIBULL_RATE
 
 
-def _hormesis_root(s: Any, f: Any) -> Any:
-    return (f + pt.sqrt(f * f + 4 * s * (1 - s))) / (2 * (1 - s))
+def _hormesis_guess(s: Any, f: Any, a: Any) -> Any:
+    """log u where the share is about s. It is right for a small f, and for a large."""
+    return pt.logaddexp(pt.log(s / (1 - s)), pt.log(f / (1 - s)) / (1 - a))
 
 
-def _hormesis(z: Any, f: Any) -> Any:
-    """1 - (1 + f r) / (1 + r²): Brain and Cousens's curve, with a rise of half the fall's power."""
-    r = _hormesis_root(0.5, f) * pt.exp(z / 2)
-    return 1 - (1 + f * r) / (1 + r * r)
+def _hormesis(z: Any, f: Any, a: Any) -> Any:
+    """1 - (1 + f uᵃ) / (1 + u), after Brain and Cousens. Its EC50 is only near z = 0."""
+    log_u = pt.minimum(_hormesis_guess(0.5, f, a) + z / (1 - a * f / (1 + f)), 600)
+    return 1 - (1 + f * pt.exp(a * log_u)) / (1 + pt.exp(log_u))
+
+
+def _hormesis_inverse(s: Any, f: Any, a: Any) -> Any:
+    log_u = pt.minimum(_hormesis_guess(s, f, a), 600)
+    for _ in range(_NEWTON_STEPS):
+        u, v = pt.exp(log_u), f * pt.exp(a * log_u)
+        log_u -= pt.log((1 - s) * (1 + u) / (1 + v)) / (u / (1 + u) - a * v / (1 + v))
+        log_u = pt.minimum(log_u, 600)
+    return (log_u - _hormesis_guess(0.5, f, a)) * (1 - a * f / (1 + f))
 
 
 # Each shape: s(z), and its inverse. The first Weibull is slow to leave the control.
@@ -51,7 +62,7 @@ SHAPES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     ),
     "weibull-1": (lambda z: 1 - _weibull(z), lambda s: _weibull_inverse(1 - s)),
     "weibull-2": (lambda z: _weibull(-z), lambda s: -_weibull_inverse(s)),
-    "hormesis": (_hormesis, lambda s, f: 2 * pt.log(_hormesis_root(s, f) / _hormesis_root(0.5, f))),
+    "hormesis": (_hormesis, _hormesis_inverse),
 }
 _OF_AN_END = {"control": ("background", "baseline"), "plateau": ("reach", "height")}
 
@@ -82,6 +93,10 @@ class Sigmoid:
     def least(self) -> float:
         return self.lowest or self.dose_range[0] or self.dose_range[1] / _CONTROL_BELOW
 
+    def declared_sign(self) -> Any:
+        """As data, so that one graph serves both directions."""
+        return pm.Data("sign", float(self.sign))
+
     def parameters(self, hill: float, others: Mapping[str, Prior]) -> dict[str, Any]:
         """Declare them. `hill` is the usual slope, which a narrow range of doses steepens."""
         low, high = np.log([self.least, self.dose_range[1]])
@@ -94,7 +109,8 @@ class Sigmoid:
             "hill": partial(pm.LogNormal, mu=usual, sigma=0.85),
         }
         if self.shape == "hormesis":
-            own["stimulation"] = partial(pm.LogNormal, mu=np.log(0.8), sigma=0.7)
+            own["stimulation"] = partial(pm.LogNormal, mu=np.log(1.1), sigma=0.5)
+            own["stimulation_power"] = partial(pm.Beta, alpha=6.0, beta=3.0)
         if self.curves == 1:
             return declare(own | dict(others), self.priors)
         apart = [x for end, names in _OF_AN_END.items() if end not in self.shared for x in names]
@@ -109,7 +125,7 @@ class Sigmoid:
     def response(self, value: Mapping[str, Any], control: Any, plateau: Any, aim: Aim) -> Any:
         """The expected response at each dose. It also declares the two ends and the target."""
         share, inverse = SHAPES[self.shape]
-        own = [value["stimulation"]] if self.shape == "hormesis" else []
+        own = [value["stimulation"], value["stimulation_power"]] if self.shape == "hormesis" else []
         dose = pt.maximum(pm.Data("dose", np.zeros(0)), 1e-300)
         z = pt.clip(value["hill"] * (pt.log(dose) - value["log_ec50"]), -_FAR, _FAR)
         if self.curves == 1:
@@ -133,14 +149,16 @@ def binary(curve: Sigmoid, aim: Aim, background: bool, plateau: bool, tanks: boo
         value = curve.parameters(2.0, others)
         first = value.get("background", 0.0)
         last = first + (1 - first) * pt.minimum(value.get("reach", 1.0), 1)
-        ends = (first, last) if curve.sign > 0 else (1 - first, 1 - last)
+        sign = curve.declared_sign()
+        ends = ((1 - sign) / 2 + sign * x for x in (first, last))
         p = pt.clip(curve.response(value, *ends, aim), 1e-15, 1 - 1e-15)
         if not tanks:
             pm.Bernoulli("response", p, **observed(int))
             return model
         pm.Deterministic("mean", p)
-        shapes = p * value["dispersion"], (1 - p) * value["dispersion"]
-        pm.BetaBinomial("response", pm.Data("size", np.zeros(0, int)), *shapes, **observed(int))
+        alpha, beta = p * value["dispersion"], (1 - p) * value["dispersion"]
+        size = pm.Data("size", np.zeros(0, int))
+        pm.BetaBinomial("response", alpha=alpha, beta=beta, n=size, **observed(int))
     return model
 
 
@@ -157,11 +175,11 @@ def count(curve: Sigmoid, aim: Aim, response_range: tuple[float, float], family:
         others, (low, high) = _height(*response_range), response_range
         usual = max(low, high / 30) if curve.sign > 0 else high
         usual = pm.Data("usual_log_baseline", np.log(usual))
-        others["baseline"] = partial(pm.LogNormal, mu=usual, sigma=1.5 if curve.sign > 0 else 0.8)
+        others["baseline"] = partial(pm.LogNormal, mu=usual, sigma=1.2)
         if family == "negative_binomial":
             others["dispersion"] = partial(pm.LogNormal, mu=np.log(30.0), sigma=2.0)
         value = curve.parameters(1.5, others)
-        plateau = pt.maximum(value["baseline"] + curve.sign * value["height"], 0)
+        plateau = pt.maximum(value["baseline"] + curve.declared_sign() * value["height"], 0)
         mean = pt.maximum(curve.response(value, value["baseline"], plateau, aim), 1e-9)
         if family == "poisson":
             pm.Poisson("response", mean, **observed(int))
@@ -186,7 +204,7 @@ def continuous(curve: Sigmoid, aim: Aim, response_range: tuple[float, float]) ->
         others["noise_power"] = partial(pm.Normal, mu=0.0, sigma=0.6)
         value = curve.parameters(1.3, others)
         control = pt.maximum(value["baseline"], floor)
-        plateau = pt.maximum(control + curve.sign * value["height"], floor)
+        plateau = pt.maximum(control + curve.declared_sign() * value["height"], floor)
         mean = curve.response(value, control, plateau, aim)
         size = pt.abs(mean) / pm.Data("largest_response", float(largest)) + 0.05
         growth = pt.exp(pt.maximum(value["noise_power"], 0) * pt.log(size))
