@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..tables.cells import Floats, Mask, each
+from ..tables.cells import Floats, Mask, each, split_quantity
 from ..tables.files import Source, read_table
 from ..tables.headers import UNIT, all_names, candidates, named, spelling, split_header
 from ..tables.table import Table
@@ -72,7 +72,8 @@ def read_responses(
 
 
 def _header_kind(cell: str) -> Any:
-    sorts = assay_kind(cell) in ("replicate", "agent", "set")
+    """Of the bare units only a molar one counts, or a row of units could pass for the header."""
+    sorts = assay_kind(cell) in ("replicate", "agent", "set") or re.fullmatch("[mμunp]M", cell)
     return kind_of(cell) or sorts or (speaks_of_dose(cell) and not _is_unit(cell))
 
 
@@ -88,6 +89,8 @@ def _assay_in(table: Table, given: dict[str, Any], group: Group) -> Responses:
     labels = curve_labels(table, _free(table, measured), doses, control, group)
     sorters = pd.DataFrame(labels, table.cells.index)
     unused = tuple(x for x in _free(table, measured) if x not in labels)
+    if given["n"] is None and "n" not in parts[0]:
+        _check_no_size(table, parts[0]["response"].to_numpy(), unused)
     units = _units(table)
     names = curve_names(measured) if group is not False else dict.fromkeys(measured, "")
     if len(measured) > 1:
@@ -138,7 +141,10 @@ def _find_columns(table: Table, given: dict[str, Any], groups: list[str]) -> lis
     others.find(roles, {role: given[role] for role in roles})
     columns = table.columns = others.columns
     spoken = [x for x in _free(table, chosen + groups) if speaks_of_dose(x)]
-    if "dose" not in columns and len(spoken) == 1:
+    spoken = spoken or [x for x in _free(table, chosen + groups) if _holds_amounts(table, x)]
+    if "dose" not in columns and len(spoken) > 1:
+        raise DataError(f"any of {spoken[:40]} could be the dose: choose one with dose=")
+    if "dose" not in columns and spoken:
         columns["dose"] = spoken[0]
     table.require("dose")
     _set_aside_summaries(table)
@@ -148,6 +154,13 @@ def _find_columns(table: Table, given: dict[str, Any], groups: list[str]) -> lis
         free = _free(table, groups)
         _find_sizes(table, [x for x in free if holds_numbers(table, x) or not table.text(x).any()])
     return measured
+
+
+def _holds_amounts(table: Table, header: str) -> bool:
+    """As does a "Treatment" of "10 mg/L"."""
+    if kind_of(header) != "treatment":
+        return False
+    return header in table.units or any(split_quantity(x)[1] for x in set(table.text(header)))
 
 
 def _set_aside_summaries(table: Table) -> None:
@@ -166,15 +179,37 @@ def _find_sizes(table: Table, free: list[str]) -> None:
     """Beside a number affected, the number unaffected or a bare "number" gives a group's size."""
     columns = table.columns
     name = split_header(columns["response"]).name
-    if name not in _COUNTS or "n" in columns:
+    if name not in _COUNTS:
         return
     opposite = AFFECTED if name in UNAFFECTED.split() else OPPOSITES.get(name, UNAFFECTED)
     rest = candidates(free, {"rest": opposite}).get("rest", [])
+    if "n" in columns:
+        if len(rest) == 1:
+            counted = table.numbers(columns["response"], words=OUTCOMES) + table.numbers(rest[0])
+            problem = f"is not {columns['response']!r} + {rest[0]!r}: correct it, or"
+            advice = f"pass n={columns['n']!r} to use it"
+            differs = np.abs(counted - table.numbers(columns["n"])) > 0
+            table.refuse(differs, columns["n"], f"{problem} {advice}")
+        return
     sizes = [x for x in free if kind_of(x) == "n" or spelling(x) in ("number", "count")]
     if len(rest or sizes) > 1:
         raise DataError(f"any of {rest or sizes} could give the group's size: pass n= or n=False")
     if rest or sizes:
         columns["rest of the group" if rest else "n"] = (rest or sizes)[0]
+
+
+def _check_no_size(table: Table, affected: Floats, unused: tuple[str, ...]) -> None:
+    """Deaths are rarely counted without their group, so ask about a column that could be it."""
+    counted = re.search("dead|death|died|kill|affected|immob", table.columns["response"].lower())
+    if not counted or not (affected > 1).any():
+        return
+    for header in (
+        x for x in unused if table.is_plain(x) and assay_kind(x) not in ("replicate", "id")
+    ):
+        size = table.numbers(header)
+        if ((size >= affected) & (size % 1 == 0))[table.kept].all():
+            advice = f"pass n={header!r} if it is, or n=False if the rows are plain counts"
+            raise DataError(f"column {header!r} may be the number of subjects: {advice}")
 
 
 def _doses(table: Table, free: list[str]) -> tuple[Floats, Mask]:
@@ -188,7 +223,9 @@ def _doses(table: Table, free: list[str]) -> tuple[Floats, Mask]:
     logged = logarithm(header)
     for column in labels:
         undosed = np.isnan(doses) | (doses == 0)
-        worded |= each(column, is_control, bool) & (undosed if logged else np.isnan(doses))
+        vehicle = each(column, is_control, bool)
+        one_dose = len(set(text[vehicle & ~undosed])) <= 1 and not vehicle.all()  # as "DMSO, 0.1"
+        worded |= vehicle & (undosed | one_dose) & ((doses != 0) | bool(logged))
         reference |= each(column, is_reference_well, bool) & undosed
     zero = (doses == 0) & (not logged)
     blank = reference & ~np.any([each(x, _is_positive, bool) for x in (text, *labels)], axis=0)

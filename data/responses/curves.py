@@ -28,15 +28,20 @@ def holds_numbers(table: Table, header: str) -> bool:
     """Whether most of a column's filled cells start as numbers do."""
     text = table.text(header)[table.kept]
     numeric = each(text[text != ""], lambda x: x.lstrip("+-.,<>")[:1].isdigit(), bool)
-    return 2 * int(numeric.sum()) > len(numeric)
+    return bool(2 * numeric.sum() > len(numeric))
 
 
-def is_planned(labels: Cells, doses: Floats) -> bool:
+def is_planned(labels: Cells, doses: Cells) -> bool:
     """Whether the labels were laid out over the doses, as a factor is and a measurement is not."""
-    if not len(doses) or count_within(doses, labels).min() < _FEWEST_DOSES:
+    if not _all_recur(labels, doses):
         return False
     sizes = np.bincount(combine(labels, doses))
-    return np.bincount(sizes).max() >= _REGULAR * len(sizes)
+    return bool(np.bincount(sizes).max() >= _REGULAR * len(sizes))
+
+
+def _all_recur(labels: Cells, doses: Cells) -> bool:
+    fewest = min(len(set(doses)), _FEWEST_DOSES)
+    return fewest > 1 and bool(count_within(doses, labels).min() >= fewest)
 
 
 def curve_labels(
@@ -55,11 +60,13 @@ def curve_labels(
             _note_pooling(table, header, labels[dosed], doses[dosed])
     for header, labels in found.items():
         table.refuse(dosed & (labels == ""), header, "no value: fill it in, or pass group=False")
-    if group is None and len(found) > 1:
-        spans = count_within(doses[dosed], *(x[dosed] for x in found.values()))
-        if (spans == 1).mean() > 0.5:
-            problem = f"together, the columns {list(found)} leave one dose for each curve"
-            raise DataError(f"{problem}: choose among them with group=, or pool with group=False")
+    if found:
+        curves = combine(*found.values())
+        lone = count_within(doses[dosed], curves[dosed]) == 1
+        if lone.mean() > 0.5:
+            problem = f"the groups of {list(found)} have one dose each"
+            raise DataError(f"{problem}: choose others with group=, or pool with group=False")
+        table.set_aside(np.isin(curves, curves[dosed][lone]), "of a group with only one dose")
     return found
 
 
@@ -82,14 +89,14 @@ def _is_group(table: Table, header: str, labels: Cells, doses: Floats) -> bool:
     if kind in ("replicate", "id", "remark", "statistic") or len(levels) < 2:
         return False
     filled = labels != ""
-    spans = count_within(doses[filled], labels[filled])
-    several = spans > 1
+    several = count_within(doses[filled], labels[filled]) > 1
     if kind in ("agent", "set") and several.mean() > 0.5:
         return True
     if holds_numbers(table, header) and kind not in ("agent", "set"):
         if filled.all() and is_planned(labels, doses):
             return True
-        unclear = spans.min() >= _FEWEST_DOSES and kind != "measure"
+        few = kind != "measure" or len(levels) <= _FEWEST_DOSES
+        unclear = few and _all_recur(labels[filled], doses[filled])
     elif filled.all() and several.all():
         return True
     else:

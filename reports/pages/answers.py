@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..plots.doses import Fitted, log_base
+from ..plots.doses import Fitted, dose_label, log_base
 from .page import Report
 
 type Curves = Mapping[Any, Fitted]  # by group, or under None if there are no groups
@@ -52,7 +52,7 @@ def dose_answers(curves: Curves, fractions: Sequence[float], risk: float) -> lis
         "Each is that share of the way from the control to the plateau, with a 95% interval. "
         "p_below and p_above are the probabilities that it lies outside the doses."
     )
-    caption += f" Doses are in {first.units['dose']}." if "dose" in first.units else ""
+    caption += f" The scale is {label}." if (label := dose_label(first)) != "dose" else ""
     found = [Answer("Effective doses", "effective_doses", _bounded(table), caption)]
     found += _benchmarks(curves, risk)
     if first.posterior.dose_range[0] >= 0 and not log_base(first):

@@ -30,10 +30,14 @@ def response_label(result: Fitted) -> str:
 
 
 def _height_label(result: Fitted) -> str:
-    if result.model.outcomes != "binary":
-        return response_label(result)
     label = response_label(result)
-    return f"probability of a {event_name(result)}" + f" ({label})" * (label != "response")
+    if result.model.outcomes != "binary":
+        return label
+    return (
+        f"probability of a {event_name(result)}"
+        if label == "response"
+        else f"probability ({label})"
+    )
 
 
 def _short(name: str) -> str:
@@ -90,7 +94,7 @@ def _draw_curve(ax: Any, result: Fitted, small: bool) -> None:
         areas = 8 + (25 if small else 70) * seen["size"] / max(seen["size"].max(), 5)
         label = "observed (area: subjects)"
         ax.scatter(seen.index, seen["mean"], areas, "black", zorder=3, label=label)
-    if model.target_response is not None:
+    if model.target_response is not None and not model.fraction:
         label = f"target {event_name(result)}"
         ax.axhline(model.target_response, color="0.3", ls="--", lw=0.8, label=label)
     if model.fraction and result.has_target and (target := result.target())["p_outside"] < 0.5:
@@ -103,7 +107,9 @@ def _replicates(result: Fitted) -> pd.DataFrame:
     if result.model.outcomes != "binary":
         return result.outcomes
     tanks = result.responses.tanks if isinstance(result, DoseResponseFit) else None
-    return result.outcomes[:0] if tanks is None else tanks.eval("response = response / n")
+    if tanks is None:
+        return result.outcomes.head(0)
+    return tanks.assign(response=tanks["response"] / tanks["n"])
 
 
 def plot_effective_doses(

@@ -21,7 +21,7 @@ def log_base(result: Fitted | AssayFit) -> float | None:
 
 def dose_label(result: Fitted | AssayFit) -> str:
     base = log_base(result)
-    name = "dose" if base is None else {2: "log2 dose", 10: "log10 dose"}.get(base, "ln dose")
+    name = "dose" if base is None else {2.0: "log2 dose", 10.0: "log10 dose"}.get(base, "ln dose")
     return f"{name} ({result.units['dose']})" if "dose" in result.units else name
 
 
@@ -72,7 +72,7 @@ def log_axis(ax: Any, span: tuple[float, float], control: bool, which: str = "x"
     getattr(ax, f"set_{which}lim")(lowest, end * margin)
 
 
-def _ticks(low: float, high: float, most: int) -> list[float]:
+def _ticks(low: float, high: float, most: int) -> list[Any]:
     """The finest round numbers that leave room for their labels."""
     if high < 8 * low:
         return [x for x in MaxNLocator(most - 1).tick_values(low, high) if low <= x <= high]

@@ -101,6 +101,22 @@ def test_totals_and_stray_stops_make_no_curve(read):
     assert read(f"type,dose,rootl / {wells.replace('Lead', 'total')}").groups == ["Zinc", "total"]
 
 
+def test_a_vehicle_at_its_own_strength_is_a_control_and_one_dose_is_no_curve(read):
+    wells = "A,1,7 / A,10,3 / B,1,6 / B,10,2"
+    responses = read(f"drug,dose,od / DMSO,0.1,9 / standard,0,8 / standard,10,0 / {wells}")
+    assert responses.groups == ["A", "B"] and rows(responses)[:2] == [[0, 9, ""], [1, 7, "A"]]
+    assert "(3, 4) of a group with only one dose" in " ".join(responses.notes)
+
+
+def test_a_treatment_with_amounts_is_the_dose(read):
+    responses = read("Treatment,hours,od / Control,24,9 / 1 mg/L,24,7 / 5 mg/L,24,3")
+    assert rows(responses) == [[0, 9], [1, 7], [5, 3]] and responses.units == {"dose": "mg/L"}
+
+
+def test_two_times_over_two_doses_are_two_curves(read):
+    assert read("conc,time,od / 1,24,9 / 2,24,7 / 1,48,8 / 2,48,3").groups == ["24", "48"]
+
+
 def test_a_label_in_merged_cells_holds_for_its_rows(read):
     responses = read("compound,dose,od / A,0,9 / ,1,7 / ,10,3 / B,0,8 / ,1,6 / ,10,2")
     assert responses.outcomes["group"].tolist() == list("AAABBB")
@@ -196,6 +212,9 @@ def test_logged_doses_stay_as_written(read, header, base, unit):
         ("dose,length,weight / 0,3,4 / 1,2,3", "could be the response"),
         ("dose,n,mean,sd / 0,5,3.5,1 / 1,5,2.5,1", "could be the response"),
         ("dose,dead,alive / 0,1,4 / 1,2,", "row 3, column 'alive'"),
+        ("dose,total,dead,alive / 0,5,1,4 / 1,5,2,2", "row 3, column 'total': is not 'dead' \\+"),
+        ("dose,dead,start / 0,1,10 / 1,6,10", "pass n='start' if it is"),
+        ("nominal conc,measured conc,od / 1,0.9,3", "could be the dose"),
         ("dose,dead,count / 0,1,4 / 0,0,9", "may not be the number of subjects"),
         ("conc,brood1,brood2,total / 0,3,9,12 / 5,2,4,6", "may not be the number of subjects"),
         ("drug,dose,od / A,1,5 / B,2,4 / C,3,3", "group='drug' for a curve each"),

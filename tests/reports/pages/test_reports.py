@@ -143,7 +143,7 @@ def test_assay_and_comparison_reports():
         x: fit(DoseResponse.binary((0, 10.2), predictor=x), load("finney"), draws=500, **QUIET)
         for x in ("linear", "log")
     }
-    assert "The target dose is 4.8" in report(fits["log"]).html
+    assert "The ED50 is 4.8" in report(fits["log"]).html
     assert "“log” predicts best" in report(fits).html
     other = fit(fits["log"].model, fits["log"].outcomes.iloc[1:], draws=100, **QUIET)
     with pytest.raises(ValueError, match="same data"):
