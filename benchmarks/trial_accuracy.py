@@ -25,6 +25,7 @@ CURVES = {  # on doses 0 to 1, as the linear predictor
     "plateau": lambda d: -3 + 5 * d / (d + 0.25),
 }
 UTILITIES = ("random", "kld", "precision", "target_precision", "target_variance", "hybrid")
+UTILITIES += ("target_rank",)
 
 
 def rmse(design, truth, target, subjects, trials):

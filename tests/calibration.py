@@ -135,8 +135,8 @@ def default(seed, censored=10):
 @cache
 def _design(kind):
     model = {
-        "binary": lambda: DoseResponse.binary((0, 1), 0.3),
-        "count": lambda: DoseResponse.count((0, 1), 10),
+        "binary": lambda: DoseResponse.binary((0, 1), 0.3, predictor="linear"),
+        "count": lambda: DoseResponse.count((0, 1), 10, predictor="linear"),
         "power": lambda: DoseResponse.binary((0, 1), 0.3, predictor="power"),
     }[kind]()
     return Design(model, DOSES)

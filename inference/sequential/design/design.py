@@ -355,7 +355,7 @@ def _utility(utility: str | Utility | None, models: Models) -> Utility:
     if utility is None and kinds:
         utility = "closeness" if kinds[0] == "crm" else "interval"
     if utility is None:
-        utility = "hybrid" if has_target else "kld" if len(models) == 1 else "total_entropy"
+        utility = "target_rank" if has_target else "kld" if len(models) == 1 else "total_entropy"
     if isinstance(utility, str):
         if utility not in UTILITIES:
             choices = list(UTILITIES)

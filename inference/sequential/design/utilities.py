@@ -10,6 +10,8 @@ from .lookahead import Lookahead
 
 type Utility = Callable[[Lookahead], Array]
 
+_CERTAIN = 0.999  # that the target is one value, such as the end to which it is clipped
+
 
 def kld(look: Lookahead) -> Array:
     """H(m) - Σ W H(f): the expected information about the parameters, in nats."""
@@ -54,6 +56,16 @@ def target_variance(look: Lookahead) -> Array:
     if not variance:
         return total_entropy(look)
     return look.by_dose(look.predictive * look.after(centred) ** 2)
+
+
+def target_rank(look: Lookahead) -> Array:
+    """`target_variance` of the target's posterior rank, which neither its scale nor its tails sway."""
+    places = look.posterior.target_places
+    masses = np.bincount(places, look.weights)
+    if masses.max() > _CERTAIN:
+        return total_entropy(look)
+    ranks = (masses.cumsum() - masses / 2 - 0.5)[places]
+    return look.by_dose(look.predictive * look.after(ranks) ** 2)
 
 
 def target_precision(look: Lookahead) -> Array:
@@ -110,6 +122,6 @@ def highest(look: Lookahead) -> Array:
 
 
 THERAPEUTIC = (closeness, plugin_closeness, interval)
-TARGETED = (target_variance, target_precision, hybrid)
+TARGETED = (target_rank, target_variance, target_precision, hybrid)
 _ALL = (kld, precision, *TARGETED, discrimination, total_entropy, random, *THERAPEUTIC)
 UTILITIES: dict[str, Utility] = {utility.__name__: utility for utility in _ALL}

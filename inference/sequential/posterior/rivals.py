@@ -51,6 +51,7 @@ class Posterior:
         self.exact = all(belief.fixed for belief in self.beliefs)  # on nodes, not random particles
         self.size = 0
         self._sources = [None]  # of `_targets`
+        self._places: Any = None
         self.refresh()
         if self.has_target:
             deviations = self.targets.scaled - self.weights @ self.targets.scaled
@@ -116,8 +117,16 @@ class Posterior:
             self._targets = Targets(
                 clipped, self.scaled(clipped), 1.0 * (raw <= low), 1.0 * outside
             )
-            self._sources = sources
+            self._sources, self._places = sources, None
         return self._targets
+
+    @property
+    def target_places(self) -> Array:
+        """Each particle's place among the distinct targets, in order."""
+        clipped = self.targets.clipped
+        if self._places is None:
+            self._places = np.unique(clipped, return_inverse=True)[1]
+        return self._places
 
     def target_median(self) -> float:
         targets = self.targets.clipped
