@@ -14,7 +14,7 @@ def run(options: Namespace) -> None:
     from ..inference import Trial, read_protocol
 
     trial = Trial(read_protocol(options.protocol))
-    given = {name: x for name in OPTIONS if (x := getattr(options, name)) is not None}
+    given = {name: x for name in (*OPTIONS, "group") if (x := getattr(options, name)) is not None}
     trial.observe_table(options.outcomes, **given)
     print(decision := trial.recommend())
     if decision.stop and not decision.unsafe:

@@ -94,6 +94,7 @@ def _next_options(add: Callable[..., Any]) -> None:
     for name, about in _TRIAL_COLUMNS.items():
         add(f"--{name}", type=_column, metavar="COLUMN", help=f"{about}; or false if there is none")
     add("--ignore", nargs="+", action="extend", metavar="COLUMN", help="columns to set aside")
+    add("--group", type=_column, metavar="COLUMN", help="in an assay, false pools all the rows")
     add("--as-of", metavar="DATE", help="the date up to which patients have been followed")
 
 

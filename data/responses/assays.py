@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..tables.cells import Floats, Mask, each, split_quantity
+from ..tables.cells import Floats, Mask, clean, each, split_quantity
 from ..tables.files import Source, read_table
 from ..tables.headers import UNIT, all_names, candidates, named, spelling, split_header
 from ..tables.table import Table
@@ -118,7 +118,7 @@ def _assay_in(table: Table, given: dict[str, Any], group: Group) -> Responses:
 def _units(table: Table) -> dict[str, str]:
     """A header may be a bare unit, and the brackets of "log(dose)" hold none."""
     header = table.columns["dose"]
-    dose = header if _is_unit(header) else table.unit("dose")
+    dose = clean(header) if _is_unit(header) else table.unit("dose")
     dose = re.sub(r"(?i)^(ln|log(10|2|e)?)\b ?", "", dose)
     dose = "" if speaks_of_dose(dose) and not _is_unit(dose) else dose
     units = {"dose": dose, "response": table.unit("response")}
@@ -225,7 +225,7 @@ def _doses(table: Table, free: list[str]) -> tuple[Floats, Mask]:
         undosed = np.isnan(doses) | (doses == 0)
         vehicle = each(column, is_control, bool)
         one_dose = len(set(text[vehicle & ~undosed])) <= 1 and not vehicle.all()  # as "DMSO, 0.1"
-        worded |= vehicle & (undosed | one_dose) & ((doses != 0) | bool(logged))
+        worded |= vehicle & (np.isnan(doses) | one_dose) & ((doses != 0) | bool(logged))
         reference |= each(column, is_reference_well, bool) & undosed
     zero = (doses == 0) & (not logged)
     blank = reference & ~np.any([each(x, _is_positive, bool) for x in (text, *labels)], axis=0)

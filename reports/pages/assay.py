@@ -115,7 +115,7 @@ def _add_summary(
     )
     page.table("summary", table, caption, whole=True)
     ranked = list(halves["median"].sort_values(kind="stable").index[:_MOST_DRAWN])
-    for groups in batched(ranked, MOST_INTERVALS):  # noqa: B911
+    for groups in batched(ranked, MOST_INTERVALS):
         caption = "From the lowest up. A hollow mark is probably outside that curve's doses."
         page.figure(plot_effective_doses(result, groups=groups), caption)
 
@@ -137,7 +137,7 @@ def _add_curves(page: Report, result: AssayFit) -> None:
         "The expected response with its 95% interval, beside each dose's mean (dots) and any "
         f"replicates (crosses). The dotted line is the {result.quantity()}."
     )
-    for groups in batched(names, MOST_PANELS):  # noqa: B911
+    for groups in batched(names, MOST_PANELS):
         page.figure(plot_dose_response(result, groups=groups), caption)
     if len(names) < len(result.curves):
         page.bullets([f"The first {len(names)} curves are drawn; curves.csv has them all."])

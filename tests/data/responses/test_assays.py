@@ -108,6 +108,13 @@ def test_a_vehicle_at_its_own_strength_is_a_control_and_one_dose_is_no_curve(rea
     assert "(3, 4) of a group with only one dose" in " ".join(responses.notes)
 
 
+def test_a_series_called_control_keeps_its_doses(read):
+    wells = "control,-1,9 / control,0,5 / control,1,2 / mutant,-1,9 / mutant,0,8 / mutant,1,6"
+    responses = read(f"strain,log dose,od / {wells}")
+    assert responses.groups == ["control", "mutant"]
+    assert responses.outcomes["dose"].tolist() == [-1, 0, 1] * 2
+
+
 def test_a_treatment_with_amounts_is_the_dose(read):
     responses = read("Treatment,hours,od / Control,24,9 / 1 mg/L,24,7 / 5 mg/L,24,3")
     assert rows(responses) == [[0, 9], [1, 7], [5, 3]] and responses.units == {"dose": "mg/L"}
@@ -197,7 +204,7 @@ def test_a_wide_table_of_counts(read):
         ("dose (log10)", 10, None),
         ("dose (ln mg/kg)", math.e, "mg/kg"),
         ("Nominal conc. (mg/L)", None, "mg/L"),
-        ("µM", None, "µM"),
+        ("µM", None, "μM"),
     ],
 )
 def test_logged_doses_stay_as_written(read, header, base, unit):
