@@ -55,6 +55,11 @@ class Responses:
         rest = f"Not used: {unused}." if unused else "Every column was used."
         return f"Read {taken}. {rest}" if taken else ""
 
+    def require_one_curve(self, advice: str) -> None:
+        if self.groups is not None:
+            curves = f"the responses have the curves {self.groups[:8]}"
+            raise DataError(f"{curves}: {advice}, or pool them with group=False")
+
     def __repr__(self) -> str:
         rows = self.outcomes if self.patients is None else self.patients
         head = f"{self.name}: {len(rows)} subjects at {rows['dose'].nunique()} doses"

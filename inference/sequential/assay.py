@@ -26,18 +26,22 @@ _MOST_EVIDENCE_SD = 0.5
 class DoseResponseFit(DoseResponseResult, Diagnosed):
     """A model fitted to all of an assay's outcomes, by independent runs of SMC."""
 
+    _fewest_draws = 1000
+
     def __init__(self, model: DoseResponse, responses: Responses, runs: Runs, seed: int) -> None:
         self.model, self.responses, self.runs, self.seed = model, responses, runs, seed
         self.outcomes, self.units, self.notes = responses.outcomes, responses.units, responses.notes
         self.headers, self.rows = responses.columns, observations(model, responses)[0]
-        self._draws = len(runs[0].theta)
-        self._draws = max(self._draws, 1000) if type(self) is DoseResponseFit else self._draws
-        dose_range = model.dose_range or (self.outcomes["dose"].min(), self.outcomes["dose"].max())
+        self._draws = max(len(runs[0].theta), self._fewest_draws)
+        dose_range = self._dose_range(model)
         # Weighing runs by their evidence, as rivals are, is the usual way to pool them.
         dosed = self.rows[self.rows[:, 0] > 0, 0].min(initial=dose_range[1])
         least = (dose_range[0] or dosed / 3) if model.log_dose else None
         beliefs = {str(k): run for k, run in enumerate(runs)}
         self.posterior = Posterior(beliefs, dose_range, seed, least=least)
+
+    def _dose_range(self, model: DoseResponse | None) -> tuple[float, float]:
+        return (model and model.dose_range) or (self.rows[:, 0].min(), self.rows[:, 0].max())
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -78,11 +82,7 @@ def fit_assay(
 ) -> DoseResponseFit:
     """Fit anything that `read_responses` takes or gives: `chains` runs of `draws` particles."""
     responses = responses if isinstance(responses, Responses) else read_responses(responses)
-    if responses.groups is not None:
-        raise DataError(
-            f"the responses have the curves {list(responses.groups)[:8]}: give fit no model, for a "
-            "curve each, or pool them with read_responses(group=False)"
-        )
+    responses.require_one_curve("give fit no model, for a curve each")
     seed = chosen_seed(random_seed)
     runs = sampled(model, observations(model, responses)[1], draws, chains, seed, progressbar)
     return DoseResponseFit(model, responses, runs, seed)
@@ -96,8 +96,12 @@ def observations(model: DoseResponse, responses: Responses) -> tuple[Array, dict
         rows = responses.tanks[["dose", "response", "n"]].to_numpy(float)
     else:
         raise DataError("an overdispersed model needs a row for each tank: dose, n and affected")
+    return rows, counted(rows)
+
+
+def counted(rows: Array) -> dict[Any, float]:
     distinct, counts = np.unique(rows, axis=0, return_counts=True)
-    return rows, dict(zip(map(tuple, distinct.tolist()), counts.tolist(), strict=True))
+    return dict(zip(map(tuple, distinct.tolist()), counts.tolist(), strict=True))
 
 
 def sampled(

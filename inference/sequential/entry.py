@@ -119,6 +119,7 @@ def read_for(design: Design, source: Any, options: dict[str, Any]) -> Responses:
 def table_patients(design: Design, read: Responses, named_dose: bool) -> pd.DataFrame:
     """The table's rows, with doses and follow-up in the protocol's terms."""
     if read.patients is None:
+        read.require_one_curve("read one at a time")
         return read.outcomes
     rows = read.patients.drop(columns="date", errors="ignore")
     active = rows["role"] != PLACEBO

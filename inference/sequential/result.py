@@ -1,7 +1,6 @@
 """What a trial and a fitted assay both say about the dose-response curve."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ class DoseResponseResult:
     model: DoseResponse
     posterior: Posterior
     units: dict[str, str]
-    headers: Mapping[str, str] = MappingProxyType({})  # the source's, by role
+    headers: Mapping[str, str]  # the source's, by role
 
     def target(self, prob: float = 0.95) -> pd.Series:
         """The target dose, clipped to the dose range, and the probability that it lies outside."""

@@ -52,7 +52,7 @@ class Trial(DoseResponseResult):
     ) -> None:
         self.design = design = as_design(design)
         self.model = design.model
-        self.units, self.notes, self._accounts = {}, (), ()
+        self.units, self.headers, self.notes, self._accounts = {}, {}, (), ()
         self.particles = design.particles if particles is None else particles
         self.random_seed = design.random_seed if random_seed is None else chosen_seed(random_seed)
         check_particles(self.particles)
@@ -120,7 +120,7 @@ class Trial(DoseResponseResult):
         read = read_for(self.design, outcomes, options)
         table = table_patients(self.design, read, "dose" in {**self.design.columns, **options})
         self.add(as_patients(**{x: table[x] for x in Patient._fields if x in table}), table.index)
-        self.units = self.units | read.units
+        self.units, self.headers = self.units | read.units, read.columns
         self.notes += read.notes
         self._accounts += (read.account,) if read.account else ()
 
@@ -141,7 +141,12 @@ class Trial(DoseResponseResult):
         self._progress = progress
 
     def _become(self, twin: "Trial", notes: tuple[str, ...]) -> None:
-        kept = {"units": self.units, "notes": notes, "_accounts": self._accounts}
+        kept = {
+            "units": self.units,
+            "headers": self.headers,
+            "notes": notes,
+            "_accounts": self._accounts,
+        }
         self.__dict__ = vars(twin) | kept
 
     def _advanced(self, now: _Progress, patients: Sequence[Patient], rows: Any = None) -> _Progress:

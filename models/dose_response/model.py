@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -22,13 +23,12 @@ from ..compiled.tensor import pt
 from ..priors import Prior
 from . import assays, escalation, sigmoids
 from .assays import Curve, Direction, choice
+from .choosing import BY_LINK, chosen_aim, chosen_curve
 from .lattice import Lattice
 from .particles import ParticleGraphs
 from .sigmoids import Sigmoid
 from .targets import Aim
 
-_BY_LINK = {"logit": "log-logistic", "probit": "log-normal", "cloglog": "weibull-1"}
-_DILUTION = 10  # doses that span less than this many fold are taken as they are
 _FIRST_OF_A_KIND: dict[Any, "DoseResponse"] = {}
 
 
@@ -106,8 +106,8 @@ class DoseResponse(Portable):
         a probability instead. A sigmoid `predictor` has a free plateau, and may be `overdispersed`
         between tanks. `assays` and `sigmoids` name the parameters, whose `priors` can be replaced.
         """
-        choice("link", link, _BY_LINK)
-        curve = _curve(dose_range, predictor, _BY_LINK[link], direction, priors, background)
+        choice("link", link, BY_LINK)
+        curve = chosen_curve(dose_range, predictor, BY_LINK[link], direction, priors, background)
         background = background or (
             dose_range[0] == 0 and (predictor == "log" or type(curve) is Sigmoid)
         )
@@ -154,9 +154,10 @@ class DoseResponse(Portable):
         choice("family", family, ("poisson", "negative_binomial"))
         if target is not None and not 0 < target < np.inf:
             raise ValueError(f"target must be a mean count above 0, not {target}")
-        curve = _curve(dose_range, predictor, "log-logistic", direction, priors, background)
-        aim = _aim(target, fraction)
+        curve = chosen_curve(dose_range, predictor, "log-logistic", direction, priors, background)
+        aim = chosen_aim(target, fraction)
         if isinstance(curve, Sigmoid):
+            curve = replace(curve, guessed=response_range is None)
             response_range = response_range or (0, 3 * (target or 10))
             return cls.sigmoid(sigmoids.count, curve, aim, response_range, family)
         ends = curve.has_background and direction == "falling"
@@ -180,14 +181,17 @@ class DoseResponse(Portable):
         `response_range` is roughly where responses will lie, and scales the priors. By default it
         runs from -2 to 4 times a `target` other than 0.
         """
+        guessed = response_range is None
         if response_range is None:
             if not target:
                 raise ValueError("give response_range=(low, high): the priors need a scale")
             response_range = (target - 3 * abs(target), target + 3 * abs(target))
-        curve = _curve(dose_range, predictor, "log-logistic", direction, priors)
-        aim = _aim(target, fraction)
+        curve = chosen_curve(dose_range, predictor, "log-logistic", direction, priors)
+        aim = chosen_aim(target, fraction)
         if isinstance(curve, Sigmoid):
-            return cls.sigmoid(sigmoids.continuous, curve, aim, response_range)
+            return cls.sigmoid(
+                sigmoids.continuous, replace(curve, guessed=guessed), aim, response_range
+            )
         model = assays.continuous(curve, response_range, aim)
         return cls._assay(model, curve, "normal", aim, predictor == "emax")
 
@@ -370,31 +374,6 @@ class DoseResponse(Portable):
     def __repr__(self) -> str:
         doses = "" if self.dose_range is None else ", doses {:g} to {:g}".format(*self.dose_range)
         return f"DoseResponse ({self.name}, {self.outcomes} responses{doses})"
-
-
-def _curve(
-    dose_range: tuple[float, float],
-    predictor: str | None,
-    usual: str,
-    direction: Direction,
-    priors: Mapping[str, Prior] | None,
-    background: bool = False,
-) -> Curve | Sigmoid:
-    """With no predictor, it is the `usual` sigmoid if the doses could be a dilution series."""
-    if predictor is None:
-        low, high = dose_range
-        straight = low < 0 or high < _DILUTION * low or {"slope", "intercept"} & set(priors or ())
-        predictor = "linear" if straight else usual
-    choice("predictor", predictor, [*sigmoids.SHAPES, *assays.PREDICTORS])
-    if predictor in sigmoids.SHAPES:
-        return Sigmoid(dose_range, predictor, direction, priors or {})
-    return Curve(dose_range, predictor, direction, priors or {}, background)
-
-
-def _aim(level: float | None, fraction: float | None) -> Aim | None:
-    if level is not None and fraction is not None:
-        raise ValueError("give target= or fraction=, not both")
-    return Aim.effect(fraction) if fraction is not None else None if level is None else Aim(level)
 
 
 def _check_probability(target: float) -> None:

@@ -100,7 +100,8 @@ class ParticleGraphs:
         generators = {old: old.type() for old in find_rng_nodes([joined])}
         data = {x: x.type() for x in graph_inputs([joined]) if isinstance(x, TensorSharedVariable)}
         data = {x: y for x, y in data.items() if x.name in self.model.named_vars}
-        joined = graph_replace(joined, generators | data)
+        swaps: Any = generators | data
+        joined = graph_replace(joined, swaps)
         inputs: Any = [pytensor.In(new, mutable=True) for new in generators.values()]
         function = pytensor.function([count, *inputs, *data.values()], joined, mode="FAST_COMPILE")
 

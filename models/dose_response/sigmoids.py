@@ -79,6 +79,7 @@ class Sigmoid:
     lowest: float | None = None
     curves: int = 1
     shared: Sequence[str] = ()
+    guessed: bool = False  # whether the responses' range is only a guess
 
     def __post_init__(self) -> None:
         choice("direction", self.direction, ("rising", "falling"))
@@ -150,8 +151,8 @@ def binary(curve: Sigmoid, aim: Aim, background: bool, plateau: bool, tanks: boo
         first = value.get("background", 0.0)
         last = first + (1 - first) * pt.minimum(value.get("reach", 1.0), 1)
         sign = curve.declared_sign()
-        ends = ((1 - sign) / 2 + sign * x for x in (first, last))
-        p = pt.clip(curve.response(value, *ends, aim), 1e-15, 1 - 1e-15)
+        first, last = ((1 - sign) / 2 + sign * x for x in (first, last))
+        p = pt.clip(curve.response(value, first, last, aim), 1e-15, 1 - 1e-15)
         if not tanks:
             pm.Bernoulli("response", p, **observed(int))
             return model
@@ -162,20 +163,21 @@ def binary(curve: Sigmoid, aim: Aim, background: bool, plateau: bool, tanks: boo
     return model
 
 
-def _height(low: float, high: float) -> dict[str, Prior]:
+def _height(curve: Sigmoid, low: float, high: float) -> dict[str, Prior]:
     if not -np.inf < low < high < np.inf:
         raise ValueError(f"response_range must be (lowest, highest), not {(low, high)}")
     usual = pm.Data("usual_log_height", np.log(1.05 * (high - low)))
-    return {"height": partial(pm.LogNormal, mu=usual, sigma=0.6)}
+    spread = pm.Data("height_spread", 2.0 if curve.guessed else 0.6)
+    return {"height": partial(pm.LogNormal, mu=usual, sigma=spread)}
 
 
 def count(curve: Sigmoid, aim: Aim, response_range: tuple[float, float], family: str) -> pm.Model:
     """The control's mean is `baseline`, and the plateau's is `height` away, but not below 0."""
     with pm.Model(model=None) as model:
-        others, (low, high) = _height(*response_range), response_range
+        others, (low, high) = _height(curve, *response_range), response_range
         usual = max(low, high / 30) if curve.sign > 0 else high
         usual = pm.Data("usual_log_baseline", np.log(usual))
-        others["baseline"] = partial(pm.LogNormal, mu=usual, sigma=1.2)
+        others["baseline"] = partial(pm.LogNormal, mu=usual, sigma=1.5)
         if family == "negative_binomial":
             others["dispersion"] = partial(pm.LogNormal, mu=np.log(30.0), sigma=2.0)
         value = curve.parameters(1.5, others)
@@ -195,7 +197,7 @@ def continuous(curve: Sigmoid, aim: Aim, response_range: tuple[float, float]) ->
     `noise_power`, where that is above 0, with a twentieth of the largest added to the mean.
     """
     with pm.Model(model=None) as model:
-        others, (low, high) = _height(*response_range), response_range
+        others, (low, high) = _height(curve, *response_range), response_range
         unit, largest = pm.Data("response_unit", high - low), max(-low, high)
         floor = pm.Data("least_response", 0.0 if low >= 0 else -1e300)
         usual = pm.Data("usual_baseline", float(low if curve.sign > 0 else high))

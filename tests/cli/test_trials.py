@@ -64,7 +64,7 @@ def test_a_trial_not_yet_begun_starts_low(command):
         ("subjects = 12", "", "needs subjects"),
         ("subjects = 12", 'subjects = "12"', "takes numbers"),
         ("target = 0.25", "target = [0.25]", "wrong shape"),
-        ("format = 1", "format = 2", "format = 1"),
+        ("format = 1", "format = 3", "format = 2"),
         ("= 3", "= 3 3", "line 4"),
         ("40,1,2", "40,2,2", "row 5, response 2"),
         ("40,0,2", "30,0,2", "row 6"),

@@ -136,7 +136,10 @@ def test_a_flat_prior_is_never_contradicted():
 
 
 def test_counts_over_eight_orders_of_magnitude_give_the_target():
-    rng, trial = np.random.default_rng(0), Trial(Design(DoseResponse.count((0, 100), 1e4), DOSES))
+    rng, trial = (
+        np.random.default_rng(0),
+        Trial(Design(DoseResponse.count((0, 100), 1e4, predictor="linear"), DOSES)),
+    )
     trial.observe(DOSES, rng.poisson(10 ** (0.08 * DOSES)))
     assert trial.target()["median"] == pytest.approx(50, abs=0.01)
     assert trial.recommend().dose in DOSES and not trial.problems
@@ -152,15 +155,15 @@ PROBLEMS = {
         lambda rng: 1 * (rng.random(len(DOSES)) < expit(0.1 * (DOSES - 45))),
     ),
     "contradict the prior of intercept": (
-        lambda: DoseResponse.count((0, 100), 10),
+        lambda: DoseResponse.count((0, 100), 10, predictor="linear"),
         lambda rng: 10**4 * _counts(rng),
     ),
     "as much as Poisson": (
-        lambda: DoseResponse.count((0, 100), 100),
+        lambda: DoseResponse.count((0, 100), 100, predictor="linear"),
         lambda rng: _counts(rng, 0.7),
     ),
     "Check for a wild one": (
-        lambda: DoseResponse.count((0, 100), 100),
+        lambda: DoseResponse.count((0, 100), 100, predictor="linear"),
         lambda rng: np.where(np.arange(len(DOSES)) == 20, 50_000, _counts(rng)),
     ),
 }

@@ -59,7 +59,7 @@ def target_variance(look: Lookahead) -> Array:
 
 
 def target_rank(look: Lookahead) -> Array:
-    """`target_variance` of the target's posterior rank, which neither its scale nor its tails sway."""
+    """`target_variance` of the target's posterior rank, which no scale and no far tail sways."""
     places = look.posterior.target_places
     masses = np.bincount(places, look.weights)
     if masses.max() > _CERTAIN:

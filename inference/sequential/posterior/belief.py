@@ -1,8 +1,9 @@
 """One model's posterior in a trial or an assay."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -57,6 +58,17 @@ class Belief(Cloud):
         self.replace(theta, log_density, log_density)
         self.log_evidence = self._log_total + log_volume
         return True
+
+    def part(self, single: DoseResponse, number: int, seen: dict[Any, float]) -> Self:
+        """Of a model of several curves, one curve's particles, as those of the `single` model."""
+        names = [x.name for x in self.model.pymc.free_RVs]
+        own = (x.name for x in single.pymc.free_RVs)
+        columns = [names.index(x if x in names else f"{x}_{number}") for x in own]
+        twin = copy(self)
+        twin.model, twin.counts, twin._density = single, seen, single.density.bind()
+        twin.theta = np.ascontiguousarray(self.theta[:, columns])
+        twin.prior_theta = self.prior_theta[:, columns]
+        return twin
 
     def beyond_prior(self) -> list[str]:
         """The parameters whose posterior mean lies outside every one of the first particles."""

@@ -51,7 +51,8 @@ def _variances(belief: Belief, rows: Array, fitted: Array, scale: float) -> Arra
     if model.outcomes == "continuous":
         return np.mean(scale**2 / np.maximum(logs @ [-1, 2, -1], 1e-12), axis=0)
     chances = softmax(np.fmax(logs, -1e300), axis=-1)
-    return np.mean((chances * nodes**2).sum(-1) - (chances * nodes).sum(-1) ** 2, axis=0) + 1e-9
+    apart = nodes - (chances * nodes).sum(axis=-1, keepdims=True)
+    return np.mean((chances * apart**2).sum(axis=-1), axis=0) + 1e-9
 
 
 def _reversal(z: Array, sds: Array, sign: float) -> Array:
@@ -60,75 +61,74 @@ def _reversal(z: Array, sds: Array, sign: float) -> Array:
     return (apart / np.hypot(sds[1:], sds[0])).max(axis=-1, initial=-np.inf)
 
 
+class _ByDose:
+    """The observations, in bins of neighbouring doses. A row may be a tank, with its `size`."""
+
+    def __init__(self, posterior: Posterior, seen: Mapping[Any, float]) -> None:
+        self.best = posterior.beliefs[posterior.probabilities.argmax()]
+        self.model = self.best.model
+        self.rows, self.counts = np.array(list(seen), float), np.round(list(seen.values()))
+        self.size = self.rows[:, 2] if self.model.columns else np.ones(len(self.rows))
+        self.single = self.model.outcomes == "binary" and not self.model.columns
+        doses, level = np.unique(self.rows[:, 0], return_inverse=True)
+        self.bins = level * min(_MOST_DOSES, len(doses)) // len(doses)
+        self.subjects = np.bincount(self.bins, self.counts * self.size)
+        parts = np.array_split(doses, len(doses) // 500 + 1)
+        curves = np.hstack([_curves(posterior, x) for x in parts])
+        shares = np.zeros((len(doses), len(self.subjects)))
+        np.add.at(shares, (level, self.bins), self.counts * self.size / self.subjects[self.bins])
+        self.centres = curves @ shares  # by draw and bin
+        fitted = curves.mean(axis=0)[level] * self.size
+        self.residuals = self.rows[:, 1] - fitted
+        self.variances = self._variances(fitted, level * _MOST_ROWS // len(doses))
+        self.sds = np.sqrt(self.mean(self.variances) / self.subjects)
+
+    def mean(self, by_row: Array) -> Array:
+        return np.bincount(self.bins, self.counts * by_row) / self.subjects
+
+    def _variances(self, fitted: Array, alike: Array) -> Array:
+        if self.single:
+            return fitted * (1 - fitted) + 1e-9
+        _, some, which = np.unique(alike * (self.size.max() + 1) + self.size, True, True)
+        scale = np.sqrt(np.average(self.residuals**2, weights=self.counts))
+        scale += 1e-9 * np.abs(fitted).max() + 1e-100
+        return _variances(self.best, self.rows[some], fitted[some], scale)[which]
+
+    def scores(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Each bin's residual in its standard errors, and the same in replicates."""
+        means, continuous = self.mean(self.residuals), self.model.outcomes == "continuous"
+        ours, noise = means / self.sds, rng.standard_normal((_REPLICATES, len(means)))
+        if self.single:
+            chances = self.centres.mean(axis=0).clip(0, 1)
+            drawn = rng.binomial(self.subjects.astype(int), chances, noise.shape)
+            noise = (drawn / self.subjects - chances) / self.sds
+        used, axes = np.linalg.eigh(np.atleast_2d(np.cov((self.centres / self.sds).T)))
+        replicates = noise @ (axes * np.sqrt(np.clip(1 - used, 0.02, 1)) @ axes.T)
+        spare = self.counts.sum() - len(means)
+        if spare < _FEWEST_SPARE or not (continuous or "dispersion" in self.model.pymc.named_vars):
+            return ours, replicates
+        within = self.residuals - self.size * means[self.bins]
+        scatter = max(
+            self.counts @ (within**2 / self.variances) / spare, 0.01 if continuous else 0.5
+        )
+        return ours / scatter**0.5, replicates / np.sqrt(
+            rng.chisquare(spare, (_REPLICATES, 1)) / spare
+        )
+
+
 def lack_of_fit(posterior: Posterior, seen: Mapping[Any, float]) -> pd.DataFrame:
-    rows, counts = np.array(list(seen), float), np.round(list(seen.values()))
-    best = posterior.beliefs[posterior.probabilities.argmax()]
-    model, y = best.model, rows[:, 1]
-    size = rows[:, 2] if model.columns else np.ones(len(rows))
-    levels, level = np.unique(rows[:, 0], return_inverse=True)
-    means = np.concatenate(
-        [_curves(posterior, x) for x in np.array_split(levels, len(levels) // 500 + 1)], 1
-    )
-    fitted = means.mean(axis=0)[level] * size
-    residuals = y - fitted
-    if plain := model.outcomes == "binary" and not model.columns:
-        variances = fitted * (1 - fitted) + 1e-9
-    else:
-        _, some, which = np.unique(
-            level * _MOST_ROWS // len(levels) * (size.max() + 1) + size, True, True
-        )
-        scale = (
-            float(np.sqrt(np.average(residuals**2, weights=counts)))
-            + 1e-9 * np.abs(y).max()
-            + 1e-300
-        )
-        variances = _variances(best, rows[some], fitted[some], scale)[which]
-    bins = np.unique(level * min(_MOST_DOSES, len(levels)) // len(levels), return_inverse=True)[1]
-
-    def total(x: Array) -> Array:
-        return np.bincount(bins, counts * x)
-
-    subjects = total(size)
-    sds = np.sqrt(total(variances)) / subjects
-    z = total(residuals) / subjects / sds
-    shares = np.zeros((len(levels), len(subjects)))
-    np.add.at(shares, (level, bins), counts * size / subjects[bins])
-    centres = means @ shares
-    values, vectors = np.linalg.eigh(np.atleast_2d(np.cov((centres / sds).T)))
-    left = vectors * np.sqrt(np.clip(1 - values, 0.02, 1)) @ vectors.T
-
-    rng, expected = generator(posterior.seed, Stream.REPLICATES), centres.mean(axis=0)
-    noise = rng.standard_normal((_REPLICATES, len(z)))
-    spare, scatter, again = counts.sum() - len(z), 1.0, np.ones((_REPLICATES, 1))
-    if plain:
-        drawn = rng.binomial(subjects.astype(int), expected.clip(0, 1), noise.shape)
-        noise = (drawn / subjects - expected) / sds
-    elif (spare >= _FEWEST_SPARE and model.outcomes != "count") or (
-        "dispersion" in model.pymc.named_vars and spare >= _FEWEST_SPARE
-    ):
-        within = residuals - size * (z * sds)[bins]
-        scatter = np.sqrt(
-            max(
-                counts @ (within**2 / variances) / spare,
-                0.5 * (model.outcomes != "continuous"),
-                0.01,
-            )
-        )
-        again = np.sqrt(rng.chisquare(spare, again.shape) / spare)
-    ours, replicates = z / scatter, noise @ left / again
-    sign = np.sign(expected[-1] - expected[0])
-    turns = (-sign * (total(y) / subjects - total(y)[0] / subjects[0]) > 0).any()
-    columns = {
-        "subjects": subjects.astype(int),
-        "observed": total(y) / subjects,
-        "fitted": expected,
-    }
-    table = pd.DataFrame(
-        columns | {"z": ours}, pd.Index(total(size * rows[:, 0]) / subjects, name="dose")
-    )
-    reversed_ = (_reversal(replicates, sds, sign) >= _reversal(ours, sds, sign)).mean()
+    """`p_value` is of the squared scores' sum, and `p_reversal` of a move against the curve."""
+    doses = _ByDose(posterior, seen)
+    ours, replicates = doses.scores(generator(posterior.seed, Stream.REPLICATES))
+    observed, fitted = doses.mean(doses.rows[:, 1]), doses.centres.mean(axis=0)
+    columns = {"subjects": doses.subjects.astype(int), "observed": observed, "fitted": fitted}
+    index = pd.Index(doses.mean(doses.size * doses.rows[:, 0]), name="dose")
+    table = pd.DataFrame(columns | {"z": ours}, index)
+    sign = np.sign(fitted[-1] - fitted[0])
+    as_far = _reversal(replicates, doses.sds, sign) >= _reversal(ours, doses.sds, sign)
+    turns = (sign * (observed - observed[0]) < 0).any()
     table.attrs["p_value"] = float(((replicates**2).sum(axis=1) >= ours @ ours).mean())
-    table.attrs["p_reversal"] = float(reversed_) if turns else 1.0
+    table.attrs["p_reversal"] = float(as_far.mean()) if turns else 1.0
     return table
 
 

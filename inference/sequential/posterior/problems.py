@@ -38,12 +38,11 @@ def model_problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]
         *_, below, outside = (posterior.weights @ x for x in posterior.targets)
         if outside > _OUTSIDE:
             problem = f"The target is outside the dose range with probability {outside:.2f}"
-            found.append(f"{problem} ({below:.2f} below it), and its estimate is clipped to it.")
+            found.append(f"{problem} ({below:.2f} below it), so it rests on the prior.")
     found += prior_conflict(posterior.beliefs[posterior.probabilities.argmax()].beyond_prior())
     if counts.sum() >= 10 and all(belief.model.has_mean for belief in posterior.beliefs):
-        found += misfit.problems(posterior, seen) or _misfit(
-            posterior, doses, responses, counts
-        ) * (not size)
+        found += [] if size else _misfit(posterior, doses, responses, counts)
+        found += misfit.problems(posterior, seen)
     return found
 
 

@@ -31,7 +31,7 @@ WATSON_CORRECT = "11110011111111011011011111111111"
 @cache
 def model(kind="logit"):
     if kind == "poisson":
-        return DoseResponse.count((0, 10), 5)
+        return DoseResponse.count((0, 10), 5, predictor="linear")
     return DoseResponse.binary((0, 10), 0.3, predictor="power" if kind == "power" else "linear")
 
 
@@ -81,7 +81,7 @@ def test_posterior_evidence_and_utilities_agree_with_quadrature_in_any_order(kin
 
 
 def test_the_hybrid_mixes_its_two_parts_by_the_targets_relative_sd():
-    outcomes, design = simulated_outcomes("logit"), Design(model(), DOSES)
+    outcomes, design = simulated_outcomes("logit"), Design(model(), DOSES, "hybrid")
     parts = [
         run(Design(model(), DOSES, x), *outcomes).utilities() for x in ("kld", "target_variance")
     ]
@@ -158,11 +158,13 @@ def test_counts_are_summed_until_the_rest_is_negligible_and_huge_means_stay_chea
         1 - stats.poisson.pmf(nodes, belief.expected(np.array([10.0]))).sum(axis=1)
     ).max() < 1e-8
 
-    trial = Trial(Design(DoseResponse.count((0, 10), 1e9), DOSES, "kld"), particles=500)
+    trial = Trial(
+        Design(DoseResponse.count((0, 10), 1e9, predictor="linear"), DOSES, "kld"), particles=500
+    )
     assert len(outcome_nodes(trial.posterior.beliefs, 10.0)[0]) <= 160
     assert (trial.utilities() > 0).all()
 
-    trial = Trial(Design(DoseResponse.count((0, 10), 1e5), DOSES, "kld"))
+    trial = Trial(Design(DoseResponse.count((0, 10), 1e5, predictor="linear"), DOSES, "kld"))
     trial.observe([0, 10], [10**4, 10**6])
     assert trial.target()["median"] == pytest.approx(5, abs=0.02)
     assert trial.utilities()[10] == pytest.approx(0.5 * np.log(2), abs=0.06)  # a second, equal look

@@ -51,7 +51,7 @@ def test_the_curve_is_its_formula_and_meets_the_target(predictor, family, backgr
     x, lost, rising = eta(predictor, direction, doses), 0.1 * background, direction == "rising"
     if family in LINKS:
         model = DoseResponse.binary(
-            (2, 50), target := 0.4, link=family, background=background, **options
+            (2, 50), level=(target := 0.4), link=family, background=background, **options
         )
         expected = lost * rising + (1 - lost) * LINKS[family](x)
     elif family == "normal":
