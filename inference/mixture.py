@@ -1,5 +1,7 @@
 """A mixture of multivariate Student-t distributions: the samplers' independence proposal."""
 
+import math
+
 import numpy as np
 
 from ..models.arrays import Array
@@ -23,6 +25,13 @@ class Mixture:
         """The mean scale matrix, without any rare and far-flung component."""
         main = self.weights > 0.015
         return np.average(self.scales[main], axis=0, weights=self.weights[main])
+
+    @property
+    def log_normaliser(self) -> float:
+        """What `log_density` lacks."""
+        half = self.centres.shape[1] / 2
+        gammas = math.lgamma(_FREEDOM / 2 + half) - math.lgamma(_FREEDOM / 2)
+        return gammas - half * math.log(_FREEDOM * math.pi)
 
     def __deepcopy__(self, memo: object) -> "Mixture":
         return self  # it never changes

@@ -124,6 +124,8 @@ def sampled(
         run = Belief(model, draws, seed, chain)
         run.absorb(seen)
         if not run.fixed:
-            run.rejuvenate()
+            run.settle()
+        if not (run.fixed or run.discrete.any() or model.pymc.potentials):
+            run.bridge()
         runs.append(run)
     return runs

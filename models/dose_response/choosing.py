@@ -21,8 +21,8 @@ def chosen_curve(
     background: bool = False,
 ) -> Curve | Sigmoid:
     """With no predictor, it is the `usual` sigmoid if the doses could be a dilution series."""
+    low, high = dose_range = float(dose_range[0]), float(dose_range[1])
     if predictor is None:
-        low, high = dose_range
         straight = low < 0 or high < _DILUTION * low or {"slope", "intercept"} & set(priors or ())
         predictor = "linear" if straight else usual
     choice("predictor", predictor, [*sigmoids.SHAPES, *assays.PREDICTORS])

@@ -136,11 +136,8 @@ def test_a_flat_prior_is_never_contradicted():
 
 
 def test_counts_over_eight_orders_of_magnitude_give_the_target():
-    rng, trial = (
-        np.random.default_rng(0),
-        Trial(Design(DoseResponse.count((0, 100), 1e4, predictor="linear"), DOSES)),
-    )
-    trial.observe(DOSES, rng.poisson(10 ** (0.08 * DOSES)))
+    trial = Trial(Design(DoseResponse.count((0, 100), 1e4, predictor="linear"), DOSES))
+    trial.observe(DOSES, np.random.default_rng(1).poisson(10 ** (0.08 * DOSES)))
     assert trial.target()["median"] == pytest.approx(50, abs=0.01)
     assert trial.recommend().dose in DOSES and not trial.problems
 

@@ -35,13 +35,13 @@ def _curves(posterior: Posterior, doses: Array) -> Array:
     return np.vstack(found)
 
 
-def _variances(belief: Belief, rows: Array, fitted: Array, scale: float) -> Array:
+def _variances(belief: Belief, rows: Array, fitted: Array, scale: Array) -> Array:
     """Of each row's response, from the likelihood itself: its curvature, or a sum over counts."""
     theta, model = belief.theta[systematic(belief.weights, _FOR_VARIANCES, 0.5)], belief.model
     if model.outcomes == "continuous":
-        nodes = fitted[:, None] + scale * np.array([-1, 0, 1])
+        nodes = fitted[:, None] + scale[:, None] * np.array([-1, 0, 1])
     else:
-        top = rows[:, 2] if model.columns else fitted + 8 * (scale + np.sqrt(fitted)) + 8
+        top = rows[:, 2] if model.columns else fitted + 10 * scale + 8
         low = np.maximum(2 * fitted - top, 0) * (not model.columns)
         steps = np.ceil((top - low + 1) / _COUNTS)[:, None]
         nodes = np.floor(low)[:, None] + steps * np.arange(_COUNTS)
@@ -90,9 +90,10 @@ class _ByDose:
         if self.single:
             return fitted * (1 - fitted) + 1e-9
         _, some, which = np.unique(alike * (self.size.max() + 1) + self.size, True, True)
-        scale = np.sqrt(np.average(self.residuals**2, weights=self.counts))
-        scale += 1e-9 * np.abs(fitted).max() + 1e-100
-        return _variances(self.best, self.rows[some], fitted[some], scale)[which]
+        units = np.ones(len(fitted)) if self.model.outcomes == "continuous" else fitted + 1
+        scale = np.sqrt(units * np.average(self.residuals**2 / units, weights=self.counts))
+        scale = np.maximum(scale, np.sqrt(units - 1)) + 1e-9 * np.abs(fitted) + 1e-100
+        return _variances(self.best, self.rows[some], fitted[some], scale[some])[which]
 
     def scores(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """Each bin's residual in its standard errors, and the same in replicates."""

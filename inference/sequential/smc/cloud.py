@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit
 
 from ....data import DataError
 from ....models.arrays import Array
@@ -21,6 +22,7 @@ type Density = Callable[[Array, Sequence[Any]], tuple[Array, Array]]
 _RESAMPLE, _TEMPER_TO, _COLLAPSE = 0.5, 0.4, 0.2  # ESS, as shares of the particles
 _POOR_FIT = 0.25  # the acceptance under which a random walk joins the independence proposal
 _MOST_SWEEPS, _MOST_STAGES = 100, 500
+_BRIDGE_STEPS, _MOST_ROUNDS = 8, 6
 _MOST_CACHED, _MOST_FETCHED = 256, 24
 _ONCE = np.ones(1)
 
@@ -161,16 +163,46 @@ class Cloud:
         deviations = np.ascontiguousarray(self.theta.T) - centre[:, None]
         return centre, deviations * self.weights @ deviations.T
 
-    def rejuvenate(self) -> tuple[float, int]:
-        """Resample, then move by Metropolis-Hastings. Returns the acceptance and the sweeps run.
-
-        The proposal is a t fitted to the weighted particles. The first sweep sets how many follow.
-        """
-        size = len(self.theta)
+    def _proposal(self) -> Mixture:
+        """A t fitted to the weighted particles."""
         centre, spread = self.moments()
         for i, (mean, whole) in enumerate(zip(centre, self.discrete, strict=True)):
             spread[i, i] += 1e-10 * spread[i, i] + 1e-20 * mean**2 + (0.1 if whole else 1e-200)
-        proposal = Mixture(_ONCE, centre[None], 0.85 * spread[None])
+        return Mixture(_ONCE, centre[None], 0.85 * spread[None])
+
+    def bridge(self) -> None:
+        """Estimate the evidence anew, from equally weighted particles and as many from a t.
+
+        Meng and Wong's bridge does not gather the error of every stage. The prior must be proper.
+        """
+        proposal = self._proposal()
+        drawn = proposal.draw(len(self.theta), self.rng)
+        ours = self._density_over_weight + self._log_weights - proposal.log_density(self.theta)
+        theirs = self.log_posterior(drawn) - proposal.log_density(drawn)
+        evidence = float(np.median(ours))
+        for _ in range(_BRIDGE_STEPS):
+            evidence += math.log(
+                expit(theirs - evidence).sum() / expit(evidence - ours).sum() + 1e-300
+            )
+        self.log_evidence = evidence - proposal.log_normaliser
+
+    def settle(self) -> None:
+        """Rejuvenate until the mean log density stops rising: particles lag a sharp likelihood."""
+        before = self.weights @ np.fmax(self._density_over_weight + self._log_weights, -1e300)
+        for _ in range(_MOST_ROUNDS):
+            self.rejuvenate()
+            found = self._density_over_weight
+            if found.mean() - before < 2 * found.std() / math.sqrt(len(found)):
+                break
+            before = found.mean()
+
+    def rejuvenate(self) -> tuple[float, int]:
+        """Resample, then move by Metropolis-Hastings. Returns the acceptance and the sweeps run.
+
+        The first sweep sets how many follow.
+        """
+        size = len(self.theta)
+        proposal = self._proposal()
         chosen = systematic(self.weights, size, self.rng.random())
         found = (self._density_over_weight + self._log_weights).take(chosen)
         particles = Particles(proposal, discrete=self.discrete)
