@@ -16,6 +16,7 @@ from functools import partial
 os.environ["MPLBACKEND"] = "agg"
 
 from benchmarks import (
+    assay_speed,
     commands,
     dosing_speed,
     escalation_speed,
@@ -37,6 +38,7 @@ parts = {
     "default": population_speed.default,
     "dosing": dosing_speed.run,
     "trial": partial(trial_speed.run, options.old_python),
+    "assays": partial(assay_speed.run, options.old_python),
     "escalation": escalation_speed.run,
 }
 if set(options.parts) - set(parts):

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 import traceback
+from pathlib import Path
 
 import pandas as pd
 
@@ -63,6 +64,16 @@ def command(*arguments, **environment):
     if done.returncode:
         raise RuntimeError(done.stderr)
     return *map(float, done.stdout.split()), done.stderr
+
+
+def environment(name, python, packages):
+    """The Python of a peer's own environment, which is made once."""
+    folder = Path(".peers", name).resolve()
+    if not (folder / "ready").exists():
+        subprocess.check_call([python, "-m", "venv", folder])
+        subprocess.check_call([folder / "bin/pip", "install", "-q", *packages.split()])
+        (folder / "ready").touch()
+    return folder / "bin/python"
 
 
 def target(work, ratio, bound, at_least=True):

@@ -3,18 +3,16 @@
 import json
 import subprocess
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pymc as pm
 
 from benchmarks import trial_peers
-from benchmarks.common import show, target, timed
+from benchmarks.common import environment, show, target, timed
 from benchmarks.trial_peers import DOSES, SUBJECTS, fixed_outcomes, measured, respond
 from posology.inference import Design, Trial
 from posology.models import DoseResponse
 
-_PEERS = Path(".peers")
 _PACKAGES = "numpy<1.24 pandas<2 xarray<2024 adopy==0.4.1 questplus==2023.1 particles==0.4"
 
 
@@ -44,13 +42,8 @@ def inference_alone():
 
 
 def peers(old_python):
-    if not (_PEERS / "ready").exists():
-        subprocess.check_call([old_python, "-m", "venv", _PEERS])
-        subprocess.check_call([_PEERS / "bin/pip", "install", "-q", *_PACKAGES.split()])
-        (_PEERS / "ready").touch()
-    return json.loads(
-        subprocess.check_output([_PEERS / "bin/python", "-W", "ignore", trial_peers.__file__])
-    )
+    python = environment("trials", old_python, _PACKAGES)
+    return json.loads(subprocess.check_output([python, "-W", "ignore", trial_peers.__file__]))
 
 
 def run(old_python):
