@@ -199,14 +199,17 @@ def continuous(curve: Sigmoid, aim: Aim, response_range: tuple[float, float]) ->
     with pm.Model(model=None) as model:
         others, (low, high) = _height(curve, *response_range), response_range
         unit, largest = pm.Data("response_unit", high - low), max(-low, high)
-        floor = pm.Data("least_response", 0.0 if low >= 0 else -1e300)
+        floor = pm.Data("least_response", 0.0 if low >= 0 else -1e6 * largest)
         usual = pm.Data("usual_baseline", float(low if curve.sign > 0 else high))
         others["baseline"] = partial(pm.Normal, mu=usual, sigma=0.4 * unit)
         others["sd"] = partial(pm.LogNormal, mu=np.log(0.1), sigma=1.2)
         others["noise_power"] = partial(pm.Normal, mu=0.0, sigma=0.6)
         value = curve.parameters(1.3, others)
         control = pt.maximum(value["baseline"], floor)
-        plateau = pt.maximum(control + curve.declared_sign() * value["height"], floor)
+        room = control - floor + 1e-9 * unit
+        x = value["height"] / room
+        fall = -room * pt.expm1(-x * (1 + 1.5 * x))  # the height, eased as it nears the floor
+        plateau = control + pt.switch(curve.declared_sign() > 0, value["height"], -fall)
         mean = curve.response(value, control, plateau, aim)
         size = pt.abs(mean) / pm.Data("largest_response", float(largest)) + 0.05
         growth = pt.exp(pt.maximum(value["noise_power"], 0) * pt.log(size))
