@@ -113,7 +113,7 @@ def covariates(studies=30):
     """Weight and sex, beside ten columns with no effect, in 50 subjects dosed by weight."""
     true = {("WT", "clearance"): 0.75, ("WT", "volume"): 1.0, ("SEX", "clearance"): 1 / 0.7}
     rows, called = [], []
-    for name, seed in product(("oral", "infusion2"), range(studies)):
+    for seed, name in enumerate(["oral", "infusion2"] * studies):
         table, options = with_covariates(SCENARIOS[name], seed, idle=10, by_weight=True)
         names = [x for x in table if x in ("WT", "SEX") or x[1:].isdigit()]
         found = fitted(table, options, seed, covariates=names).covariate_effects()

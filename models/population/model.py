@@ -21,7 +21,7 @@ from .distribution import Depth, PopulationNormal
 from .kinetic.axis import SHIFT_SITES
 from .kinetic.covariates import Chosen, Covariates
 from .kinetic.graph import observe, working
-from .kinetic.hierarchy import Design, Hierarchy
+from .kinetic.hierarchy import COVARIATE_SD, Design, Hierarchy
 from .kinetic.parameters import ACTS_ON
 from .kinetic.profiles import Profiles
 from .rows import coded_rows, empty_before_dose, group_labels, kernel_order, starts
@@ -93,7 +93,7 @@ class PopulationGP(Portable):
         coords |= {"occasion": range(self.design.occasions), "coefficient": self.form.shared.index}
         coords |= {"covariate": coded.labels, "acts_on": ACTS_ON[: 2 + self.form.absorbs]}
         # The sweep works with logs, so an SD that is fixed at 0 is fixed very near it.
-        chosen = dict(priors or {})
+        chosen = ({"covariate_sd": COVARIATE_SD} if coded.labels else {}) | dict(priors or {})
         for name in (x for x, y in chosen.items() if isinstance(y, Real) and y == 0):
             chosen[name] = 1e-6 if name.endswith("_sd") else 0.0
         with self._declared(chosen, coords):

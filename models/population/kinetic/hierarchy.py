@@ -25,6 +25,7 @@ from .spreads import GAPS, noise_sd, shift_covariance
 type Value = Mapping[str, Any]  # parameters and effects by name. In NumPy, draws may lead
 
 COVARIATE_FREEDOM = 2  # of the t: most effects are about 0, and the others keep their size
+COVARIATE_SD = 0.12  # fixed: if it were learnt, idle covariates would shrink the real ones
 _SITES = len(SHIFT_SITES)
 _PERIOD_SD = 0.3
 _LEVELS = {"subject_level": "level_sd", "occasion_level": "occasion_sd"}
@@ -152,7 +153,7 @@ class Hierarchy:
         if self.groups > 1:
             found |= {"group_level_sd": (0.25, 0.6), "group_shape_sd": (0.1, 0.7)}
             found |= {f"group_{x}_sd": (0.2, 0.8) for x in KINETICS if x in found}
-        return found | ({"covariate_sd": (0.06, 0.6)} if self.covariates.labels else {})
+        return found | ({"covariate_sd": (COVARIATE_SD, 0.5)} if self.covariates.labels else {})
 
     def priors(self) -> dict[str, Prior]:
         def prior(name: str, median: float, sd: float) -> Prior:
