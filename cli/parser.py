@@ -43,6 +43,10 @@ def _condition(text: str) -> tuple[str, str]:
     return column, value
 
 
+def _row_or_condition(text: str) -> Any:
+    return dict([_condition(text)]) if "=" in text else text
+
+
 def _fit_options(add: Callable[..., Any]) -> None:
     add("source", help="a table of samples, or theophylline or indomethacin")
     for role in ("subject", "concentration", "dose"):
@@ -50,6 +54,9 @@ def _fit_options(add: Callable[..., Any]) -> None:
     add("--time", nargs="+", metavar="COLUMN", help="the time column, or a day and an hour")
     add("--group", nargs="+", type=_column, metavar="COLUMN", help="what makes groups, or false")
     add("--where", action="append", type=_condition, metavar="COLUMN=VALUE", help="keep these rows")
+    about = "rows to leave out, or conditions such as subject=7"
+    add("--exclude", nargs="+", action="extend", type=_row_or_condition, metavar="ROW", help=about)
+    add("--ignore", nargs="+", action="extend", metavar="COLUMN", help="columns to set aside")
     add("--analyte", help="the analyte to fit, if there are several")
     add("--route", help="extravascular, bolus or infusion")
     add("--infusion-time", type=float, help="how long an infusion lasts")

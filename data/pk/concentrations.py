@@ -5,7 +5,6 @@ Each stage returns what it found. The table only keeps the account of rows and n
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,14 +14,18 @@ from ..errors import DataError
 from ..tables.cells import Cells, Floats, Mask, combine, to_labels
 from ..tables.clock import hours_in
 from ..tables.files import Source, read_table
-from ..tables.headers import all_names, named, spelling, split_header
+from ..tables.headers import all_names, named, spelling
 from ..tables.table import Table
-from . import cdisc, doses, events, groups, tidy, times
-from .covariates import read_covariates
+from . import adam, cdisc, doses, events, groups, selection, tidy, times
+from .columns import is_food
+from .covariates import Owners, find_owners, read_covariates
 from .doses import Dosing
+from .flags import set_aside_flagged
 from .limits import censor, read_limits, read_values
+from .nominal import with_nominal
+from .opening import find_columns, given_columns, open_table
 from .routes import Routes, common_route, read_routes
-from .selection import column_doses, select_samples, set_aside_controls
+from .selection import Exclude, as_list, column_doses, set_aside_controls
 from .study import Study
 from .vocabulary import CONCENTRATION_COLUMNS
 
@@ -55,31 +58,45 @@ def read_concentrations(
     infusion_time: float | None = None,
     dose_time: str | None = None,
     where: Mapping[str, Any] | None = None,
+    exclude: Exclude = None,
+    ignore: str | Sequence[str] | None = None,
     sheet: str | int | None = None,
     decimal: str | None = None,
     dayfirst: bool | None = None,
     encoding: str | None = None,
 ) -> Study:
-    """Read a text, Excel or SAS file, a SEND or SDTM folder, or a DataFrame.
+    """Read a text, Excel or SAS file, a CDISC folder, or a DataFrame.
 
     Columns are found by their usual names, or named by `subject`, `time` (one, or a day and an
     hour), `concentration`, `dose` and `group` (one or several); False means that there is none.
-    `lloq` is a number or a column. `analyte` and `where={column: value}` pick samples. Clock
-    times count from `dose_time`: a column, a time, or "first". Whatever is set aside or
+    `lloq` is a number or a column. `analyte` and `where={column: value}` pick samples. `exclude`
+    leaves out rows, or `{"subject": [...]}` or another column's values, and `ignore` columns.
+    Clock times count from `dose_time`: a column, a time, or "first". Whatever is set aside or
     reinterpreted is in the study's `notes`, and whatever is ambiguous raises `DataError`.
     """
-    given = _given_columns(time, lloq, subject=subject, concentration=concentration, dose=dose)
+    given = given_columns(time, lloq, subject=subject, concentration=concentration, dose=dose)
     names = all_names(CONCENTRATION_COLUMNS) | {spelling(str(x)) for x in given.values() if x}
     read = partial(read_table, spellings=names, sheet=None, decimal=decimal, encoding=encoding)
-    table = _open(source, sheet, read)
-    time_headers = _find_columns(table, given, dose_time)
-    records = _records(table, analyte, where or {})
-    has_events = bool(records.is_dose.any())
-    times.choose_time(table, time_headers)
+    table = open_table(source, sheet, read, given, where or {}, as_list(ignore), infusion_time)
+    time_headers = find_columns(table, given, dose_time)
+    excluded = selection.read_exclusions(exclude)
+    set_aside_flagged(table)
+    selection.exclude_rows(table, excluded.rows)
+    by_label = selection.exclude_ids(table, excluded.subjects)
+    ids, is_dose, selected = _select(table, analyte, where or {}, excluded.levels)
+    has_events = bool(is_dose.any())
+    is_pc = cdisc.is_pc(table) and not adam.is_adam(table)
+    if is_pc and time is None and (stamps := cdisc.time_columns(table)):
+        table.columns |= stamps
+        time_headers = []
+    adam.choose_reference(table, has_events, chosen=time is not None)
+    records = _records(table, ids, is_dose, group)
+    times.choose_time(table, [] if "after_first" in table.columns else time_headers)
     course = records.course
     if has_events and (reset := events.resets(table)).any():
         course = combine(course, events.within(course, reset, "cumsum"))
-    clock = times.read_clock(table, course, has_events, "day" in given, dose_time, dayfirst)
+    clock = times.read_clock(table, course, is_dose, "day" in given, dose_time, dayfirst)
+    written = clock.time
     routes_of = partial(read_routes, table, route=route, infusion_time=infusion_time)
     start = 0.0
     routes = None
@@ -87,11 +104,16 @@ def read_concentrations(
         dosing, routes = _event_dosing(table, records, clock.time, routes_of)
     else:
         dosing, start = _tidy_dosing(table, records, clock.time)
+    if "after_first" in table.columns:
+        clock = times.Clock(written, adam.dose_days(table, ids, course, written))
     limit = read_limits(table, lloq)
     low = (records.below | (records.value == 0) | (records.value < limit)) & ~records.above
-    elapsed, nominal = times.with_nominal(table, dosing.time, dosing.repeated, start)
+    elapsed, nominal = with_nominal(table, dosing, clock.day, start)
     times.check_times(table, elapsed, has_events, dosing.repeated, chosen=time is not None)
-    set_aside_controls(table, dosing.dose, dosing.factors.get("group"), ~low & (records.value > 0))
+    measurable = ~low & (records.value > 0)
+    set_aside_controls(table, dosing.dose, dosing.factors.get("group"), measurable)
+    if is_pc and dosing.dose is None and dose is None and group is None:
+        cdisc.check_dose_levels(table, ids, measurable)
     asked, named_factors = groups.asked_factors(table, group, dosing.factors)
     clock = times.Clock(elapsed, clock.day)
     if "day" in table.columns and not has_events:
@@ -100,17 +122,30 @@ def read_concentrations(
     if routes is None:
         amount = np.zeros(len(table)) if dosing.dose is None else dosing.dose
         routes = routes_of(table.kept, table.kept, amount)
-        written = np.where(np.isnan(dosing.study_time), elapsed + start, dosing.study_time)
-        dosing = dosing._replace(study_time=written if clock.time is elapsed else clock.time)
+        filled = np.where(np.isnan(dosing.study_time), elapsed + start, dosing.study_time)
+        dosing = dosing._replace(study_time=filled if clock.time is elapsed else clock.time)
     predose = _before_dose(table, clock.time, low)
     samples = _present(
-        subject=records.subject,
+        subject=ids,
         time=np.maximum(clock.time, 0),
         concentration=np.where(predose, 0.0, censor(table, records.value, low, limit)),
         censored=(low | records.above) & ~predose,
         dose=dosing.dose,
         nominal_time=nominal,
     )
+    table.kept = table.kept | predose
+    if asked is None:
+        factors = groups.with_treatments(table, ids, samples["time"], factors, dosing)
+    samples["subject"] = labels = groups.label_subjects(
+        table, ids, samples["time"], factors, dosing
+    )
+    if labels is not ids and len(by_label) < len(excluded.subjects):
+        example = labels[table.kept][0]
+        raise DataError(
+            f"the ids restart, so exclude a subject by a full label, such as {example!r}"
+        )
+    selection.exclude_labels(table, labels, by_label)
+    predose &= table.kept
     frame, levels = groups.assemble(table, samples, predose, factors, asked, dosing)
     if (above := records.above[table.kept]).any():
         frame["above"] = above
@@ -118,76 +153,37 @@ def read_concentrations(
         listed = _profile_doses(table, frame, ~predose & (clock.time >= 0), predose, routes, start)
     else:
         listed = _event_doses(table, frame, predose, dosing, routes)
-    return _study(table, frame, predose[table.kept], levels, listed)
+    profile = combine(course, *factors.values()) if dosing.occasion is None else dosing.occasion
+    owners = find_owners(table, frame, ids, profile, written, selected)
+    return _study(table, frame, predose[table.kept], levels, listed, owners)
 
 
 def _present(**columns: Cells | None) -> dict[str, Cells]:
     return {name: column for name, column in columns.items() if column is not None}
 
 
-def _given_columns(time: Any, lloq: Any, **others: Any) -> dict[str, Any]:
-    """The user's choice for each role: a header, None to look for one, or False for none."""
-    others["lloq"] = lloq if lloq is None or isinstance(lloq, str) else False
-    if not isinstance(time, tuple | list):
-        return others | {"time": time}
-    if len(time) != 2:
-        raise DataError(f"time must be a column, or a (day, hour) pair of columns, not {time!r}")
-    return others | dict(zip(("day", "time"), time, strict=True))
+def _select(
+    table: Table, analyte: Any, where: Mapping[str, Any], excluded: list[tuple[str, Any]]
+) -> tuple[Cells, Mask, Mask]:
+    """Each row's id; the doses; and the rows that were asked for, whatever their event."""
+    asked = selection.conditions(table, analyte, where, excluded)
+    selection.select_subjects(table, asked)
+    ids = _subjects(table)
+    before = table.kept
+    is_dose = events.find_dose_rows(table, ids)
+    other_events = before & ~table.kept
+    selection.select_samples(table, ids, is_dose, asked)
+    table.refuse_pending()
+    return ids, is_dose & table.kept, table.kept | other_events
 
 
-def _open(source: Source, sheet: str | int | None, read: Callable[..., Table]) -> Table:
-    folder = None
-    if not isinstance(source, pd.DataFrame):
-        source = Path(source).expanduser()
-        if source.is_dir():
-            folder = source
-            if (found := cdisc.domain_file(folder, "pc")) is None:
-                raise DataError(f"the folder {folder} has no pc.xpt: name a file in it")
-            source = found
-        elif source.stem.lower() == "pc":
-            folder = source.parent
-    table = read(source, sheet=sheet)
-    if not table.kept.any():
-        raise DataError("the table has no rows")
-    if cdisc.is_pc(table):
-        table = cdisc.join_domains(table, folder, read)
-        table.name = folder.resolve().name if folder else table.name
-    return table
-
-
-def _find_columns(table: Table, given: dict[str, Any], dose_time: str | None) -> list[str]:
-    """Give each role its column. Returns every header that could be the time."""
-    if times.names_column(table, dose_time):
-        given = given | {"dose_time": dose_time}
-    if given["time"] is None and cdisc.is_pc(table):
-        given = given | cdisc.time_columns(table)
-    if given["dose"] is False:
-        given = given | {"amount": False}
-    if given["dose"] and split_header(named(table.headers, given["dose"], "dose")).name == "amt":
-        given = given | {"amount": given["dose"], "dose": False}
-    fitting = table.find(CONCENTRATION_COLUMNS, given)
-    columns = table.columns
-    if "dose" in columns and spelling(columns["dose"]) == "dosegroup" and not given["dose"]:
-        del columns["dose"]  # its numbers may count the groups
-    if "PCGRPID" in table.headers and "dose" not in columns:
-        columns.setdefault("group", "PCGRPID")
-    for role in ("day", *groups.FACTORS):
-        header = columns.get(role)
-        if header and not table.is_numeric(header) and not table.text(header).any():
-            del columns[role]
-    table.require("concentration")
-    return fitting.get("time", [])
-
-
-def _records(table: Table, analyte: Any, where: Mapping[str, Any]) -> _Records:
-    subject = _subjects(table)
-    is_dose = events.find_dose_rows(table, subject)
-    select_samples(table, is_dose, analyte, where)
-    is_dose &= table.kept
+def _records(table: Table, subject: Cells, is_dose: Mask, group: Any) -> _Records:
     value, below, above = read_values(table)
     roles = [role for role in groups.FACTORS if role in table.columns]
     factors = {role: groups.read_factor(table, table.columns[role]) for role in roles}
-    course = events.courses(table, subject, factors, is_dose)
+    labels = [named(table.headers, x, "") for x in as_list(group) if times.names_column(table, x)]
+    labels += [x for x in table.free_headers() if is_dose.any() and is_food(table, x)]
+    course = events.courses(table, subject, factors, is_dose, labels)
     return _Records(subject, is_dose, value, below, above, factors, course)
 
 
@@ -202,7 +198,7 @@ def _subjects(table: Table) -> Cells:
     if table.is_numeric(header):
         return table.cells[header].to_numpy()
     if not table.typed:
-        return to_labels(np.where(table.kept, text, "0"))
+        return to_labels(np.where(pd.Index(text).isin(text[table.kept]), text, "0"))
     own = table.cells[header].to_numpy(dtype=object)
     return np.where([isinstance(x, str) for x in own], text, own)
 
@@ -285,14 +281,20 @@ def _event_doses(
 
 
 def _study(
-    table: Table, rows: pd.DataFrame, predose: Mask, levels: Any, listed: pd.DataFrame
+    table: Table,
+    rows: pd.DataFrame,
+    predose: Mask,
+    levels: Any,
+    listed: pd.DataFrame,
+    owners: Owners,
 ) -> Study:
     if "dose" in rows and "dose" not in table.columns:
         table.columns["dose"] = table.columns["amount"]
     if listed["occasion"].max() == 1:
         rows = rows.drop(columns="occasion")
     units = {x: table.unit(x) for x in ("time", "concentration", "dose") if table.unit(x)}
+    covariates, changing = read_covariates(table, owners, () if levels is None else levels)
+    covariates = covariates[covariates.index.isin(rows["subject"][~predose])]
     about = tuple(table.notes), table.columns, units, table.name
-    covariates = read_covariates(table, rows["subject"].to_numpy())
     given = *common_route(listed), levels, listed
-    return Study(rows[~predose], rows[predose], *about, *given, *covariates)
+    return Study(rows[~predose], rows[predose], *about, *given, covariates, changing)

@@ -32,6 +32,7 @@ class Dosing(NamedTuple):
     occasion: Cells | None = None  # a code for each occasion of each subject
     doses: pd.DataFrame | None = None
     unplanned: tuple[str, ...] = ()  # the factors that drift with the dosing, and are no groups
+    dose_row: Cells | None = None  # the row that records that dose, or -1
 
 
 def read_amounts(table: Table, is_dose: Mask) -> tuple[Floats, Floats]:
@@ -119,7 +120,7 @@ def _regimens(table: Table, is_dose: Mask) -> tuple[Floats, Floats, Floats]:
 
 def from_first_dose(table: Table, occasion: Cells, time: Floats, is_dose: Mask) -> Floats:
     """The study's clock: the times as written, or hours from the first dose if they are dates."""
-    if is_clock(table, table.columns["time"]):
+    if is_clock(table, table.columns["time"]) or "date" in table.columns:
         time = time - np.nan_to_num(within(occasion, np.where(is_dose, time, np.nan), "min"))
     return time.round(8)
 
@@ -163,6 +164,7 @@ def after_dose(
         occasion=occasion,
         doses=_with_earlier(doses, np.unique(which[trough & ~endless])),
         unplanned=unplanned,
+        dose_row=spread(row, none - 1),
     )
 
 

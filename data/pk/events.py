@@ -67,12 +67,18 @@ def resets(table: Table) -> Mask:
     return np.isin(table.optional("evid"), (3, 4))
 
 
-def courses(table: Table, ids: Cells, factors: Mapping[str, Cells], is_dose: Mask) -> Cells:
-    """Codes for a subject's rows within a period or the like, which may have its own clock."""
+def courses(
+    table: Table, ids: Cells, factors: Mapping[str, Cells], is_dose: Mask, labels: list[str]
+) -> Cells:
+    """Codes for a subject's rows within a period or the like, which may have its own clock.
+
+    `labels` are the headers of any other columns that may name a treatment.
+    """
     course = _people(table, ids)
     if not is_dose.any():
         return combine(course, *factors.values())
-    parts = [*factors.values(), *_at_one_time(table, course, is_dose, "day", "dose")]
+    headers = [table.columns.get("day"), table.columns.get("dose"), *labels]
+    parts = [*factors.values(), *_at_one_time(table, course, is_dose, *headers)]
     return _split(table, course, parts, is_dose)
 
 
@@ -80,13 +86,12 @@ def _people(table: Table, ids: Cells) -> Cells:
     return combine(ids) if "subject" in table.columns else np.zeros(len(ids), dtype=int)
 
 
-def _at_one_time(table: Table, course: Cells, is_dose: Mask, *roles: str) -> list[Cells]:
-    """Of these roles' columns, those that tell apart doses which are written at one time."""
-    headers = [table.columns[x] for x in roles if x in table.columns]
-    if not headers or "time" not in table.columns:
+def _at_one_time(table: Table, course: Cells, is_dose: Mask, *headers: str | None) -> list[Cells]:
+    """Of these columns, those that tell apart doses which are written at one time."""
+    if not any(headers) or "time" not in table.columns:
         return []
     moment = combine(course[is_dose], table.text(table.columns["time"])[is_dose])
-    parts = [table.text(x) for x in headers]
+    parts = [table.text(x) for x in headers if x]
     return [x for x in parts if (count_within(x[is_dose], moment) > 1).any()]
 
 
@@ -116,7 +121,7 @@ def occasions(
     runs_on = spelling(table.columns.get("period", "")) in ("occ", "occasion", "visit")
     names = ["formulation"] if runs_on else ["formulation", "period"]
     parts = [factors[x] for x in names if x in factors]
-    parts += _at_one_time(table, occasion, is_dose, "day")
+    parts += _at_one_time(table, occasion, is_dose, table.columns.get("day"))
     occasion = _split(table, occasion, parts, is_dose)
     finer = combine(occasion, course)
     if finer.max() > occasion.max():

@@ -11,6 +11,7 @@ from ..errors import DataError
 from ..tables.cells import Cells, Floats, Mask, combine, count_within, each, natural_key
 from ..tables.headers import named, spelling
 from ..tables.table import Table
+from .columns import NEVER_POOLED, check_replicates, find_treatments
 from .doses import Dosing
 from .tidy import number_occasions
 
@@ -20,6 +21,7 @@ FACTORS = ("sex", "formulation", "route", "group", "period")
 _FEWEST_SUBJECTS, _FEWEST_SAMPLES, _MOST_DOSES = 3, 4, 12
 _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
 _ORDER = ("dose", "sex", "day", "dose_number", "steady_state", "formulation", "route", "group")
+_VISITS = ("visit", "avisit")
 _OF_A_SUBJECT = ("dose", "sex", "group")
 
 
@@ -82,6 +84,9 @@ def default_factors(table: Table, subject: Cells, factors: Factors, dosing: Dosi
     individual = sizes.get("dose", 0) > min(_MOST_DOSES, max(len(pd.unique(subject)) / 2, 1))
     individual |= "dose" in dosing.unplanned
     chosen, between = [], []
+    treatments = [x for x in factors if x not in (*_ORDER, "period")]
+    # With no doses, a CDISC study's groups are all that tells its dose levels apart.
+    apart = [*NEVER_POOLED, *["group"] * ("PCTESTCD" in table.headers and "dose" not in factors)]
 
     def codes(names: Sequence[str]) -> Cells:
         return combine(np.zeros(len(subject)), *(factors[x] for x in names))
@@ -97,6 +102,8 @@ def default_factors(table: Table, subject: Cells, factors: Factors, dosing: Dosi
         elif name in within and not (name == "dose" and sizes[name] > _MOST_DOSES):
             chosen.append(name)  # one subject's separate profiles are never one curve
             continue
+        elif name in apart:
+            pass
         elif name == "dose" and individual:
             reason = "doses are individual, not a few planned levels"
         elif name == "sex" and dosing.doses is not None and individual:
@@ -111,11 +118,11 @@ def default_factors(table: Table, subject: Cells, factors: Factors, dosing: Dosi
             between.append(name)
     if "period" in within and (count_within(factors["period"], subject, codes(chosen)) > 1).any():
         chosen.append("period")
-    for name in ("group", "route", "formulation", "steady_state"):
+    for name in (*treatments[::-1], "group", "route", "formulation", "steady_state"):
         others = [x for x in chosen if x != name]
         if name in chosen and codes(others).max() == codes(chosen).max():
             chosen = others
-    return sorted(chosen, key=[*_ORDER, "period"].index)
+    return sorted(chosen, key=[*_ORDER, *treatments, "period"].index)
 
 
 def make_groups(
@@ -164,6 +171,44 @@ def asked_factors(
     return asked, {header: read_factor(table, header) for header in unknown}
 
 
+def with_treatments(
+    table: Table, subject: Cells, time: Floats, factors: Factors, dosing: Dosing
+) -> dict[str, Cells]:
+    """The factors, with those that columns of no known role supply."""
+    planned = {name: x for name, x in factors.items() if name not in dosing.unplanned}
+    if dosing.occasion is None:
+        profile = combine(subject, *planned.values())
+    else:
+        profile = combine(dosing.occasion, *planned.values())
+        assert dosing.dose_row is not None
+        profile[dosing.dose_row[table.kept]] = profile[table.kept]  # a dose joins its samples
+    found = find_treatments(table, subject, profile, time, planned)
+    factors = {**factors, **found}
+    if found and "day" in planned:
+        person = subject[table.kept]
+        day = factors["day"][table.kept]
+        treatment = combine(*found.values())[table.kept]
+        crossed = (count_within(treatment, day) > 1).any() and (count_within(day, person) > 1).any()
+        if crossed and (count_within(day, person, treatment) == 1).all():  # the days are periods
+            days = factors.pop("day")
+            factors.setdefault("period", np.searchsorted(np.unique(day), days) + 1)
+    return factors
+
+
+def label_subjects(
+    table: Table, subject: Cells, time: Floats, factors: Factors, dosing: Dosing
+) -> Cells:
+    """Each row's subject as the study names it."""
+    kept = table.kept
+    planned = {name: x[kept] for name, x in factors.items() if name not in dosing.unplanned}
+    own = subject[kept]
+    if (found := separate_subjects(table, own, time[kept], planned)) is own:
+        return subject
+    labels = np.full(len(table), "", dtype=object)
+    labels[kept] = found
+    return labels
+
+
 def assemble(
     table: Table,
     samples: Mapping[str, Cells],
@@ -172,19 +217,19 @@ def assemble(
     asked: list[str] | None,
     dosing: Dosing,
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The samples with the pre-dose rows, which rejoin `table.kept`; and the groups' levels."""
-    kept = table.kept = table.kept | predose
+    """The rows in use, of which some are `predose`; and the groups' levels."""
+    kept = table.kept
     rows = {name: x[kept] for name, x in samples.items()}
     factors = {name: x[kept] for name, x in factors.items()}
     for name in {"day", "dose_number"} & set(factors):
         if not (factors[name] % 1).any():
             factors[name] = factors[name].astype(int)
-    planned = {name: x for name, x in factors.items() if name not in dosing.unplanned}
-    subject = rows["subject"] = separate_subjects(table, rows["subject"], rows["time"], planned)
+    subject = rows["subject"]
     used = ~predose[kept]
     table.kept = kept & ~predose
     default = asked is None
-    if "period" not in (asked or ()) and spelling(table.columns.get("period", "")) == "visit":
+    pooled = asked == []
+    if "period" not in (asked or ()) and spelling(table.columns.get("period", "")) in _VISITS:
         spans = pd.Series(rows["time"][used]).groupby(factors["period"][used]).agg(["min", "max"])
         if spans["min"].max() > spans["max"].min():  # the visits are parts of one profile
             del factors["period"]
@@ -207,13 +252,17 @@ def assemble(
     order = [pd.factorize(x, sort=True)[0] for x in order if not isinstance(x[0], str)]
     rows["occasion"] = number_occasions(subject, occasion, ~used, *order)
     again = np.zeros(len(table), dtype=bool)
-    moment = combine(subject, occasion, rows["time"], rows["study_time"], used)
+    moment = combine(
+        subject, occasion, rows["time"], rows["study_time"], used, rows.get("group", used)
+    )
     again[kept] = pd.Index(moment).duplicated()
     if default and (header := table.columns.get("date")):
         again_later = again.copy()
         again_later[kept] &= count_within(table.text(header)[kept], moment) > 1
         problem = "a subject has one time on two dates: add a day column, or name this in group="
         table.refuse(again_later, header, problem)
+    table.used.update(x for x in asked if x in table.headers)
+    check_replicates(table, moment[used], again & table.kept, pooled)
     table.note(again, "Kept ROWS at a time that its subject already has, as a replicate.")
     table.kept = kept
     return pd.DataFrame(rows, table.cells.index[kept]).infer_objects(), levels

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..tables.cells import Floats, Mask, each
-from ..tables.headers import spelling
+from ..tables.headers import spelling, split_header
 from ..tables.table import YES_NO, Table
 
 _BELOW = re.compile(
@@ -18,6 +18,7 @@ _LESS = re.compile(r"([a-z ]*?)[ (]*(?:<=?|≤)[ (]*(?:l?loq|[bql]{3})?[ (=]*(.*
 _MORE = re.compile(
     r"(?=.)(?:alq|aql|a?uloq)?[ (]*(?:(?:>=?|≥)[ (]*(?:uloq|ulq)?[ (=]*(.*?))?\)?", re.I
 )
+LOGGED = re.compile(r"(l|ln|log|log10)(dv|c|cp|conc\w*|aval|obs|y)|(dv|conc\w*?)(ln|log|log10)")
 _NO_LIMIT = "above the upper limit, which is not given: write it as in '>100', or add a ULOQ column"
 
 
@@ -38,6 +39,21 @@ def _split_cell(text: str) -> tuple[int, str]:
     return 0, text
 
 
+def is_beyond(text: str) -> bool:
+    """Whether the cell says that it is below a limit, or above one."""
+    return _split_cell(text)[0] != 0
+
+
+def _looks_logged(table: Table, value: Floats) -> bool:
+    """By its name; or by negative values that are too many and too large to be noise about 0."""
+    if LOGGED.fullmatch(split_header(table.columns["concentration"]).name):
+        return True
+    value = value[table.kept & ~np.isnan(value) & (value != 0)]
+    negative = -value[(value < 0) & (value > -30)]
+    many = len(negative) > max(1, len(value) / 20)
+    return bool(many and value.max() < 30 and np.median(negative) > value.max() / 10)
+
+
 def read_values(table: Table) -> tuple[Floats, Mask, Mask]:
     """Each row's number, and whether its text or a flag puts it below a limit, or above one."""
     header = table.columns["concentration"]
@@ -55,7 +71,7 @@ def read_values(table: Table) -> tuple[Floats, Mask, Mask]:
     value = table.numbers(header, text)
     table.refuse((side != 0) & (value <= 0), header, "a limit must be positive")
     if flags := table.columns.get("censored"):
-        words = YES_NO | {"blq": 1, "bql": 1, "alq": -1, "aql": -1}
+        words = YES_NO | {"blq": 1, "bql": 1, "bloq": 1, "<lloq": 1, "alq": -1, "aql": -1}
         flag = np.nan_to_num(table.numbers(flags, words=words))
         problem = "must be 1 below the limit, -1 above it, else 0"
         table.refuse(~np.isin(flag, (-1, 0, 1)), flags, problem)
@@ -94,8 +110,12 @@ def censor(table: Table, value: Floats, low: Mask, limit: Floats) -> Floats:
     """The concentrations, with its limit in each `low` row."""
     header = table.columns["concentration"]
     measured = value[table.kept & ~low & (value > 0)]
+    advice = "If it holds logarithms, give the concentrations themselves."
+    if logged := _looks_logged(table, value):
+        table.notes.append(f"Check column {header!r}: it looks logged. {advice}")
     if not measured.size:
-        raise DataError(f"column {header!r} has no positive value above the limit after a dose")
+        problem = f"column {header!r} has no positive value above the limit after a dose"
+        raise DataError(f"{problem}. {advice}" if logged else problem)
     limit = np.fmax(limit, np.where(value > 0, value, np.nan))
     known = low & table.kept & ~np.isnan(limit)
     if known.any():

@@ -89,6 +89,7 @@ def _from_compartments(table: Table, dosed: Mask, sampled: Mask, kind: Cells) ->
     header = next((x for x in table.headers if spelling(x) == "cmt"), None)
     if header is None or not (unknown := dosed & (kind == "")).any():
         return False
+    table.used.add(header)
     place = table.text(header)
     central = each(place, (set(place[sampled & ~dosed]) - {""}).__contains__, bool)
     depot = ~central & (place != "")
@@ -118,5 +119,7 @@ def _lengths(table: Table, amount: Floats) -> Floats:
         rate = table.optional("rate")
         np.divide(amount, rate, out=lengths, where=rate > 0)
     if "duration" in table.columns:
+        if "DOSEDURU" in table.headers:
+            table.adopt_unit(table.columns["duration"], table.text("DOSEDURU"), "DOSEDURU")
         lengths = np.fmax(lengths, in_time_unit(table, table.columns["duration"]))
     return np.nan_to_num(lengths).clip(min=0)

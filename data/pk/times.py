@@ -9,8 +9,9 @@ from ..errors import DataError
 from ..tables import clock
 from ..tables.cells import Cells, Floats, Mask, count_within, each
 from ..tables.clock import durations, hours_in, is_clock, moments, split_moment, to_hours
-from ..tables.headers import named, split_header
+from ..tables.headers import named, spelling, split_header
 from ..tables.table import Table
+from .dates import are_elapsed, read_dates
 
 _SLACK = 2.0  # hours by which a sample may come before its day or its dose
 
@@ -74,16 +75,48 @@ def check_times(table: Table, time: Floats, has_doses: bool, repeated: Mask, cho
 
 
 def read_clock(
-    table: Table, course: Cells, has_doses: bool, by_day: bool, dose_time: Any, dayfirst: Any
+    table: Table, course: Cells, is_dose: Mask, by_day: bool, dose_time: Any, dayfirst: Any
 ) -> Clock:
     """The time column as numbers. `by_day` adds the day column to it."""
     header = table.columns["time"]
-    if is_clock(table, header):
+    has_doses = bool(is_dose.any())
+    dated = has_doses and "date" in table.columns
+    if is_clock(table, header) or (
+        dated and any(":" in x for x in set(table.text(header)[table.kept]))
+    ):
         return _clock_times(table, course, has_doses, dose_time, dayfirst)
     if dose_time is not None:
         raise DataError(f"dose_time is for clock times, but {header!r} has elapsed times")
     time = durations(table, header)
+    if dated:
+        if (
+            not by_day
+            and (date := _dates_to_add(table, time, course, is_dose, dayfirst)) is not None
+        ):
+            return Clock(date + time)
+        del table.columns["date"]
     return Clock(add_days(table, time) if by_day else time)
+
+
+def _dates_to_add(
+    table: Table, time: Floats, course: Cells, is_dose: Mask, dayfirst: bool | None
+) -> Floats | None:
+    """The dates, in hours, if the times are decimal hours of the day, as NONMEM takes them."""
+    header = table.columns["date"]
+    text = table.text(header)
+    past_a_day = (time[table.kept] > 24).any() and spelling(header) not in ("dat1", "dat2", "dat3")
+    written = table.kept & (text != "")
+    varies = (count_within(text, course, written)[written] > 1).any()
+    if past_a_day or not varies or hours_in(table.unit("time")) not in (None, 1):
+        return None
+    date = read_dates(table, clock.day_comes_first(set(text)) if dayfirst is None else dayfirst)
+    if are_elapsed(table, time, date, course, is_dose):
+        return None
+    table.refuse(np.isnan(date) & ~np.isnan(time), header, "no date")
+    table.units[table.columns["time"]] = "h"
+    note = f"Took {table.columns['time']!r} as the hour of the day in {header!r}"
+    table.notes.append(f"{note}. If it is an elapsed time, pass ignore={header!r}.")
+    return date
 
 
 def read_days(table: Table) -> Floats:
@@ -129,12 +162,15 @@ def _clock_times(
     if dayfirst is None:
         dated = [columns[x] for x in ("time", "date", "dose_time", "dose_date") if x in columns]
         dayfirst = clock.day_comes_first({dose_time or ""}.union(*(table.text(x) for x in dated)))
-    date, hour = moments(table, header, dayfirst)
+    text = table.text(header)
+    bare = each(text, lambda x: x.replace(".", "", 1).isdigit() and "date" in columns, bool)
+    date, hour = moments(table, header, dayfirst, np.where(bare, "", text))
+    hour[bare] = text[bare].astype(float)  # NONMEM allows 8.5 beside 9:15
     if np.isnan(hour).all():
         hour = date * 0
     table.refuse(np.isnan(hour) & ~np.isnan(date), header, "has a date but no clock time")
     if np.isnan(date).all() and "date" in columns:
-        date = moments(table, columns["date"], dayfirst)[0]
+        date = read_dates(table, dayfirst)
     elif np.isnan(date).all() and "day" in columns:
         date = 24 * read_days(table)
         rich = count_within(hour, course, date) > 3
@@ -221,33 +257,6 @@ def profile_days(table: Table, time: Floats, as_groups: bool) -> Clock:
     table.refuse(carried & crowded & (elapsed > 1), table.columns["time"], problem)
     table.note(carried, f"Put ROWS with the dose of an earlier day than {header!r} gives.")
     return Clock(time, np.where(carried, day - elapsed, day))
-
-
-def with_nominal(
-    table: Table, time: Floats, shifted: Mask, start: float
-) -> tuple[Floats, Floats | None]:
-    """The actual times, with any gaps filled, and the nominal ones.
-
-    `shifted` marks the rows whose nominal time may count from an earlier dose. `start` is the time
-    of a late dose, which has been taken from `time`.
-    """
-    if (header := table.columns.get("nominal_time")) is None:
-        return time, None
-    try:
-        nominal = in_time_unit(table, header)
-    except DataError as error:
-        table.notes.append(f"Used no nominal times: {error}.")
-        return time, None
-    if np.isnan(nominal[table.kept]).all():
-        return time, None
-    if start and (first := np.nanmin(nominal)) > start / 2:
-        nominal = nominal - first
-    gaps = np.isnan(time) & ~np.isnan(nominal) & ~shifted
-    table.note(gaps, "Used the nominal time for ROWS with no actual time.")
-    slack = np.maximum(0.5 * np.abs(nominal), 1 / (hours_in(table.unit("time")) or 1))
-    message = f"Check ROWS: {table.columns['time']!r}, which was used, contradicts {header!r}."
-    table.note((np.abs(time - nominal) > slack) & ~shifted, message)
-    return np.where(gaps, nominal, time), nominal
 
 
 def names_column(table: Table, name: str | None) -> bool:

@@ -1,5 +1,7 @@
 """The usual names of a concentration table's columns, without case, spaces or punctuation."""
 
+from ..tables.headers import candidates
+
 CONCENTRATION_COLUMNS = {
     "subject": "usubjid | subject subjectid subjectno subjectnumber subj subjid animal animalid "
     "animalno animalnumber patient patientid participant participantid volunteer individual "
@@ -9,9 +11,9 @@ CONCENTRATION_COLUMNS = {
     "pceltm pctpt afrlt tafd "
     "| t hour hours hr hrs h minute minutes | datetime sampledatetime collectiondatetime "
     "timestamp clock clocktime timeofday",
-    "after_dose": "tad timeafterdose timesincedose timesincelastdose arrlt",
+    "after_dose": "tad timeafterdose timesincedose timesincelastdose arrlt | aprlt",
     "nominal_time": "nominaltime timenominal nominal ntime nomtime ntim ntad plannedtime "
-    "scheduledtime protocoltime nrrlt | timepoint nfrlt",
+    "scheduledtime protocoltime nrrlt nprlt | timepoint nfrlt",
     "date": "date sampledate samplingdate collectiondate dat1 dat2 dat3",
     "dose_time": "dosetime dosingtime timeofdose dosedatetime dosingdatetime doseclock",
     "dose_date": "dosedate dosingdate",
@@ -19,18 +21,18 @@ CONCENTRATION_COLUMNS = {
     "concentration": "pcstresn | pcstresc | pcorres | concentration concentrations conc concn dv "
     "cp cobs plasmaconcentration plasmaconc serumconcentration serumconc bloodconcentration "
     "drugconcentration drugconc | obs observation aval result | y value",
-    "lloq": "lloq loq pclloq limitofquantification lowerlimitofquantification",
-    "uloq": "uloq pculoq upperlimitofquantification",
-    "censored": "cens censored censoring | blq bql bloq blqflag",
+    "lloq": "lloq loq pclloq limitofquantification lowerlimitofquantification | alloq",
+    "uloq": "uloq pculoq upperlimitofquantification | auloq",
+    "censored": "cens censored censoring | blq bql bloq blqflag bqlflag bloqflag isblq "
+    "| blqfl bqlfl bloqfl lloqfl blqfn",
     "limit": "limit",
     "unit": "pcstresu | concentrationunit concentrationunits concunit concunits avalu pcorresu "
     "| unit units",
-    "time_unit": "timeunit timeunits",
-    "dose_unit": "doseunit doseunits exdosu",
-    "analyte": "pctestcd | analyte analytename dvid obsid ytype paramcd pctest | compound drug "
-    "endpoint | cmt",
+    "time_unit": "timeunit timeunits | rrltu frltu",
+    "dose_unit": "doseunit doseunits exdosu | doseu",
+    "analyte": "pctestcd | analyte analytename dvid obsid ytype paramcd pctest observationid "
+    "observationtype obstype | param | compound drug endpoint | cmt",
     "matrix": "matrix specimen pcspec tissue",
-    "excluded": "pcexclfl exclude excluded | c",
     "dose": "dose doselevel exdose | dosage dosea | dosegroup",
     "amount": "amt amount",
     "evid": "evid eventid",
@@ -39,10 +41,28 @@ CONCENTRATION_COLUMNS = {
     "interval": "ii | interval",
     "steady_state": "ss",
     "rate": "rate infusionrate",
-    "duration": "dur tinf infusiontime infusionduration exdur | duration",
+    "duration": "dur tinf infusiontime infusionduration exdur | adosedur | ndosedur | duration",
     "route": "route exroute routeofadministration",
     "sex": "sex gender",
-    "formulation": "formulation form | treatment trt trta product exdosfrm",
-    "period": "period aperiod occasion occ | pctptref | visit",
-    "group": "group grp groupno groupnumber treatmentgroup | dosegroup | arm cohort",
+    "formulation": "formulation form | treatment trt trta product exdosfrm | trtp",
+    "period": "period aperiod occasion occ | pctptref atptref | visit avisit",
+    "group": "group grp groupno groupnumber treatmentgroup | dosegroup | arm cohort armcd",
 }
+# The usual covariates, each under the names that it goes by.
+SYNONYMS = (
+    {"weight", "wt", "wgt", "bw", "bwt", "bodyweight", "bodywt", "wtbl", "weightbl"},
+    {"height", "ht", "hgt", "htbl", "heightbl"},
+    {"sex", "gender"},
+    {"age", "aage"},
+    {"crcl", "clcr", "crclbl", "creatinineclearance"},
+    {"egfr", "egfrbl", "gfr"},
+    {"bmi", "bmibl"},
+    {"bsa", "bsabl"},
+    {"race"},
+)
+
+
+def has_role(header: str, *roles: str) -> bool:
+    """Whether the header is a usual name for one of these roles, or for any if none is given."""
+    found = candidates([header], CONCENTRATION_COLUMNS)
+    return any(role in found for role in roles or found)

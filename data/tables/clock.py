@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .cells import Floats, each, split_quantity
+from .cells import Cells, Floats, each, split_quantity
 from .headers import HOURS, spelling
 from .table import Table
 
@@ -104,7 +104,8 @@ def date_to_hours(text: str, dayfirst: bool | None) -> float:
     if found := _YEAR_LAST.fullmatch(text):
         first, _, second, year = found.groups()
         day, month = (first, second) if dayfirst else (second, first)
-        text = f"{year if len(year) == 4 else '20' + year}-{month:0>2}-{day:0>2}"
+        century = "" if len(year) == 4 else "19" if int(year) > 50 else "20"
+        text = f"{century}{year}-{month:0>2}-{day:0>2}"
         date = pd.to_datetime(text, format="%Y-%m-%d", errors="coerce")
     elif re.fullmatch(r"\d{5}", text):  # a spreadsheet's serial number
         return 24.0 * (int(text) - 25569)
@@ -115,9 +116,11 @@ def date_to_hours(text: str, dayfirst: bool | None) -> float:
     return np.nan if pd.isna(date) else date.timestamp() / 3600
 
 
-def moments(table: Table, header: str, dayfirst: bool | None) -> tuple[Floats, Floats]:
+def moments(
+    table: Table, header: str, dayfirst: bool | None, text: Cells | None = None
+) -> tuple[Floats, Floats]:
     """The hours to each row's date, and on its clock. Either is NaN where it is not given."""
-    codes, distinct = pd.factorize(table.text(header))
+    codes, distinct = pd.factorize(table.text(header) if text is None else text)
     dates, clock = np.array([split_moment(x) for x in distinct], dtype=object)[codes].T
     if dayfirst is None:
         unsure = each(dates, lambda x: bool(_YEAR_LAST.fullmatch(x)), bool)

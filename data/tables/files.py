@@ -17,7 +17,7 @@ import pyreadstat
 from charset_normalizer import from_bytes
 
 from ..errors import DataError, name_rows
-from .cells import clean, clock_text
+from .cells import Cells, clean, clock_text
 from .headers import UNIT, spelling, split_header
 from .table import Table
 
@@ -124,11 +124,13 @@ def _sheet(path: Path, names: Names, sheet: Sheet) -> list[Row]:
         read = partial(pd.read_excel, book, header=None, dtype=object, na_filter=False)
 
         def rows(sheet: str | int, most: int | None) -> list[Row]:
-            cells: Any = read(sheet, nrows=most)
-            return list(enumerate(cells.to_numpy().tolist(), 1))
+            frame: Any = read(sheet, nrows=most)
+            name = sheet if isinstance(sheet, str) else book.sheet_names[sheet]
+            return list(enumerate(_with_errors(book, name, frame.to_numpy(copy=True)).tolist(), 1))
 
         sheets = book.sheet_names
         if sheet is None:
+            sheets = [x for x in sheets if not _is_hidden(book, x)] or sheets
             tables = [x for x in sheets if max(_scores(rows(x, _TITLE_LINES), names)) > 1]
             if len(tables) > 1:
                 raise DataError(f"the sheets {tables} all hold tables: choose one with sheet=")
@@ -136,6 +138,22 @@ def _sheet(path: Path, names: Names, sheet: Sheet) -> list[Row]:
         elif sheet not in sheets and sheet not in range(len(sheets)):
             raise DataError(f"sheet={sheet!r} is not one of {sheets}")
         return rows(sheet, MOST_ROWS + _TITLE_LINES + 1)
+
+
+def _is_hidden(book: Any, name: str | int) -> bool:
+    if book.engine == "openpyxl":
+        return book.book[name].sheet_state != "visible"
+    return book.engine == "xlrd" and book.book.sheet_by_name(name).visibility > 0
+
+
+def _with_errors(book: Any, name: str | int, cells: Cells) -> Cells:
+    """pandas reads a formula's error as NaN. Put back its text, which a CSV file would have."""
+    failed = pd.isna(cells)
+    cells[failed] = "#ERROR!"
+    if failed.any() and book.engine == "openpyxl":
+        rows = book.book[name].iter_rows(1, len(cells), 1, cells.shape[1], values_only=True)
+        cells[failed] = np.array(list(rows), dtype=object)[failed]
+    return cells
 
 
 def _split(lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[Row]:

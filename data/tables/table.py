@@ -30,6 +30,8 @@ class Table:
     decimal: str | None = None
     typed: bool = False  # whether the source itself tells text from numbers
     notes: list[str] = field(default_factory=list)
+    used: set[str] = field(default_factory=set)  # headers that were read, though they have no role
+    pending: list[tuple[Mask, str, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.headers: list[str] = list(self.cells.columns)
@@ -45,7 +47,13 @@ class Table:
         """The same rows and notes, with other columns."""
         table = replace(self, cells=cells)
         table.kept = self.kept
+        table.units |= self.units
         return table
+
+    def free_headers(self) -> list[str]:
+        """The columns that nothing has read."""
+        taken = {*self.columns.values(), *self.used}
+        return [x for x in self.headers if x not in taken]
 
     def find(self, vocabulary: Vocabulary, given: Mapping[str, Any]) -> dict[str, list[str]]:
         """Fill `columns`, and return all the fitting headers. A role given as False has none."""
@@ -76,6 +84,15 @@ class Table:
             value = str(self.cells[header].iloc[int(bad.argmax())]).strip()[:60]
             rows = name_rows(self.cells.index[bad])
             raise DataError(f"{rows}, column {header!r}: {problem} (found {value!r})")
+
+    def refuse_later(self, bad: Mask, header: str, problem: str) -> None:
+        """Refuse these rows only if they are still in use at `refuse_pending`."""
+        self.pending.append((bad, header, problem))
+
+    def refuse_pending(self) -> None:
+        for bad, header, problem in self.pending:
+            if header in self.headers:
+                self.refuse(bad, header, problem)
 
     def note(self, rows: Mask, message: str) -> None:
         """Add the message, with the rows in place of ROWS, if any of them is in use."""

@@ -70,3 +70,42 @@ def test_a_late_sample_belongs_to_the_day_of_its_dose(read):
 def test_an_hour_column_continues_through_the_days(read):
     study = read("id,day,hour,conc / 1,1,1,5 / 1,1,2,4 / 1,1,4,3 / 1,2,0,2 / 1,3,0,1")
     assert study.samples["time"].tolist() == [1, 2, 4, 24, 48]
+
+
+@pytest.mark.parametrize(
+    ("header", "dosed", "sampled"),
+    [
+        ("DATE", "02-28-21", "03-02-21"),
+        ("DATE", "12/31/99", "1/2/00"),
+        ("DATE", "2-28", "3-2"),
+        ("DATE", "-1", "1"),
+        ("DAT1", "1/2/21", "3/2/21"),
+        ("DAT2", "21/02/01", "21/02/03"),
+        ("DAT3", "2021-01-02", "2021-03-02"),
+    ],
+)
+@pytest.mark.parametrize("hours", [("8", "9.5"), ("8:00", "9:30"), ("8", "9:30")])
+def test_nonmem_dates(read, header, dosed, sampled, hours):
+    study = read(
+        f"ID,{header},TIME,AMT,DV / 1,{dosed},{hours[0]},50,. / 1,{sampled},{hours[1]},.,2"
+    )
+    assert study.samples[["time", "study_time"]].to_numpy().tolist() == [[49.5, 49.5]]
+
+
+@pytest.mark.parametrize("last", [24, 30])
+def test_a_date_is_not_added_to_elapsed_hours(read, last):
+    study = read(
+        f"ID,Date,TIME,AMT,DV / 1,01/03/2024,0,50,. / 1,02/03/2024,{last},.,2", dayfirst=True
+    )
+    assert study.samples["time"].tolist() == [last]
+
+
+@pytest.mark.parametrize(("second", "last"), [("", 0), ("1,48.2,48,100,.,., / ", 48)])
+def test_nominal_times_from_the_first_dose(read, second, last):
+    first = "1,0,0,100,.,.," if second else "1,0,0,100,.,2,24"
+    samples = [f"1,{x + 0.1},{x},.,5,.," for x in (1, 2, 4)]
+    later = " / ".join(f"1,{x + 0.3},{x},.,5,.," for x in (49, 50, 52))
+    trough = "1,47.9,48,.,1,.,"
+    rows = " / ".join([first, *samples, trough, second + later])
+    study = read(f"ID,TIME,NTIM,AMT,DV,ADDL,II / {rows}")
+    assert study.samples["nominal_time"].tolist() == [1, 2, 4, last, 1, 2, 4]

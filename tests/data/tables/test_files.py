@@ -1,5 +1,6 @@
 import datetime as dt
 
+import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
@@ -147,3 +148,20 @@ def test_any_table_is_read_back_exactly(tmp_path_factory, rows, form, title):
     path.write_text(title + text)
     samples = read_concentrations(path).samples
     assert list(samples.iloc[:, :4].itertuples(index=False, name=None)) == rows
+
+
+def test_hidden_sheets_and_formula_errors(tmp_path):
+    book = openpyxl.Workbook()
+    old = book.active
+    new = book.create_sheet("final")
+    old.sheet_state = "hidden"
+    for sheet, value in (old, 50), (new, 5):
+        for row in ["id", "time", "conc"], [1, 1, value], [1, 2, "#N/A"]:
+            sheet.append(row)
+    book.save(path := tmp_path / "pk.xlsx")
+    assert read_concentrations(path).samples["concentration"].tolist() == [5]
+    assert read_concentrations(path, sheet=0).samples["concentration"].tolist() == [50]
+    new.append([1, 4, "#DIV/0!"])
+    book.save(path)
+    with pytest.raises(DataError, match=r"row 4, column 'conc'.*#DIV/0!"):
+        read_concentrations(path)
