@@ -84,7 +84,8 @@ def choose_reference(table: Table, has_doses: bool, chosen: bool) -> None:
         columns.pop("after_dose", None)
         columns.pop("day", None)
         columns |= {"time": later, "after_first": first}
-    if spelling(visit := columns.get("period", "")) not in ("atptref", "avisit"):
+    visit = columns.get("period", "")
+    if not is_adam(table) or spelling(visit) not in ("atptref", "pctptref", "avisit", "visit"):
         return
     days = all(re.fullmatch(r"day ?\d+", x.lower()) for x in set(table.text(visit)[table.kept]))
     if "after_first" in columns or has_doses:

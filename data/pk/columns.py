@@ -89,8 +89,11 @@ def find_treatments(
         own = levels[kept]
         if len(pd.unique(own)) < 2:
             continue
-        if (count_within(own, profile[kept]) > 1).any():
+        if (mixed := count_within(own, profile[kept]) > 1).any():
             chosen = by_name and (count_within(own, moment) > 1).any()  # else it is a meal's time
+            if by_name and not chosen and mixed.mean() < 0.5 and len(pd.unique(own[~mixed])) > 1:
+                problem = f"changes within a profile: correct it, or pass ignore={header!r}"
+                table.refuse(np.isin(profile, profile[kept][mixed]), header, problem)
         else:
             crossed = 2 * (count_within(own, person) > 1).sum() > len(own)
             few = len(pd.unique(own)) <= min(_MOST_TREATMENTS, count_within(own, person).max() + 2)

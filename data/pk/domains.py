@@ -1,5 +1,6 @@
 """What the other domains of a SEND or SDTM folder say about each sample's subject and dose."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from ..errors import DataError
 from ..tables.cells import Cells, Floats, Mask, combine, count_within, each
-from ..tables.clock import date_to_hours, split_moment, to_hours
+from ..tables.clock import date_to_hours, day_comes_first, split_moment, to_hours
 from ..tables.headers import spelling
 from ..tables.table import Table
 from .events import within
@@ -18,6 +19,7 @@ from .selection import holds
 _DOSING = ("EXDOSE", "EXDOSU", "EXROUTE", "EXDUR", "EXDOSFRM", "EXTRT")
 _DEMOGRAPHY = ("SEX", "AGE", "RACE", "ETHNIC", "SPECIES", "STRAIN")
 _YEARS = {"hours": 1 / 8766, "days": 1 / 365.25, "weeks": 7 / 365.25, "months": 1 / 12, "years": 1}
+_PARTIAL = re.compile(r"\d{4}(-\d\d)?")
 _SLACK = 2.0  # hours by which a dose may start after the time that a sample implies
 
 type Columns = dict[str, Cells]
@@ -34,11 +36,18 @@ def owners(table: Table) -> Cells:
 
 
 def moments(table: Table, header: str) -> tuple[Floats, Floats]:
-    """The hours to each date, and on its clock. A partial date has neither."""
+    """The hours to each date, and on its clock. A partial or an ambiguous date is NaN."""
     cells = text(table, header)
-    date = each(cells, lambda x: date_to_hours(split_moment(x).date, None), float)
-    unsure = each(cells, lambda x: x[:4].isdigit() == (len(x) < 8) or "/" in x[:3], bool)
-    return np.where(unsure, np.nan, date), each(cells, lambda x: split_moment(x).hours, float)
+    dates = each(cells, lambda x: split_moment(x).date)
+    dayfirst = day_comes_first(set(dates) | {"1/2/00", "2/1/00"})  # one date alone settles nothing
+
+    def hours(date: str) -> float:
+        readings = {
+            date_to_hours(date, x) for x in ((True, False) if dayfirst is None else (dayfirst,))
+        }
+        return readings.pop() if len(readings) == 1 and not _PARTIAL.fullmatch(date) else np.nan
+
+    return each(dates, hours, float), each(cells, lambda x: split_moment(x).hours, float)
 
 
 def _number(table: Table, *headers: str) -> Floats:
@@ -117,22 +126,25 @@ def dosing(
         return {}
     taken = [x for x in _DOSING if x in ex.headers and x not in pc.headers]
     regimen = combine(np.zeros(len(ex)), *(ex.text(x) for x in taken))
-    start, end, dosed, stated = _clocks(pc, ex)
+    start, end, dosed, timed = _clocks(pc, ex)
     rows = records["row"].to_numpy()
     records = records.assign(start=start[rows], regimen=regimen[rows])
     records = records[_preferred(ex, records, where)]
     subject = records["subject"].to_numpy()
     records["varies"] = count_within(records["regimen"].to_numpy(), subject) > 1
-    at_once = count_within(records["regimen"].to_numpy(), subject, records["start"].to_numpy())
-    records["unsure"] = at_once > 1
+    for column, moment in ("at_once", records["start"]), ("that_day", records["start"] // 24):
+        records[column] = count_within(records["regimen"].to_numpy(), subject, moment.to_numpy())
     firsts = records.drop_duplicates("subject").set_index("subject").reindex(owners(pc))
     found = _in_force(records, owners(pc), dosed)
     row = found["row"].fillna(firsts["row"].reset_index(drop=True)).fillna(0).to_numpy(dtype=int)
-    varies = (firsts["varies"] == True).to_numpy()  # noqa: E712
-    placed = (found["unsure"] == False).to_numpy() & ~(stated & (dosed > end[row]))  # noqa: E712
+    varies = firsts["varies"].eq(True).to_numpy()
+    placed = np.where(timed, found["at_once"], found["that_day"]) == 1
+    placed &= ~((text(pc, "PCRFTDTC") != "") & (dosed > end[row]))
     note = f"The dosing of ROWS varies in {name}: used the record in force at each sample's dose."
     pc.note(varies & placed, note)
-    problem = f"has differing records in {name}, and no date or study day places its dose in one"
+    problem = (
+        f"has differing records in {name}, and no ISO date or study day places its dose in one"
+    )
     if len(drugs := sorted(set(text(ex, "EXTRT")))) > 1:
         problem += f". If drugs were given together, choose as with where={{'EXTRT': {drugs[0]!r}}}"
     pc.refuse_later(varies & ~placed, "USUBJID", problem)
@@ -152,7 +164,7 @@ def _preferred(ex: Table, records: pd.DataFrame, where: Mapping[str, Any]) -> Ma
 
 
 def _clocks(pc: Table, ex: Table) -> tuple[Floats, Floats, Floats, Mask]:
-    """In hours: each record's start and end, and each sample's dose; and whether PC states that."""
+    """In hours: each record's start and end, and each sample's dose; and if that has a clock."""
     elapsed = each(text(pc, "PCELTM"), to_hours, float)
     elapsed = np.where(np.isnan(elapsed), each(text(pc, "PCTPT"), to_hours, float), elapsed)
     whole_days = 24 * ((np.nan_to_num(elapsed).clip(min=0) + _SLACK) // 24)
@@ -167,10 +179,10 @@ def _clocks(pc: Table, ex: Table) -> tuple[Floats, Floats, Floats, Mask]:
     if np.isnan(dosed).all() or np.isnan(start).all():
         start = 24 * _number(ex, "EXSTDY")
         dosed = 24 * _number(pc, "PCDY", "PCNOMDY", "VISITDY") - whole_days
-        return start, np.full(len(ex), np.nan), np.maximum(dosed, 24), stated
+        return start, np.full(len(ex), np.nan), np.maximum(dosed, 24), np.zeros(len(pc), bool)
     end = np.where(np.isnan(end) & ("EXENDTC" not in ex.headers), start, end) + 24 + _SLACK
     dosed = dosed + np.where(timed, _SLACK, -1e-3)  # a date alone reaches to its midnight
-    return start + np.nan_to_num(start_clock), end, dosed, stated
+    return start + np.nan_to_num(start_clock), end, dosed, timed
 
 
 def _in_force(records: pd.DataFrame, subject: Cells, dosed: Floats) -> pd.DataFrame:

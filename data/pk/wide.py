@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..tables.cells import clean
 from ..tables.clock import to_hours
 from ..tables.files import MOST_ROWS
 from ..tables.headers import HOURS, UNIT, candidates, named, spelling, split_header
 from ..tables.table import Table
+from .columns import could_be_covariate, is_usual_covariate
 from .vocabulary import CONCENTRATION_COLUMNS, has_role
 
 _TIME = re.compile(r"(conc[a-z]*|cp?|dv|time|t|x|hours?|hr?|min|day|)[ _.(]*(.+?)\)?")
-_NUMBER = re.compile(r"-?\d*[.,]?\d+")
+_NUMBER = re.compile(r"-?\d*[.,]?\d+(e[-+]?\d+)?")
 _ID = re.compile(r"[A-Z]|\D{0,20}\d[\w .#/-]{0,20}")
 
 
@@ -50,7 +52,7 @@ def _times(headers: list[str]) -> dict[str, str]:
     found = {}
     numbered = {}
     for header in headers:
-        text = header.strip().lower()
+        text = clean(header).lower()
         if (unit := split_header(header).unit) not in HOURS and UNIT.fullmatch(unit):
             text = _without_unit(text)
         if not (parts := _TIME.fullmatch(text)):
@@ -71,9 +73,20 @@ def _times(headers: list[str]) -> dict[str, str]:
     return {x: found[x] for x in headers if x in found}
 
 
+def _is_stray(table: Table, header: str) -> bool:
+    known = has_role(header) or is_usual_covariate(header)
+    return not known and could_be_covariate(table, header)
+
+
 def _stacked(table: Table, labels: dict[str, str], role: str, number_lines: bool) -> Table:
     if len(table) * len(labels) > MOST_ROWS:
         raise DataError(f"the table has more than the limit of {MOST_ROWS:,} samples")
+    first, *_, last = labels
+    among = set(table.headers[table.headers.index(first) : table.headers.index(last)])
+    for header in (x for x in table.headers if x not in labels and table.text(x).any()):
+        if header[0].isdigit() or (header in among and _is_stray(table, header)):
+            problem = f"column {header!r} stands with those for each {role}, but names none"
+            raise DataError(f"{problem}: rename it, or pass ignore={header!r}")
     lines = np.repeat(np.arange(len(table)), len(labels))
     cells = table.cells.drop(columns=list(labels)).iloc[lines]
     values = table.cells[list(labels)]
@@ -87,6 +100,5 @@ def _stacked(table: Table, labels: dict[str, str], role: str, number_lines: bool
     units = [table.units.get(x, "") for x in labels]
     units = [x if UNIT.fullmatch(x) and spelling(x) not in HOURS else "" for x in units]
     long.adopt_unit("concentration", np.array(units * len(table), object), "concentration")
-    first, *_, last = labels
     long.notes.append(f"Read {len(labels)} columns, {first!r} to {last!r}, as one for each {role}.")
     return long

@@ -54,6 +54,13 @@ def test_a_meal_during_a_profile_is_no_treatment(read):
     assert read("id,time,conc,fed / 1,1,5,0 / 1,2,4,0 / 1,6,3,1").factors is None
 
 
+def test_a_mistyped_food_is_refused():
+    table = crossover("food", ["fasted", "fed"])
+    table.loc[1, "food"] = "fastde"
+    with pytest.raises(DataError, match=r"\(1, 2\), column 'food': changes within a profile"):
+        read_concentrations(table)
+
+
 def test_a_weight_in_each_period_is_no_treatment():
     assert list(read_concentrations(crossover("WT", [70, 71])).factors) == ["period"]
 

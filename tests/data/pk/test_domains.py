@@ -39,6 +39,14 @@ def test_a_reference_dose_outside_every_interval_is_refused(study):
         study(ex=ex, pc=f"{PC},PCRFTDTC / A,X,5,PT1H,2024-03-12")
 
 
+def test_two_doses_in_a_day_need_a_clock_time(study):
+    ex = "USUBJID,EXDOSE,EXSTDTC / A,5,2024-03-01T08:00 / A,9,2024-03-01T20:00"
+    found = study(ex=ex, pc=f"{PC},PCRFTDTC / A,X,5,PT1H,2024-03-01T08:00")
+    assert found.samples["dose"].tolist() == [5]
+    with pytest.raises(DataError, match="differing records"):
+        study(ex=ex, pc=f"{PC},PCRFTDTC / A,X,5,PT1H,2024-03-01")
+
+
 @pytest.mark.parametrize(("header", "levels"), [("EXTRT", ["P", "Q"]), ("EXDOSFRQ", ["BID", "QD"])])
 def test_treatments_and_frequencies_are_never_pooled(study, header, levels):
     ex = f"USUBJID,EXDOSE,{header} / A,10,{levels[0]} / B,10,{levels[1]}"

@@ -10,7 +10,15 @@ def rows(study):
 
 @pytest.mark.parametrize(
     "times",
-    ["0.5;2", "0,5;2", "30 min;2 h", "T0.5;T2", "conc_0.5h;conc_2h", "Conc (0.5 h);Conc (2 h)"],
+    [
+        "0.5;2",
+        "5.0E-01;2",
+        "0,5;2",
+        "30 min;2 h",
+        "T0.5;T2",
+        "conc_0.5h;conc_2h",
+        "Conc (0.5 h);Conc (2 h)",
+    ],
 )
 def test_a_column_for_each_time(read, times):
     study = read(f"Animal;Weight;{times} / a;20;5;3 / b;25;6;<1 / Mean;22;5;3")
@@ -33,6 +41,12 @@ def test_cells_are_named_by_line_and_column(read):
     with pytest.raises(DataError, match="row 3:S2"):
         read(text)
     assert read(text, exclude=["3:S2", 4]).samples.index.tolist() == ["2:S1", "2:S2", "3:S1"]
+
+
+@pytest.mark.parametrize("times", ["1,EOI,4", "1,4,24 h*"])
+def test_a_time_that_cannot_be_read_is_not_lost(read, times):
+    with pytest.raises(DataError, match="stands with those for each time"):
+        read(f"id,{times} / 1,5,7,3 / 2,4,3,2")
 
 
 def test_lines_with_no_id_are_subjects():
