@@ -10,6 +10,7 @@ from ..tables.cells import Cells, Mask, combine, count_within, each
 from ..tables.clock import is_clock
 from ..tables.headers import spelling, split_header
 from ..tables.table import Table
+from .doses import Dosing
 from .vocabulary import CONCENTRATION_COLUMNS, SYNONYMS, has_role
 
 # Columns that may differ between true replicates: ids, remarks, flags and what was computed.
@@ -34,6 +35,8 @@ _FOOD = re.compile(
 _FED = re.compile(r"(.*\b)?(fed|fasted|fasting)\b.*", re.IGNORECASE)
 NEVER_POOLED = ("EXTRT", "EXDOSFRQ")
 _LABELS = ("sex", "group", "formulation")  # a second column with such a name describes subjects
+_OF_TIME = ("period", "day", "dose_number")
+_CROSSING = 0.75  # the share of the samples that must be from subjects with several treatments
 _MOST_TREATMENTS = 8
 _MOST_NAMES = 15
 
@@ -67,42 +70,50 @@ def could_be_covariate(table: Table, header: str) -> bool:
 
 
 def find_treatments(
-    table: Table, subject: Cells, profile: Cells, time: Cells, factors: Mapping[str, Cells]
+    table: Table, subject: Cells, profile: Cells, dosing: Dosing, factors: Mapping[str, Cells]
 ) -> dict[str, Cells]:
     """The columns that say what was done to a profile, such as food, and have no role.
 
-    Food and EX's treatments are known by name. Any other has a few levels, which most subjects
-    cross between and which the period or the day does not fix.
+    Food and EX's treatments are known by name. Any other has a few levels, which nearly all
+    subjects cross between, in profiles that only the period or the day tells apart.
     """
     kept = table.kept
-    person = combine(subject, *(factors[x] for x in ("sex", "group", "dose") if x in factors))[kept]
-    has_several = 2 * (count_within(profile[kept], person) > 1).sum() > len(person)
-    moment = combine(profile, time)[kept]
+    codes = profile[kept]
+    alike = combine(subject, *(x for name, x in factors.items() if name not in _OF_TIME))[kept]
     known = [x[kept] for name, x in factors.items() if name != "period" or name in table.columns]
+    dose = codes if dosing.dose_row is None else dosing.dose_row[kept]
     found = {}
     for header in table.free_headers():
         by_name = header in NEVER_POOLED or is_food(table, header)
-        could_be = has_several and not is_usual_covariate(header)
-        if not (by_name or (could_be and could_be_covariate(table, header))):
+        could_be = not is_usual_covariate(header) and could_be_covariate(table, header)
+        if not by_name and not (could_be and (count_within(codes, alike) > 1).mean() > _CROSSING):
             continue
         levels = _filled(table.labels(header), profile)
         own = levels[kept]
-        if len(pd.unique(own)) < 2:
-            continue
-        if (mixed := count_within(own, profile[kept]) > 1).any():
-            chosen = by_name and (count_within(own, moment) > 1).any()  # else it is a meal's time
-            if by_name and not chosen and mixed.mean() < 0.5 and len(pd.unique(own[~mixed])) > 1:
-                problem = f"changes within a profile: correct it, or pass ignore={header!r}"
-                table.refuse(np.isin(profile, profile[kept][mixed]), header, problem)
+        if (count_within(own, codes) > 1).any():
+            chosen = by_name and (count_within(own, codes, dosing.study_time[kept]) > 1).any()
+            if by_name and not chosen:
+                _refuse_slips(table, header, own, dose)
         else:
-            crossed = 2 * (count_within(own, person) > 1).sum() > len(own)
-            few = len(pd.unique(own)) <= min(_MOST_TREATMENTS, count_within(own, person).max() + 2)
-            news = (count_within(own, np.zeros(len(own)), *known) > 1).any()
-            chosen = by_name or (crossed and few and news)
-        if chosen:
+            had = count_within(own, alike)
+            few = len(pd.unique(own)) <= min(_MOST_TREATMENTS, had.max() + 2)
+            unfixed = (count_within(own, np.zeros(len(own)), *known) > 1).any()
+            chosen = by_name or ((had > 1).mean() > _CROSSING and few and unfixed)
+        if chosen and len(pd.unique(own)) > 1:
             found[header] = levels
             known.append(own)
+            alike = combine(alike, own)
     return found
+
+
+def _refuse_slips(table: Table, header: str, levels: Cells, dose: Cells) -> None:
+    """A level that changes after most doses marks a meal. After only a few, it is a mistake."""
+    mixed = count_within(levels, dose) > 1
+    if mixed.mean() < 0.5 and len(pd.unique(levels[~mixed])) > 1:
+        rows = table.kept.copy()
+        rows[table.kept] = mixed
+        problem = f"changes within a profile: correct it, or pass ignore={header!r}"
+        table.refuse(rows, header, problem)
 
 
 def _filled(levels: Cells, profile: Cells) -> Cells:

@@ -135,7 +135,7 @@ def read_concentrations(
     )
     table.kept = table.kept | predose
     if asked is None:
-        factors = groups.with_treatments(table, ids, samples["time"], factors, dosing)
+        factors = groups.with_treatments(table, ids, factors, dosing)
     samples["subject"] = labels = groups.label_subjects(
         table, ids, samples["time"], factors, dosing
     )

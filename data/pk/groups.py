@@ -11,7 +11,7 @@ from ..errors import DataError
 from ..tables.cells import Cells, Floats, Mask, combine, count_within, each, natural_key
 from ..tables.headers import named, spelling
 from ..tables.table import Table
-from .columns import NEVER_POOLED, check_replicates, find_treatments
+from .columns import NEVER_POOLED, check_replicates, find_treatments, is_food
 from .doses import Dosing
 from .tidy import number_occasions
 
@@ -172,7 +172,7 @@ def asked_factors(
 
 
 def with_treatments(
-    table: Table, subject: Cells, time: Floats, factors: Factors, dosing: Dosing
+    table: Table, subject: Cells, factors: Factors, dosing: Dosing
 ) -> dict[str, Cells]:
     """The factors, with those that columns of no known role supply."""
     planned = {name: x for name, x in factors.items() if name not in dosing.unplanned}
@@ -182,15 +182,17 @@ def with_treatments(
         profile = combine(dosing.occasion, *planned.values())
         assert dosing.dose_row is not None
         profile[dosing.dose_row[table.kept]] = profile[table.kept]  # a dose joins its samples
-    found = find_treatments(table, subject, profile, time, planned)
+    found = find_treatments(table, subject, profile, dosing, planned)
     factors = {**factors, **found}
     if found and "day" in planned:
         person = subject[table.kept]
         day = factors["day"][table.kept]
         treatment = combine(*found.values())[table.kept]
-        crossed = (count_within(treatment, day) > 1).any() and (count_within(day, person) > 1).any()
-        if crossed and (count_within(day, person, treatment) == 1).all():  # the days are periods
-            days = factors.pop("day")
+        food = any(is_food(table, x) for x in found)
+        crossed = food or (count_within(treatment, day) > 1).any()
+        in_turn = (count_within(day, person) > 1).any()
+        if crossed and in_turn and (count_within(day, person, treatment) == 1).all():
+            days = factors.pop("day")  # they are the periods of a crossover
             factors.setdefault("period", np.searchsorted(np.unique(day), days) + 1)
     return factors
 

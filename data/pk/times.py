@@ -109,9 +109,11 @@ def _dates_to_add(
     varies = (count_within(text, course, written)[written] > 1).any()
     if past_a_day or not varies or hours_in(table.unit("time")) not in (None, 1):
         return None
-    date = read_dates(table, clock.day_comes_first(set(text)) if dayfirst is None else dayfirst)
-    if are_elapsed(table, time, date, course, is_dose):
+    dayfirst = clock.day_comes_first(set(text)) if dayfirst is None else dayfirst
+    orders = (True, False) if dayfirst is None else (dayfirst,)
+    if any(are_elapsed(table, time, read_dates(table, x), course, is_dose) for x in orders):
         return None
+    date = read_dates(table, dayfirst)
     table.refuse(np.isnan(date) & ~np.isnan(time), header, "no date")
     table.units[table.columns["time"]] = "h"
     note = f"Took {table.columns['time']!r} as the hour of the day in {header!r}"

@@ -61,6 +61,24 @@ def test_a_mistyped_food_is_refused():
         read_concentrations(table)
 
 
+def test_food_on_one_running_clock(read):
+    rows = "1,0,9,.,fed / 1,1,.,5, / 1,2,.,5, / 1,4,.,5, / 1,168,9,.,fasted / 1,169,.,4,"
+    study = read(f"ID,TIME,AMT,DV,food / {rows} / 1,170,.,4, / 1,172,.,4,")
+    assert study.samples["group"].tolist() == ["food fed"] * 3 + ["food fasted"] * 3
+
+
+def test_food_that_changes_from_dose_to_dose_in_routine_care(read):
+    rows = [f"{k},0,9,.,{k % 2} / {k},2,.,5,{k % 2}" for k in range(1, 6)]
+    study = read(" / ".join(["ID,TIME,AMT,DV,FED", *rows, "1,24,9,.,0 / 1,27,.,4,0"]))
+    assert study.factors is None and study.changing == ("FED",)
+
+
+def test_a_known_treatment_leaves_no_room_for_another():
+    table = crossover("formulation", ["R", "T"])
+    table["nausea"] = (table["id"] // 3 + table["period"]) % 2
+    assert list(read_concentrations(table).factors) == ["formulation"]
+
+
 def test_a_weight_in_each_period_is_no_treatment():
     assert list(read_concentrations(crossover("WT", [70, 71])).factors) == ["period"]
 

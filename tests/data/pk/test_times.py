@@ -94,9 +94,7 @@ def test_nonmem_dates(read, header, dosed, sampled, hours):
 
 @pytest.mark.parametrize("last", [24, 30])
 def test_a_date_is_not_added_to_elapsed_hours(read, last):
-    study = read(
-        f"ID,Date,TIME,AMT,DV / 1,01/03/2024,0,50,. / 1,02/03/2024,{last},.,2", dayfirst=True
-    )
+    study = read(f"ID,Date,TIME,AMT,DV / 1,01/03/2024,0,50,. / 1,02/03/2024,{last},.,2")
     assert study.samples["time"].tolist() == [last]
 
 
