@@ -106,7 +106,7 @@ class Linearised:
         logs = (logs.reshape(-1, 3, LANES) + effects[self._kinetic]).swapaxes(1, 2)
         kinetics = np.column_stack([logs.reshape(-1, 3), np.zeros(logs.size // 3)])
         source = (LANES * self._slot[self._sample, None] + np.arange(LANES)).ravel()
-        found = _split(response(source, layout.table, kinetics))[:4]
+        found = _split(response(source, layout.table, np.ascontiguousarray(kinetics)))[:4]
         found[0] += _product(layout.own_rows, effects[self._own], block)
         found[0] += _product(layout.shared_rows, shared, block)
         parts = np.exp(np.clip(found[0], -680, 680))
