@@ -55,6 +55,7 @@ def _fit_options(add: Callable[..., Any]) -> None:
     add("--infusion-time", type=float, help="how long an infusion lasts")
     add("--dose-time", help="the dose's clock time, or its column")
     add("--lloq", type=_number_or_column, help="the lower limit of quantification, or its column")
+    add("--covariates", nargs="+", metavar="COLUMN", help="subjects' columns to fit as effects")
     add("--scale", choices=("log", "linear"), default="log", help="of the model (default: log)")
     add("--linear", dest="scale", action="store_const", const="linear", help="--scale linear")
     add("--log", action="store_true", help="plot concentrations on a log axis")
