@@ -5,6 +5,8 @@ import warnings
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
+from shutil import get_terminal_size
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +28,10 @@ def run(options: Namespace) -> None:
     print(in_options(repr(study), options), flush=True)
 
     # Imported late, so that a bad file is reported at once.
-    from ..inference import ConvergenceWarning, DoubtWarning, fit
+    from ..inference import ConvergenceWarning, DoubtWarning, ExtrapolationWarning, fit
     from ..models import PopulationGP
 
-    model = PopulationGP(study, scale=options.scale)
+    model = PopulationGP(study, covariates=options.covariates or (), scale=options.scale)
     for note in model.notes[len(study.notes) :]:
         print(f"  - {in_options(note, options)}")
     with warnings.catch_warnings():  # they are printed below
@@ -38,6 +40,22 @@ def run(options: Namespace) -> None:
         shown = sys.stderr.isatty()
         result = fit(model, draws=options.draws, random_seed=options.seed, progressbar=shown)
     print(f"\n{result}\n")
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        _print_answers(result)
+
+    from ..reports import plot_curves, report  # after the answer, which needs no Matplotlib
+
+    picture = partial(plot_curves(result, log=options.log).savefig, dpi=120)
+    output.write(report(result, log=options.log), {"curves.png": picture, "fit.nc": result.save})
+
+
+def _print_answers(result: Any) -> None:
+    from ..inference.population.exposure import printed
+
+    def show(heading: str, table: Any) -> None:
+        print(f"\n{heading}\n{table.to_string(line_width=get_terminal_size((100, 24)).columns)}")
+
+    study = result.study
     times = np.unique(np.quantile(result.timeline["time"], np.linspace(0, 1, 9), method="nearest"))
     regular = result.regular
     single = "" if regular.all() else " after a single dose"
@@ -45,10 +63,14 @@ def run(options: Namespace) -> None:
     print(f"Population mean {study.label('concentration')}{single}, with 95% intervals:")
     table = result.typical(times).to_dataframe().reset_index()
     print(table.to_string(index=False, float_format="{:.4g}".format))
-    exposure = result.exposure().drop(columns=["mean", "sd"])
-    print(f"\nExposure{single}:\n{exposure.to_string(float_format='{:.4g}'.format, na_rep='')}")
-
-    from ..reports import plot_curves, report  # after the answer, which needs no Matplotlib
-
-    picture = partial(plot_curves(result, log=options.log).savefig, dpi=120)
-    output.write(report(result, log=options.log), {"curves.png": picture, "fit.nc": result.save})
+    exposure, quantities = result.exposure(), (*printed.EXPOSURE, "clearance", "volume")
+    table = printed.exposure(exposure, study.label, quantities)
+    show(f"Exposure{single}, with 95% intervals:", table)
+    if "extrapolation" in exposure:
+        print(exposure["extrapolation"].iloc[0])
+    for name, answer in result.study_tables.items():
+        caption, table = printed.study_table(name, answer, study.label)
+        show(f"{name.replace('_', ' ').capitalize()}. {caption}", table)
+    if "covariates" in result.model.options:
+        table = printed.covariate_effects(result.covariate_effects())
+        show("Covariates, with a star where the 95% interval excludes no effect:", table)

@@ -33,7 +33,7 @@ from .curves.grids import (
 from .curves.kinetic import KineticCurves
 from .curves.newcomer import GaussianSubject, NewSubject
 from .curves.patient import KineticSubject
-from .exposure import comparisons, tables, variability
+from .exposure import comparisons, crossovers, designs, tables, toxicokinetics, variability
 from .exposure import covariates as covariate_tables
 from .exposure.window import Time, Window
 
@@ -297,8 +297,35 @@ class PopulationFit(Diagnosed):
     def dose_exponent(
         self, start: Time = None, end: Time = None, *, kind: Kind = "mean", prob: float = 0.95
     ) -> pd.DataFrame:
-        """β in exposure ∝ dose^β, for AUC and Cmax. 1 is dose proportionality."""
+        """β in exposure ∝ dose^β, for AUC and Cmax. 1 is proportional, and may be `assumed`."""
         return comparisons.dose_exponent(self.curves, (start, end), kind, prob)
+
+    def dose_proportionality(
+        self, start: Time = None, end: Time = None, *, kind: Kind = "mean", prob: float = 0.95
+    ) -> pd.DataFrame:
+        """For each step between dose levels: the dose ratio, the exposure ratio and β."""
+        return comparisons.dose_proportionality(self.curves, (start, end), kind, prob)
+
+    def toxicokinetics(
+        self, start: Time = None, end: Time = None, *, kind: Kind = "mean", prob: float = 0.95
+    ) -> pd.DataFrame:
+        """Each group's AUC, Cmax and Tmax over one window, and its ratios by day, sex and dose."""
+        return toxicokinetics.table(self._kinetic(), (start, end), kind, prob)
+
+    def bioequivalence(
+        self, test: Any = None, reference: Any = None, *, end: Time = None, prob: float = 0.9
+    ) -> pd.DataFrame:
+        """Geometric mean ratios within subjects, against 80% to 125%, beside the usual ANOVA's."""
+        return crossovers.bioequivalence(self._kinetic(), test, reference, end, prob)
+
+    def bioavailability(self, prob: float = 0.95) -> pd.DataFrame:
+        """Absolute F of each extravascular group, beside the trapezoids' figure."""
+        return crossovers.bioavailability(self._kinetic(), prob)
+
+    @cached_property
+    def study_tables(self) -> dict[str, pd.DataFrame]:
+        """By name, the answers of those of the four methods above that suit the study's design."""
+        return designs.answered(self)
 
     @cached_property
     def departures(self) -> list[str]:

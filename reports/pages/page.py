@@ -64,7 +64,17 @@ class Report:
         if len(table) > most:
             caption += f" The first {most} of {len(table):,} rows; {name}.csv has them all."
         shown = table.head(most)
-        shown = shown.dropna(axis=1, how="all") if len(shown) else shown
+        self._show(shown.dropna(axis=1, how="all") if len(shown) else shown, caption)
+
+    def laid_out(
+        self, name: str, data: pd.DataFrame, caption: str, layouts: Iterable[pd.DataFrame]
+    ) -> None:
+        """Keep a table's numbers for export, and show its `layouts` under one caption."""
+        self.export(name, lambda: data)
+        for k, layout in enumerate(layouts):
+            self._show(_flat(layout), "" if k else caption)
+
+    def _show(self, shown: pd.DataFrame, caption: str) -> None:
         rows = [list(map(_cell, row)) for row in shown.itertuples(index=False)]
         self._parts.append({"caption": caption, "headers": list(shown), "rows": rows})
 

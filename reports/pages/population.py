@@ -4,14 +4,18 @@ import numpy as np
 import pandas as pd
 
 from ...inference import PopulationFit
+from ...inference.population.exposure import printed
 from ..plots import population
+from ..plots.population import as_studied
 from .page import Report
 from .sections import add_chains, add_loo, add_notes, add_record, checked_loo, digest, interval
+from .study_tables import add_covariates, add_parameters, add_study_tables, blocks
 
 _MOST_OUTSIDE, _MOST_EXTRAPOLATED = 0.25, 0.2
 _MOST_DECORRELATED = 250  # samples a subject, for prediction errors from 1,000 replicates
 
 
+@as_studied()
 def population_report(result: PopulationFit, log: bool) -> Report:
     study, samples = result.study, result.samples
     exposure = result.exposure()
@@ -37,13 +41,20 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     if not regular.all():
         caption += f" {differ} these are for a single dose, with no earlier ones."
         caption += " A subject's own exposure runs from their first dose to their last sample."
-    page.table("exposure", exposure, caption)
+    caption += " exposure.csv has more quantities." * (result.model.kind == "default")
+    page.laid_out("exposure", exposure, caption, blocks(printed.exposure(exposure, study.label)))
+    if "extrapolation" in exposure:
+        page.bullets(exposure["extrapolation"].unique())
     if result.departures:
         page.bullets(result.departures)
     if result.groups is not None:
         caption = f"Each group's AUC{', beside the classical estimate' * int(regular.any())}."
         page.figure(population.plot_exposure(result), caption)
-        page.export("classical", result.classical)
+        page.export("classical", as_studied()(result.classical))
+    if result.model.kind == "default":
+        add_study_tables(page, result)
+        add_parameters(page, result, exposure)
+        add_covariates(page, result)
 
     page.section("Subjects")
     caption = "Individual curves."
@@ -52,9 +63,9 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     caption += " A hollow triangle is a limit, and points to the value."
     caption += " A cross marks a wild sample." * (result.model.kind == "default")
     page.figure(population.plot_individuals(result, log=log), caption)
-    page.export("subject_exposure", lambda: result.exposure(by="subject"))
+    page.export("subject_exposure", as_studied()(lambda: result.exposure(by="subject")))
     times = np.unique(np.quantile(result.timeline["time"], np.linspace(0, 1, 25), method="nearest"))
-    page.export("typical", lambda: result.typical(times).to_dataframe())
+    page.export("typical", as_studied()(lambda: result.typical(times).to_dataframe()))
 
     page.section("Diagnostics")
     add_chains(page, result)

@@ -1,5 +1,8 @@
 """Plots of a population fit. Each returns its figure. `ax` is an axis to fill, or one a panel."""
 
+import warnings
+from collections.abc import Generator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,7 +11,7 @@ import xarray as xr
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 
-from ...inference import PopulationFit
+from ...inference import ExtrapolationWarning, PopulationFit
 from ...models.arrays import Array
 from .style import BAND, INK, PALE, band, dots, intervals, panel, panels, plain
 
@@ -25,6 +28,13 @@ _PERCENTILES = (
     ("p95", PALE, "--", None),
     ("p50", BAND, "-", "median"),
 )
+
+
+@contextmanager
+def as_studied() -> Generator[None]:
+    """For a view of the study itself, whose shared grid of times may pass a curve's own samples."""
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        yield
 
 
 def _samples(result: PopulationFit) -> pd.DataFrame:
@@ -103,6 +113,7 @@ def _sampled_span(result: PopulationFit, curve: xr.Dataset, group: int) -> xr.Da
     return curve.sel(time=slice(None, rows["time"][rows["group"] == group].max()))
 
 
+@as_studied()
 def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) -> Any:
     """The population's mean curve with its band, over the samples: a panel for each group.
 
@@ -135,6 +146,7 @@ def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) ->
     return axes[0].figure
 
 
+@as_studied()
 def plot_individuals(
     result: PopulationFit, *, subjects: Any = None, log: bool = False, ax: Any = None
 ) -> Any:
@@ -189,6 +201,7 @@ def plot_curves(result: PopulationFit, *, log: bool = False) -> Any:
     return figure
 
 
+@as_studied()
 def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
     """Each group's mean AUC, with Bailer's beside it where the subjects were dosed alike."""
     table = result.classical()

@@ -1,9 +1,9 @@
-"""The non-compartmental figures that reviewers compare with: trapezoids and Bailer's AUC.
+"""The non-compartmental figures that reviewers compare with: trapezoids, Bailer's AUC and ANOVA.
 
 As is usual for these, a value below the limit of quantification counts as 0.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,21 +33,34 @@ def _all_rows(study: Study, time: str) -> pd.DataFrame:
     return rows.assign(time=rows[time], concentration=measured)
 
 
-def trapezoid(study: Study, rule: Rule = "linear") -> pd.DataFrame:
+def _routes(study: Study, keys: list[str]) -> Any:
+    """By `keys`, the route of the dose that the last sample follows, or "" if it is unknown."""
+    last = study.samples.sort_values("study_time").drop_duplicates(keys, keep="last")
+    own = [x for x in ("subject", "occasion") if x in last]
+    last = last.assign(dosed=last["study_time"] - last["time"] + 1e-6).drop(columns="time")
+    given = last.merge(study.doses[[*own, "time", "route"]]).query("time <= dosed")
+    return given.sort_values("time").groupby(keys)["route"].last()
+
+
+def trapezoid(study: Study, rule: Rule = "linear", *, end: float = np.inf) -> pd.DataFrame:
     """Each profile's Cmax, Tmax, AUC to its last measurable sample, half-life and AUC to infinity.
 
     A bolus is carried back to time 0 along its first two samples, and the other routes start at
-    0. With no route and no row at time 0, the area starts at the first sample.
+    0. With no route and no row at time 0, the area starts at the first sample. Samples after
+    `end` are left out.
     """
     if rule not in ("linear", "linear-up/log-down"):
         raise ValueError(f"rule must be 'linear' or 'linear-up/log-down', not {rule!r}")
     keys = [x for x in ("subject", "group") if x in study.samples]
-    means: Any = _all_rows(study, "time").groupby([*keys, "time"])["concentration"].mean()
+    rows = _all_rows(study, "time")
+    means: Any = rows[rows["time"] <= end].groupby([*keys, "time"])["concentration"].mean()
     profiles: Any = means.index.droplevel(-1)
     edges = np.flatnonzero(~profiles.duplicated())
     times = np.split(means.index.get_level_values("time").to_numpy(), edges[1:])
     values = np.split(means.to_numpy(), edges[1:])
-    found = [_profile(t, c, study.route, rule) for t, c in zip(times, values, strict=True)]
+    routes = _routes(study, keys).reindex(profiles[edges], fill_value="")
+    each = zip(times, values, routes, strict=True)
+    found = [_profile(t, c, study.route or route or None, rule) for t, c, route in each]
     return pd.DataFrame(found, profiles[edges])
 
 
@@ -96,12 +109,16 @@ def bailer(study: Study, prob: float = 0.95, *, from_zero: bool | None = None) -
 
     Its variance allows for animals sampled more than once, and its t interval has Satterthwaite's
     degrees of freedom. Both are NaN if some time has a single sample. `from_zero` starts a curve
-    with no row at time 0 from a concentration of 0; by default, if the route says so.
+    with no row at time 0 from a concentration of 0; by default, if the route says so. A bolus
+    beside other routes never does.
     """
     rows = _all_rows(study, "nominal_time" if "nominal_time" in study.samples else "time")
     from_zero = study.route in ("extravascular", "infusion") if from_zero is None else from_zero
     groups = rows.groupby(rows["group"] if "group" in rows else np.full(len(rows), "all"))
-    table = pd.DataFrame({name: _bailer(part, prob, from_zero) for name, part in groups}).T
+    mixed = study.route is None and "group" in rows
+    bolus = _routes(study, ["group"]) == "bolus" if mixed else {}
+    found = {x: _bailer(part, prob, from_zero and not bolus.get(x)) for x, part in groups}
+    table = pd.DataFrame(found).T
     order = (table if study.factors is None else study.factors).index
     order = order.intersection(table.index, sort=False)
     return table.loc[order].rename_axis("group")
@@ -128,3 +145,39 @@ def _bailer(rows: pd.DataFrame, prob: float, from_zero: bool) -> dict[str, float
     found = {"auc": auc, "lower": auc - reach, "upper": auc + reach, "se": se, "df": df}
     found |= {"cmax": means.max(), "tmax": times[means.argmax()]}
     return found | {"start": start, "end": times[-1]}
+
+
+class Contrast(NamedTuple):
+    """A least-squares difference, its standard error, and the residual SD and degrees of freedom."""
+
+    estimate: Array
+    se: Array
+    sd: Array
+    df: int
+
+
+def anova(values: Array, treated: Array, blocks: Array, others: Array) -> Contrast | None:
+    """The effect of being `treated` on `values`, whose last axis is the observations.
+
+    Each of the `blocks` and each level of the `others` is a fixed effect too. It is None if those
+    leave nothing to tell the treatment by.
+    """
+    blocks = np.unique(blocks, return_inverse=True)[1]
+    counts = np.bincount(blocks)
+
+    def within(x: Array) -> Array:
+        sums = np.zeros((len(counts), x.shape[1]))
+        np.add.at(sums, blocks, x)
+        return x - (sums / counts[:, None])[blocks]
+
+    nuisance = within(np.asarray(others[:, None] == np.unique(others), float))
+    both = within(np.column_stack([treated, values.reshape(-1, len(blocks)).T]).astype(float))
+    both -= nuisance @ np.linalg.lstsq(nuisance, both, rcond=1e-9)[0]
+    x, y = both[:, 0], both[:, 1:]
+    if x @ x < 1e-9:
+        return None
+    df = len(x) - len(counts) - int(np.linalg.matrix_rank(nuisance, 1e-9)) - 1
+    estimate = x @ y / (x @ x)
+    sd = np.sqrt(((y - np.outer(x, estimate)) ** 2).sum(axis=0) / (df or np.nan))
+    estimate, sd = (v.reshape(values.shape[:-1]) for v in (estimate, sd))
+    return Contrast(estimate, sd / np.sqrt(x @ x), sd, df)

@@ -1,0 +1,160 @@
+"""Geometric mean ratios between treatments: bioequivalence, food effects and bioavailability.
+
+Each posterior draw gives every profile its own log AUC and Cmax, and one ANOVA of those gives a
+t distribution for the population's ratio. The answer is the mixture of these over the draws. So
+the spread within subjects is measured on each quantity itself, whatever the model makes it of.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from ....data import DataError
+from ....models import PopulationGP
+from ....models.arrays import Array
+from ...summaries import levels, summary_table
+from ..checks.extrapolation import extrapolations
+from ..curves.kinetic import KineticCurves
+from . import areas, designs
+from .classical import Contrast, Rule, anova, trapezoid
+from .comparisons import common_window, factors, sides
+from .window import AUC, AUC_INF, CMAX, EXTRAPOLATED, Time
+
+LIMITS = (0.8, 1.25)
+_DRAWS, _FEWEST_DRAWS, _CURVES = 1000, 200, 50_000  # the last is draws × profiles
+_T_POINTS = 200
+_FEWEST_TIMES = 4  # for a profile to have trapezoids of its own
+_LATE = 1.05  # a sample that is this late still belongs to the window
+_COMPARED = {"auc": AUC, "auc_inf": AUC_INF, "cmax": CMAX}
+
+
+class _Effect(NamedTuple):
+    contrast: Contrast
+    design: str
+    subjects: int
+
+
+def _profiles(model: PopulationGP, tests: Any, references: Any) -> pd.DataFrame:
+    """Those in either set of groups, with their period and the number of their sampled times."""
+    samples = model.study.samples.reindex(columns=["period"], fill_value=0)
+    periods = pd.factorize(samples["period"])[0][model.rows["position"]]
+    by_profile = model.rows.assign(period=periods).groupby(["subject", "group"], as_index=False)
+    found = model.profiles.merge(by_profile.agg(period=("period", "first"), times=("time", "nunique")))
+    found = found[found["group"].isin([*tests, *references])].reset_index(drop=True)
+    return found.assign(treated=found["group"].isin(tests))
+
+
+def _effect(logs: Array, profiles: pd.DataFrame) -> _Effect | None:
+    """Within subjects if several had both treatments, and allowing for period if that can be told."""
+    treated, subject, period = (profiles[x].to_numpy() for x in ("treated", "subject", "period"))
+    both = len(np.intersect1d(subject[treated], subject[~treated]))
+    if both < 2:  # a subject's repeats are one observation
+        codes = profiles.groupby(["treated", "subject"]).ngroup().to_numpy()
+        member = codes[:, None] == np.unique(codes)
+        treated, alike = treated @ member, np.zeros(member.shape[1])
+        found = anova(logs @ (member / member.sum(0)), treated, alike, alike) if len(alike) else None
+        return _Effect(found, "parallel", len(set(subject))) if found and found.df else None
+    for design, others in [("crossover", period)] * (len(set(period)) > 1) + [("paired", 0 * period)]:
+        if (found := anova(logs, treated, subject, others)) and found.df:
+            return _Effect(found, design, both)
+    return None
+
+
+def _cv(sd: Array) -> float:
+    return float(100 * np.sqrt(np.expm1(np.median(sd) ** 2)))
+
+
+def _modelled(logs: Array, profiles: pd.DataFrame, prob: float) -> dict[str, Any]:
+    """From (draw, profile)."""
+    if (effect := _effect(logs, profiles)) is None:
+        raise DataError("a ratio needs at least three subjects, or two who had both treatments")
+    estimate, se, sd, df = effect.contrast
+    t = stdtrit(df, (np.arange(_T_POINTS) + 0.5) / _T_POINTS)
+    ratios = np.exp(estimate[:, None] + se[:, None] * t)
+    found = summary_table(ratios.reshape(-1, 1), prob, pd.RangeIndex(1)).iloc[0].to_dict()
+    return {**found, "cv": _cv(sd), "design": effect.design, "subjects": effect.subjects}
+
+
+def _classical(values: Array, profiles: pd.DataFrame, prob: float) -> dict[str, float]:
+    """The ANOVA of the profiles that have a value."""
+    known = (values > 0) & (profiles["times"].to_numpy() >= _FEWEST_TIMES)
+    found = [np.nan] * 5
+    if effect := _effect(np.log(values[known]), profiles[known]):
+        estimate, se, sd, df = effect.contrast
+        found = [*np.exp(estimate + se * stdtrit(df, levels(prob))), _cv(sd), effect.subjects]
+    names = ("ratio", "lower", "upper", "cv", "subjects")
+    return {f"anova_{name}": x for name, x in zip(names, found, strict=True)}
+
+
+def _trapezoids(model: PopulationGP, profiles: pd.DataFrame, rule: Rule, end: float) -> pd.DataFrame:
+    labels: Any = model.groups
+    keys = [model.subjects[profiles["subject"]], labels[profiles["group"]]]
+    return trapezoid(model.study, rule, end=end).reindex(pd.MultiIndex.from_arrays(keys))
+
+
+def _draws(curves: KineticCurves, window: Any, profiles: pd.DataFrame) -> Array:
+    count = min(np.clip(_CURVES // len(profiles), _FEWEST_DRAWS, _DRAWS), curves.total)
+    return areas.measured(curves.resized(count), window, profiles[["subject", "group", "dose"]])
+
+
+def _ratios(curves: KineticCurves, pair: tuple[Array, Array], end: Time, prob: float) -> Any:
+    model, groups = curves.model, np.concatenate(pair)
+    if not model.form.profiles.regular[groups].all():
+        raise DataError("the subjects' dosing histories differ, so their profiles do not compare")
+    profiles, window = _profiles(model, *pair), common_window(model, (None, end), groups)
+    draws, end = _draws(curves, window, profiles), float(window.end[0])
+    theirs = _trapezoids(model, profiles, "linear", _LATE * end)
+    theirs["auc_inf"] = _trapezoids(model, profiles, "linear", np.inf)["auc_inf"]
+    rows = {
+        name: _modelled(np.log(draws[..., k]), profiles, prob)
+        | _classical(theirs[name].to_numpy(), profiles, prob)
+        for name, k in _COMPARED.items()
+        if k != AUC_INF or designs.after_one_dose(model)[groups].all()
+    }
+    table = pd.DataFrame.from_dict(rows, "index").rename_axis("quantity")
+    for prefix in "", "anova_":
+        lower, upper = table[f"{prefix}lower"], table[f"{prefix}upper"]
+        within = (lower.round(4) >= LIMITS[0]) & (upper.round(4) <= LIMITS[1])
+        place = list(table).index(f"{prefix}cv")
+        table.insert(place, f"{prefix}equivalent", within.astype("boolean").mask(lower.isna()))
+    table = table.assign(start=window.start[0], end=end)
+    beyond = extrapolations(curves, profiles[["subject", "group", "dose"]].assign(time=end))
+    return table.assign(extrapolation=" ".join(beyond)) if beyond else table
+
+
+def bioequivalence(
+    curves: KineticCurves, test: Any, reference: Any, end: Time, prob: float
+) -> pd.DataFrame:
+    model = curves.model
+    if test is None or reference is None:
+        choices = {name: x.unique().tolist() for name, x in factors(model).items()}
+        pair = designs.obvious_pair(model) if test is None and reference is None else None
+        if pair is None:
+            raise DataError(f"name the test and the reference, as two levels of one of {choices}")
+        test, reference = pair
+    pairs = sides(model, test, reference, designs.POOLED)
+    tables = {name: _ratios(curves, pair, end, prob) for name, pair in pairs.items()}
+    table = tables["all"] if "all" in tables else pd.concat(tables, names=["within"])
+    return table.assign(test=test, reference=reference)
+
+
+def bioavailability(curves: KineticCurves, prob: float) -> pd.DataFrame:
+    model = curves.model
+    if model.groups is None or not (pairs := designs.route_pairs(model)):
+        raise DataError(
+            "bioavailability needs an intravenous and an extravascular group, each after a single "
+            "dose of a known amount: give the table a route and a dose column"
+        )
+    rows, window = {}, common_window(model, (None, None))
+    for g, vein in pairs.items():
+        profiles = _profiles(model, [g], [vein])
+        doses, draws = profiles["dose"].to_numpy(), _draws(curves, window, profiles)
+        theirs = _trapezoids(model, profiles, "linear-up/log-down", np.inf)["auc_inf"].to_numpy()
+        found = _modelled(np.log(draws[..., AUC_INF] / doses), profiles, prob)
+        found |= _classical(theirs / doses, profiles, prob)
+        tails = pd.Series(np.median(draws[..., EXTRAPOLATED], 0)).groupby(profiles["treated"])
+        found |= {"extrapolated": tails.median().max(), "reference": model.groups[vein]}
+        rows[model.groups[g]] = found
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("group")

@@ -1,0 +1,205 @@
+"""The answers as a study report prints them: text, with groups side by side and units in headers."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from .crossovers import LIMITS
+
+EXPOSURE = ("auc", "cmax", "c0", "tmax", "ctrough", "half_life", "auc_inf", "extrapolated")
+PARAMETERS = ("clearance", "volume", "half_life", "mrt")
+_NAMES = {
+    "auc": "AUC",
+    "cmax": "Cmax",
+    "c0": "C0",
+    "tmax": "Tmax",
+    "ctrough": "Level at the end",
+    "half_life": "Half-life",
+    "auc_inf": "AUC to infinity",
+    "extrapolated": "Extrapolated (%)",
+    "clearance": "Clearance",
+    "volume": "Volume",
+    "mrt": "Mean residence time",
+    "absorption_time": "Absorption time",
+}
+_ENDINGS = {"per_dose": "/ dose", "accumulation": "accumulation", "sex_ratio": "sex ratio"}
+_ENDINGS |= {"dose_ratio": "over the dose below", "exponent": "dose exponent"}
+_NAMES |= {f"{x}_{y}": f"{_NAMES[x]} {z}" for y, z in _ENDINGS.items() for x in ("auc", "cmax")}
+_SUMMARY = ("median", "lower", "upper")
+
+
+def _decimals(x: float, digits: int) -> int:
+    """Those that give so many significant figures. They are negative for a large number."""
+    return digits - 1 - int(f"{x:.{digits - 1}e}".partition("e")[2])
+
+
+def figure(x: float, decimals: int | None = None) -> str:
+    """To three significant figures, by default."""
+    if not math.isfinite(x):
+        return "" if math.isnan(x) else "∞"
+    decimals = _decimals(x, 3) if decimals is None else decimals
+    if x == 0 or not 1e-5 <= abs(x) < 1e10:
+        return f"{x:.3g}"
+    return f"{round(x, decimals):,.{max(decimals, 0)}f}"
+
+
+def estimate(median: float, lower: float, upper: float) -> str:
+    """As in "102 (90 to 117)": an end has no more decimals than the median, but two figures."""
+    if not math.isfinite(median) or math.isnan(lower) or lower == upper:
+        return figure(median)
+
+    def end(x: float) -> str:
+        if not math.isfinite(x):
+            return figure(x)
+        return figure(x, min(_decimals(x, 3), max(_decimals(median, 3), _decimals(x, 2))))
+
+    return f"{figure(median)} ({end(lower)} to {end(upper)})"
+
+
+def name(quantity: Any, unit: str = "") -> str:
+    return _NAMES[quantity] + f" ({unit})" * bool(unit)
+
+
+def _estimates(
+    table: pd.DataFrame, columns: Sequence[str] = _SUMMARY, times: Any = 1, write: Any = estimate
+) -> pd.Series:
+    values = table[list(columns)].mul(times, axis=0).to_numpy(float)
+    return pd.Series([write(*row) for row in values], table.index)
+
+
+def _with_ends(column: str) -> list[str]:
+    return [column, f"{column}_lower", f"{column}_upper"]
+
+
+def _side_by_side(table: pd.DataFrame, cells: pd.Series, order: Sequence[str]) -> pd.DataFrame:
+    """A row for each quantity that is in `order`, and a column for each group."""
+    flat = table.assign(cell=cells).reset_index()
+    flat = flat.assign(group=flat.get("group", "all subjects"), unit=flat.get("unit", ""))
+    units = dict(zip(flat["quantity"], flat["unit"], strict=True))
+    wide = flat.pivot(index="quantity", columns="group", values="cell")
+    wide = wide.reindex(index=[x for x in order if x in units], columns=flat["group"].unique())
+    return wide.rename(index=lambda x: name(x, units[x])).fillna("").rename_axis(columns=None)
+
+
+def by_group(table: pd.DataFrame, quantities: Sequence[str] = tuple(_NAMES)) -> pd.DataFrame:
+    """Those `quantities` of `exposure` or `toxicokinetics`."""
+    share = table.index.get_level_values("quantity") == "extrapolated"
+    return _side_by_side(table, _estimates(table, times=1 + 99 * share), quantities)
+
+
+def exposure(
+    table: pd.DataFrame, label: Callable[[str], str], quantities: Sequence[str] = EXPOSURE
+) -> pd.DataFrame:
+    """Under each group's dose and window. `label` gives a column's name with its unit."""
+    wide = by_group(table, quantities)
+    auc = table[table.index.get_level_values("quantity") == "auc"]
+    heads = {"D" + label("dose")[1:]: auc["dose"].map("{:.4g}".format)} if "dose" in auc else {}
+    ends = zip(auc["start"], auc["end"], strict=True)
+    heads["Window" + label("time").removeprefix("time")] = [f"{a:.4g} to {b:.4g}" for a, b in ends]
+    heads = pd.DataFrame([list(x) for x in heads.values()], list(heads), wide.columns)
+    return pd.concat([heads, wide]).rename_axis("quantity")
+
+
+def parameters(table: pd.DataFrame, spread: pd.DataFrame) -> pd.DataFrame:
+    """Those of `exposure`, and then the CVs of `between_subjects`."""
+    cells = _estimates(spread, _with_ends("cv"))
+    order = [*PARAMETERS[:3], "auc", "cmax"]
+    cvs = _side_by_side(spread.assign(unit=""), cells, order).add_suffix(": CV (%)", axis=0)
+    return pd.concat([by_group(table, PARAMETERS), cvs])
+
+
+def dose_proportionality(table: pd.DataFrame) -> pd.DataFrame:
+    wide = {"Dose ratio": table["dose_ratio"].xs("auc", level="quantity").map(figure)}
+    for quantity in "auc", "cmax":
+        own: Any = table.xs(quantity, level="quantity")
+        for x in "ratio", "exponent":
+            wide[f"{name(quantity)} {x}"] = _estimates(own, _with_ends(x))
+    found = pd.DataFrame(wide)
+    return found.droplevel(0) if set(found.index.get_level_values(0)) == {"all"} else found
+
+
+def _against_limits(*percents: float) -> str:
+    """With more decimals if rounding would hide on which side of a limit an end is."""
+    if {figure(x) for x in percents[1:]} & {figure(100 * x) for x in LIMITS}:
+        return "{:.2f} ({:.2f} to {:.2f})".format(*percents)
+    return estimate(*percents)
+
+
+def bioequivalence(table: pd.DataFrame) -> pd.DataFrame:
+    wide = {}
+    for prefix, centre, whose in ("", "median", "Model"), ("anova_", "ratio", "ANOVA"):
+        columns = [prefix + x for x in (centre, "lower", "upper")]
+        wide[f"{whose} ratio (%)"] = _estimates(table, columns, 100, _against_limits)
+        verdicts = table[f"{prefix}equivalent"].astype(object).map({True: "yes", False: "no"})
+        wide[f"{whose} passes"] = verdicts.fillna("")
+        wide[f"{whose} CV (%)"] = table[f"{prefix}cv"].map(figure)
+    found = pd.DataFrame(wide).assign(Design=table["design"], Subjects=table["subjects"])
+    return found.rename(index=name, level="quantity")
+
+
+def bioavailability(table: pd.DataFrame) -> pd.DataFrame:
+    theirs = [f"anova_{x}" for x in ("ratio", "lower", "upper")]
+    wide = {"Against": table["reference"], "Model F (%)": _estimates(table, times=100)}
+    wide["Trapezoid F (%)"] = _estimates(table, theirs, 100)
+    wide[name("extrapolated")] = (100 * table["extrapolated"]).map(figure)
+    return pd.DataFrame(wide).assign(Design=table["design"], Subjects=table["subjects"])
+
+
+def covariate_effects(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each covariate, and a column for each quantity."""
+    cells = _estimates(table) + table["real"].map({True: " *", False: ""})
+    first = table.groupby(level="covariate", sort=False).first()
+    kinds = first["kind"].where(
+        first["level"] == "", first["level"] + " over " + first["reference"].astype(str)
+    )
+    wide = {name(x): cells.xs(x, level="quantity") for x in table.index.unique("quantity")}
+    return pd.DataFrame({"Effect": kinds} | wide)
+
+
+def screen(table: pd.DataFrame) -> pd.DataFrame:
+    wide = {"Explained (%)": (100 * table["explained"]).map("{:.0f}".format)}
+    wide["Adjusted p"] = table["p_adjusted"].map("{:.2g}".format)
+    wide["Worth fitting"] = table["worth_fitting"].map({True: "yes", False: "no"})
+    return pd.DataFrame(wide).rename(index=name, level="quantity")
+
+
+def _window(table: pd.DataFrame, label: Callable[[str], str]) -> str:
+    unit = label("time").removeprefix("time").replace("(", "").replace(")", "")
+    ends = table["end"].drop_duplicates().map("{:.4g}".format)
+    return f"from {table['start'].iloc[0]:.4g} to {' or '.join(ends)}{unit}"
+
+
+def study_table(
+    kind: str, table: pd.DataFrame, label: Callable[[str], str]
+) -> tuple[str, pd.DataFrame]:
+    """The caption and the layout of one of a fit's `study_tables`."""
+    if kind == "bioavailability":
+        caption = "Dose-normalised AUC to infinity over the intravenous one, with 95% intervals."
+        return caption, bioavailability(table)
+    window = _window(table, label)
+    if kind == "bioequivalence":
+        test, reference = table[["test", "reference"]].iloc[0]
+        caption = (
+            f"Geometric mean of “{test}” over “{reference}”, {window}, with 90% intervals. "
+            "A ratio passes if its interval is within 80% to 125%."
+        )
+        return " ".join([caption, *(_DESIGNS[x] for x in table["design"].unique())]), bioequivalence(table)
+    if kind == "dose_proportionality":
+        caption = f"Each step in dose, {window}, with 95% intervals. An exponent of 1 is proportional."
+        return caption, dose_proportionality(table)
+    caption = f"The mean curve {window}, with 95% intervals."
+    quantities = table.index.get_level_values("quantity")
+    caption += " Accumulation is against the first day." * ("auc_accumulation" in quantities)
+    if len(sexes := table[quantities == "auc_sex_ratio"]):
+        caption += f" A sex ratio is “{sexes.index[0][0]}” over “{sexes['against'].iloc[0]}”"
+        caption += ", and so on." if len(sexes) > 1 else "."
+    return caption, by_group(table, [x for x in _NAMES if not x.endswith("_dose_ratio")])
+
+
+_DESIGNS = {
+    "crossover": "The ratio and the CV are within subjects, allowing for period.",
+    "paired": "The ratio and the CV are within subjects. Period cannot be allowed for.",
+    "parallel": "The design is parallel, so the ratio and the CV are between subjects.",
+}
