@@ -58,7 +58,9 @@ def add_covariates(page: Report, result: PopulationFit) -> None:
         effects = result.covariate_effects()
         caption = "Effects with 95% intervals. A star marks an interval that excludes no effect."
         page.laid_out("covariate_effects", effects, caption, [printed.covariate_effects(effects)])
-        caption = "The same as ratios, at a number's 5th and 95th percentiles. The band is 0.8 to 1.25."
+        caption = (
+            "The same as ratios, at a number's 5th and 95th percentiles. The band is 0.8 to 1.25."
+        )
         page.figure(draw_covariates(result, effects, None), caption)
     if len(screen):
         caption = "The share of subjects' differences that each unused column explains."

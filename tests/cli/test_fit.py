@@ -4,6 +4,7 @@ import sys
 from matplotlib.image import imread
 
 from posology.cli import main
+from tests.crossovers import crossover
 from tests.simulated import paper_study
 
 
@@ -19,6 +20,16 @@ def test_fit_prints_estimates_and_saves_a_picture(tmp_path, monkeypatch, capsys)
     assert {"report.html", "exposure.csv", "doses.csv", "fit.nc"} <= {
         x.name for x in tmp_path.glob("*/*")
     }
+
+
+def test_fit_prints_a_crossovers_ratios_and_the_covariates(tmp_path, capsys):
+    table = crossover(1, sequences=(("RT", 3), ("TR", 3)), dropouts=0)
+    table.assign(weight=50 + 5 * table["subject"]).to_csv(path := tmp_path / "pk.csv", index=False)
+    options = ["--covariates", "weight", "--route", "oral", "--draws", "20"]
+    assert main(["fit", str(path), *options, "-o", str(tmp_path / "out")]) == 0
+    output = capsys.readouterr().out
+    assert all(x in output for x in ("“T” over “R”", "ANOVA ratio (%)", "weight", "exponent"))
+    assert {"bioequivalence.csv", "covariate_effects.csv"} <= {x.name for x in tmp_path.glob("*/*")}
 
 
 def test_bad_input_is_one_line_and_a_failure(tmp_path, capsys):

@@ -148,7 +148,7 @@ def _bailer(rows: pd.DataFrame, prob: float, from_zero: bool) -> dict[str, float
 
 
 class Contrast(NamedTuple):
-    """A least-squares difference, its standard error, and the residual SD and degrees of freedom."""
+    """A least-squares difference and its SE, with the residual SD and degrees of freedom."""
 
     estimate: Array
     se: Array

@@ -67,7 +67,7 @@ def _suited(model: PopulationGP) -> list[str]:
 
 
 def answered(result: Any) -> dict[str, pd.DataFrame]:
-    """A design may have the factors for a table, and still too few subjects or no matched groups."""
+    """A design may have a table's factors, but too few subjects or no matched groups."""
     found = {}
     for name in _suited(result.model):
         with suppress(DataError):

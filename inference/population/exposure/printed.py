@@ -1,4 +1,4 @@
-"""The answers as a study report prints them: text, with groups side by side and units in headers."""
+"""The answers as a study report prints them, with groups side by side and units in headers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -185,9 +185,13 @@ def study_table(
             f"Geometric mean of “{test}” over “{reference}”, {window}, with 90% intervals. "
             "A ratio passes if its interval is within 80% to 125%."
         )
-        return " ".join([caption, *(_DESIGNS[x] for x in table["design"].unique())]), bioequivalence(table)
+        return " ".join(
+            [caption, *(_DESIGNS[x] for x in table["design"].unique())]
+        ), bioequivalence(table)
     if kind == "dose_proportionality":
-        caption = f"Each step in dose, {window}, with 95% intervals. An exponent of 1 is proportional."
+        caption = (
+            f"Each step in dose, {window}, with 95% intervals. An exponent of 1 is proportional."
+        )
         return caption, dose_proportionality(table)
     caption = f"The mean curve {window}, with 95% intervals."
     quantities = table.index.get_level_values("quantity")

@@ -1,4 +1,4 @@
-"""A toxicokinetic study's table: exposure by group, and its ratios between days, sexes and doses."""
+"""A toxicokinetic study's table: exposure by group, and its ratios by day, sex and dose."""
 
 from collections.abc import Sequence
 from typing import Any
