@@ -73,4 +73,4 @@ def _print_answers(result: Any) -> None:
         show(f"{name.replace('_', ' ').capitalize()}. {caption}", table)
     if "covariates" in result.model.options:
         table = printed.covariate_effects(result.covariate_effects())
-        show("Covariates, with a star where the 95% interval excludes no effect:", table)
+        show("Covariates, with 95% intervals, and a star for a clear effect:", table)

@@ -72,11 +72,13 @@ class Report:
         """Keep a table's numbers for export, and show its `layouts` under one caption."""
         self.export(name, lambda: data)
         for k, layout in enumerate(layouts):
-            self._show(_flat(layout), "" if k else caption)
+            self._show(_flat(layout), "" if k else caption, estimates=True)
 
-    def _show(self, shown: pd.DataFrame, caption: str) -> None:
+    def _show(self, shown: pd.DataFrame, caption: str, estimates: bool = False) -> None:
+        """Among `estimates`, a line may break before an interval but not within it."""
         rows = [list(map(_cell, row)) for row in shown.itertuples(index=False)]
-        self._parts.append({"caption": caption, "headers": list(shown), "rows": rows})
+        part = {"caption": caption, "headers": list(shown), "rows": rows}
+        self._parts.append(part | {"estimates": estimates})
 
     def figure(self, figure: Any, caption: str) -> None:
         figure.savefig(stream := io.BytesIO(), format="png", dpi=110)

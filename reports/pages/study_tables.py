@@ -56,7 +56,7 @@ def add_covariates(page: Report, result: PopulationFit) -> None:
         page.section("Covariates")
     if fitted:
         effects = result.covariate_effects()
-        caption = "Effects with 95% intervals. A star marks an interval that excludes no effect."
+        caption = "Effects with 95% intervals. A star marks a clear effect."
         page.laid_out("covariate_effects", effects, caption, [printed.covariate_effects(effects)])
         caption = (
             "The same as ratios, at a number's 5th and 95th percentiles. The band is 0.8 to 1.25."

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,7 +39,8 @@ def result():
 def test_the_page_prints_the_designs_tables_and_the_csv_keeps_their_numbers(result, tmp_path):
     page, ratios = report(result), result.bioequivalence()
     cmax = estimate(*100 * ratios.loc["cmax", ["median", "lower", "upper"]])
-    assert f"<td>{cmax}</td>" in page.html and "<td>AUC (h·mg/L)</td>" in page.html
+    text = re.sub(r"</?span.*?>", "", page.html)
+    assert f"<td>{cmax}</td>" in text and "<td>AUC (h·mg/L)</td>" in text
     assert "<script" not in page.html and "&lt;script&gt;" in page.html
     page.save_tables(tmp_path)
     names = {x.stem for x in tmp_path.iterdir()}

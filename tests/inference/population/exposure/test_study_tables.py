@@ -93,7 +93,7 @@ def test_a_shorter_window_is_the_anovas_too(two_periods):
 
 
 def test_a_replicate_design_with_dropouts_agrees_with_least_squares_and_passes():
-    table = crossover(2, 1.0, sequences=(("RTR", 7), ("TRT", 5)))
+    table = crossover(2, 0.9, sequences=(("RTR", 7), ("TRT", 5)))
     found, own = fitted(table, **OPTIONS).bioequivalence(), by_hand(table)
     effects = [pd.get_dummies(own["subject"]), pd.get_dummies(own["period"], drop_first=True)]
     x = np.column_stack([own["formulation"] == "T", *effects]).astype(float)
