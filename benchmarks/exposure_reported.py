@@ -1,4 +1,4 @@
-"""A SEND study's own reported AUC, Cmax and Tmax, beside our intervals and Bailer's.
+"""A SEND study's own reported AUC and Cmax, beside our intervals and Bailer's.
 
     python -m benchmarks.exposure_reported FOLDER [TIME_COLUMN]
 
@@ -33,11 +33,9 @@ if __name__ == "__main__":
     columns += ["bailer_auc", "bailer_lower", "bailer_upper"]
     print(result)
     show("AUC to the last sample", table[columns].reset_index().to_dict("records"))
-    for quantity in "cmax", "tmax":
-        table = result.toxicokinetics().xs(quantity, level="quantity")
-        table = table.join(reported[quantity.upper()])
-        table["inside"] = table["reported"].between(table["lower"], table["upper"])
-        show(quantity.capitalize(), table[columns[:5]].reset_index().to_dict("records"))
+    table = result.toxicokinetics().xs("cmax", level="quantity").join(reported["CMAX"])
+    table["inside"] = table["reported"].between(table["lower"], table["upper"])
+    show("Cmax", table[columns[:5]].reset_index().to_dict("records"))
 
     doses, rows = study.factors["dose"], []
     own = result.exposure()["median"].unstack()

@@ -6,6 +6,7 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 from shutil import get_terminal_size
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,8 @@ def _print_answers(result: Any) -> None:
     from ..inference.population.exposure import printed
 
     def show(heading: str, table: Any) -> None:
-        print(f"\n{heading}\n{table.to_string(line_width=get_terminal_size((100, 24)).columns)}")
+        width = get_terminal_size((120, 24)).columns
+        print(f"\n{fill(heading, width)}\n{table.to_string(line_width=width)}")
 
     study = result.study
     times = np.unique(np.quantile(result.timeline["time"], np.linspace(0, 1, 9), method="nearest"))

@@ -20,7 +20,7 @@ def blocks(wide: pd.DataFrame, keys: Any = None) -> Iterable[pd.DataFrame]:
     """A table with a column for each group, cut to a page's width, and apart for each of `keys`."""
     keys = np.zeros(wide.shape[1]) if keys is None else keys
     for key in pd.unique(keys):
-        own = wide.loc[:, keys == key]
+        own: Any = wide.loc[:, keys == key]
         for first in range(0, own.shape[1], _SIDE_BY_SIDE):
             block = own.iloc[:, first : first + _SIDE_BY_SIDE]
             yield block[(block != "").any(axis=1)]

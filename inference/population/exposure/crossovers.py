@@ -83,7 +83,7 @@ def _modelled(logs: Array, profiles: pd.DataFrame, prob: float) -> dict[str, Any
     estimate, se, sd, df = effect.contrast
     t = stdtrit(df, (np.arange(_T_POINTS) + 0.5) / _T_POINTS)
     ratios = np.exp(estimate[:, None] + se[:, None] * t)
-    found = summary_table(ratios.reshape(-1, 1), prob, pd.RangeIndex(1)).iloc[0].to_dict()
+    found: Any = summary_table(ratios.reshape(-1, 1), prob, pd.RangeIndex(1)).iloc[0].to_dict()
     return {**found, "cv": _cv(sd), "design": effect.design, "subjects": effect.subjects}
 
 
@@ -125,7 +125,8 @@ def _misfits(
     ].to_numpy()
     heights, clock = np.exp(np.median(logs, axis=0)), rows["clock"].to_numpy()
     usual = np.median(found, axis=0)
-    for place, own in rows.groupby("place").indices.items():
+    by_profile: Any = rows.groupby("place").indices
+    for place, own in by_profile.items():
         widths = np.convolve(np.diff(clock[own], prepend=0), [0.5, 0.5])[1:]
         area, peak = usual[place, [AUC, CMAX]]
         weights = np.array([widths * heights[own] / area, (heights[own] / peak) ** _NEAR_PEAK])

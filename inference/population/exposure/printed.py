@@ -95,11 +95,13 @@ def exposure(
     """Under each group's dose and window. `label` gives a column's name with its unit."""
     wide = by_group(table, quantities)
     auc = table[table.index.get_level_values("quantity") == "auc"]
-    heads = {"D" + label("dose")[1:]: auc["dose"].map("{:.4g}".format)} if "dose" in auc else {}
+    heads: dict[str, list[str]] = {}
+    if "dose" in auc:
+        heads["Dose" + label("dose").removeprefix("dose")] = [f"{x:.4g}" for x in auc["dose"]]
     ends = zip(auc["start"], auc["end"], strict=True)
     heads["Window" + label("time").removeprefix("time")] = [f"{a:.4g} to {b:.4g}" for a, b in ends]
-    heads = pd.DataFrame([list(x) for x in heads.values()], list(heads), wide.columns)
-    return pd.concat([heads, wide]).rename_axis("quantity")
+    above = pd.DataFrame(list(heads.values()), list(heads), wide.columns)
+    return pd.concat([above, wide]).rename_axis("quantity")
 
 
 def parameters(table: pd.DataFrame, spread: pd.DataFrame) -> pd.DataFrame:
