@@ -17,7 +17,7 @@ from ....models.population.kinetic.layout import Arranged
 from ....models.population.kinetic.sites import Linearised, Looks
 from .kinetic import KineticCurves
 
-_DRAWS, _TRIES = 125, 8 * LANES  # of the population, and for each
+_DRAWS, _TRIES = 400, 3 * LANES  # of the population, and for each
 _WIDE, _WIDE_SHARE = 2.5, 0.2  # the kinetics' SD in some tries
 _RARE = 0.1  # tries with an indicator that the last round did not expect
 _LOOKS, _ROUNDS, _ENOUGH, _KEPT = 24, 8, 1500, 2000

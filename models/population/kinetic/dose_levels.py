@@ -38,7 +38,7 @@ class DoseLevels:
         self._stratum = kind.groupby(list(kind)).ngroup().to_numpy()
         self._regular = profiles.regular
         self._doses = np.log(own.groupby("group")["dose"].median().to_numpy())
-        rest = factors.assign(dose=0 if "dose" in factors else usual["group"])
+        rest = factors.assign(dose=0 if "dose" in factors else usual["group"], given=usual["route"])
         self._family = rest.groupby(list(rest)).ngroup().to_numpy()
         self.siblings = bool(np.bincount(self._family).max() > 1)
         self._ends: dict[Any, Array] = {}

@@ -78,7 +78,7 @@ def test_exposure_is_the_integral_of_the_drawn_curves(single):
 
 def test_answers_are_labelled_and_near_the_truth(single):
     mean, median = single.exposure(), single.exposure(kind="median")
-    assert mean["kind"].tolist() == ["mean"] * 3 + ["median"] + ["mean"] * 2
+    assert set(mean.index[mean["kind"] != "mean"]) == {"half_life", "mrt"}
     assert mean.loc["auc", "median"] > median.loc["auc", "median"]
     assert mean.loc["half_life", "lower"] < 6 < mean.loc["half_life", "upper"]
     assert mean.loc[["half_life", "auc_inf"], ["mean", "sd"]].isna().all(axis=None)
