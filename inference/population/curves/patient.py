@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import ndtri
 
 from ....data import DataError, Regimen
 from ....models.arrays import Array
@@ -155,9 +156,15 @@ class KineticSubject(NewSubject):
         blocks = zip(*(x[1:] for x in self._own.blocks(targets)), strict=True)
         logs, sd = (np.hstack(x) for x in blocks)
         area = areas.measured(self._own, window, self._table)[:, 0, AUC]
-        whole = np.cov(np.log(area), self._scale.from_log(logs).T)
+        whole = np.cov(_as_normal(np.column_stack([np.log(area), self._scale.from_log(logs)])).T)
         noise = np.diag((sd**2).mean(axis=0))
         return whole[None, 0, 0], whole[None, 0, 1:], whole[None, 1:, 1:] + noise
+
+
+def _as_normal(columns: Array) -> Array:
+    """Normal columns with the same ranks and quartiles, so that no rare draw sways a covariance."""
+    scores = ndtri((columns.argsort(axis=0).argsort(axis=0) + 0.5) / len(columns))
+    return scores * np.ptp(np.quantile(columns, [0.25, 0.75], axis=0), axis=0) / (2 * ndtri(0.75))
 
 
 def _crossings(x: Array, y: Array) -> Array:

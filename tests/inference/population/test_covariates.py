@@ -12,7 +12,7 @@ from posology.inference import ExtrapolationWarning, PopulationFit
 from posology.inference.population.curves.averages import gauss_rule
 from posology.models import PopulationGP
 from tests.compartments import SCENARIOS, simulate, with_covariates
-from tests.inference.population.test_regimens import covers, pytestmark, short_fit  # noqa: F401
+from tests.inference.population.test_regimens import pytestmark, short_fit  # noqa: F401
 
 ORAL = SCENARIOS["oral"]
 
@@ -31,7 +31,9 @@ def result():
 def test_effects_are_exponents_and_ratios_on_clearance_and_volume(result):
     found = result.covariate_effects()
     true = {("weight", "clearance"): 0.75, ("weight", "volume"): 1, ("sex", "clearance"): 1 / 0.7}
-    assert all(covers(found.loc[key], value) for key, value in true.items())
+    rows = found.loc[list(true)]
+    assert ((rows["median"] - list(true.values())).abs() < 3 * rows["sd"]).all()
+    assert (rows["sd"] < 0.15).all()
     assert found.loc[list(true), "real"].all()
     assert found.loc[["X0", "C0"], "median"].tolist() == pytest.approx([0] * 3 + [1] * 3, abs=0.1)
     assert found.loc[("sex", "volume"), ["kind", "level", "reference"]].tolist() == [

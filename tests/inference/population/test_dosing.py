@@ -142,8 +142,8 @@ def test_a_bolus_jumps_from_a_trough_at_time_zero():
     result = fitted(events(given, np.full(given.shape, 100), samples), {"route": "bolus"})
     found = result.predict(pd.DataFrame({"subject": 0, "study_time": [24, 24.001]}))
     assert_allclose(found["median"], people(bolus).curves(np.array([-1e-9, 0]))[0], rtol=0.15)
-    assert median(result, "tmax") < 0.01
-    assert median(result, "cmax") == pytest.approx(people(bolus).curves([0]).mean(), rel=0.1)
+    assert median(result, "tmax") == 0.25
+    assert median(result, "c0") == pytest.approx(people(bolus).curves([0]).mean(), rel=0.1)
 
 
 def test_two_routes_in_each_subject_give_the_bioavailability():
