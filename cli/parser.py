@@ -43,6 +43,10 @@ def _condition(text: str) -> tuple[str, str]:
     return column, value
 
 
+def _row_or_condition(text: str) -> Any:
+    return dict([_condition(text)]) if "=" in text else text
+
+
 def _fit_options(add: Callable[..., Any]) -> None:
     add("source", help="a table of samples, or theophylline or indomethacin")
     for role in ("subject", "concentration", "dose"):
@@ -50,11 +54,15 @@ def _fit_options(add: Callable[..., Any]) -> None:
     add("--time", nargs="+", metavar="COLUMN", help="the time column, or a day and an hour")
     add("--group", nargs="+", type=_column, metavar="COLUMN", help="what makes groups, or false")
     add("--where", action="append", type=_condition, metavar="COLUMN=VALUE", help="keep these rows")
+    about = "rows to leave out, or conditions such as subject=7"
+    add("--exclude", nargs="+", action="extend", type=_row_or_condition, metavar="ROW", help=about)
+    add("--ignore", nargs="+", action="extend", metavar="COLUMN", help="columns to set aside")
     add("--analyte", help="the analyte to fit, if there are several")
     add("--route", help="extravascular, bolus or infusion")
     add("--infusion-time", type=float, help="how long an infusion lasts")
     add("--dose-time", help="the dose's clock time, or its column")
     add("--lloq", type=_number_or_column, help="the lower limit of quantification, or its column")
+    add("--covariates", nargs="+", metavar="COLUMN", help="subjects' columns to fit as effects")
     add("--scale", choices=("log", "linear"), default="log", help="of the model (default: log)")
     add("--linear", dest="scale", action="store_const", const="linear", help="--scale linear")
     add("--log", action="store_true", help="plot concentrations on a log axis")
