@@ -1,9 +1,9 @@
 """Regimens, dose adjustment and covariates, on simulated compartment models, with short chains.
 
-python -m benchmarks.regimens [steady] [adjustment] [covariates]
+python -m benchmarks.regimens [steady] [adjustment] [covariates] [speed]
 """
 
-from benchmarks.common import show  # isort: skip
+from benchmarks.common import show, timed  # isort: skip
 
 import sys
 import warnings
@@ -136,8 +136,36 @@ def covariates(studies=30):
     )
 
 
+def speed(subjects=300):
+    """Each answer's seconds beside the fit's, with the defaults, on one core."""
+    table, options = with_covariates(SCENARIOS["oral"], 0, subjects, idle=10)
+    model = PopulationGP(read_concentrations(table, **options), covariates=["WT", "SEX"])
+    fitted(table[table["ID"] < 5], options, 0).exposure()  # compiles
+    result, seconds = timed(lambda: fit(model, cores=1, random_seed=1, progressbar=False))
+    steady, week, times = Regimen(100, EVERY), Regimen(100, EVERY, 14), np.linspace(0, 168, 50)
+    own = {"doses": Regimen(100, EVERY, 3), "covariates": {"WT": 70, "SEX": "F"}}
+    answers = {
+        "typical, for a week": lambda: result.typical(times, regimen=week),
+        "individual, for a week": lambda: result.individual(times, regimen=week),
+        "exposure at steady state": lambda: result.exposure(regimen=steady),
+        "exposure for a week": lambda: result.exposure(regimen=week),
+        "exposure by subject": lambda: result.exposure(by="subject"),
+        "the same at steady state": lambda: result.exposure(by="subject", regimen=steady),
+        "the same for a week": lambda: result.exposure(by="subject", regimen=week),
+        "between_subjects": lambda: result.between_subjects(regimen=steady),
+        "attainment": lambda: result.attainment("ctrough", 1, regimen=week),
+        "covariate_effects": result.covariate_effects,
+        "screen_covariates": result.screen_covariates,
+        "dose_for": lambda: result.new_subject(SAMPLED, [3, 1], **own).dose_for(
+            "cmax", 4, every=12
+        ),
+    }
+    rows = [{"answer": name, "seconds": timed(work)[1]} for name, work in answers.items()]
+    show(f"{subjects} subjects", [{"answer": "fit", "seconds": seconds}, *rows])
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {x.__name__: x for x in (steady, adjustment, covariates)}
+    parts = {x.__name__: x for x in (steady, adjustment, covariates, speed)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -49,7 +49,7 @@ def peers(old_python):
 def run(old_python):
     """A design's error is the RMSE of its ED50. A sampler's is the SD of its estimate over runs."""
     found, model = peers(old_python), DoseResponse.binary((0, 100), predictor="linear")
-    for utility in "kld", "hybrid":
+    for utility in "kld", "target_rank":
         found[f"posology, {utility}"] = measured(
             partial(whole_trial, Design(model, DOSES, utility)), 200
         )

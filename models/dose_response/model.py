@@ -192,6 +192,7 @@ class DoseResponse(Portable):
             return cls.sigmoid(
                 sigmoids.continuous, replace(curve, guessed=guessed), aim, response_range
             )
+        aim = aim or (Aim.effect(0.5) if predictor == "emax" else None)
         model = assays.continuous(curve, response_range, aim)
         return cls._assay(model, curve, "normal", aim, predictor == "emax")
 
