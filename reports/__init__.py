@@ -2,7 +2,7 @@
 
 from .pages.builders import report
 from .pages.page import Report
-from .plots.curves import plot_dose_response, plot_effective_doses
+from .plots.responses import plot_dose_response, plot_effective_doses
 from .plots.covariates import plot_covariates
 from .plots.population import (
     plot_curves, plot_exposure, plot_individuals, plot_predictive_check, plot_residuals,

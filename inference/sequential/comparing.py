@@ -21,7 +21,7 @@ _DRAWS, _MOST_SHOWN = 4000, 12
 
 
 class AssayFit:
-    """What `fit` gives for responses with no model. `curves` has each group's fit, or "all".
+    """What `fit` gives for responses with no model. `fits` has each group's fit, or "all".
 
     With groups, each answer's index starts with the group, in the file's order.
     """
@@ -29,18 +29,18 @@ class AssayFit:
     def __init__(
         self,
         responses: Responses,
-        curves: Mapping[str, Any],
+        fits: Mapping[str, Any],
         notes: tuple[str, ...],
         flat: Sequence[str],
         joint: bool,
         seed: int,
     ) -> None:
-        self.responses, self.curves, self.notes, self.seed = responses, dict(curves), notes, seed
+        self.responses, self.fits, self.notes, self.seed = responses, dict(fits), notes, seed
         self.groups, self.units = responses.groups, responses.units
         self._flat, self._joint = flat, joint
 
     def _each(self, answer: Callable[[Any], Any]) -> Any:
-        found = {name: answer(x) for name, x in self.curves.items()}
+        found = {name: answer(x) for name, x in self.fits.items()}
         if self.groups is None:
             return found["all"]
         index, first = pd.Index(found, name="group"), next(iter(found.values()))
@@ -52,7 +52,7 @@ class AssayFit:
 
     def quantity(self, fraction: float = 0.5) -> str:
         """A name such as "LC50"."""
-        return next(iter(self.curves.values())).quantity(fraction)
+        return next(iter(self.fits.values())).quantity(fraction)
 
     @property
     def weights(self) -> Any:
@@ -83,7 +83,7 @@ class AssayFit:
 
     def curve(self, doses: Any = None, prob: float = 0.95) -> xr.Dataset:
         """The expected response by dose."""
-        widest = max(self.curves.values(), key=lambda x: x.posterior.span)
+        widest = max(self.fits.values(), key=lambda x: x.posterior.span)
         return self._each(
             lambda x: x.curve(widest.dose_grid(101) if doses is None else doses, prob)
         )
@@ -95,16 +95,16 @@ class AssayFit:
     @property
     def idata(self) -> Any:
         """ArviZ data; with groups, a dict of them."""
-        trees = {name: x.idata for name, x in self.curves.items()}
+        trees = {name: x.idata for name, x in self.fits.items()}
         return trees["all"] if self.groups is None else trees
 
     def _log_draws(self, group: Any, measure: Callable[[Any], Array]) -> Array:
         """Curves that were fitted together keep their draws paired."""
-        keys = list(map(label_key, self.curves))
+        keys = list(map(label_key, self.fits))
         if label_key(group) not in keys:
-            raise DataError(f"a curve must be one of {list(self.curves)}, not {group!r}")
+            raise DataError(f"a curve must be one of {list(self.fits)}, not {group!r}")
         number = keys.index(label_key(group))
-        posterior = list(self.curves.values())[number].posterior
+        posterior = list(self.fits.values())[number].posterior
         rng = generator(self.seed, Stream.RESAMPLING, 0 if self._joint else number)
         chosen = rng.permutation(systematic(posterior.weights, _DRAWS, rng.random()))
         return np.log(measure(posterior)[chosen])
@@ -126,10 +126,10 @@ class AssayFit:
         `p_value` is twice the lesser probability on one side of 1. It is `parallel` unless the
         interval excludes 1, which a wide interval may owe to few data.
         """
-        reference = next(iter(self.curves)) if reference is None else reference
+        reference = next(iter(self.fits)) if reference is None else reference
         base = self._log_draws(reference, hill_slopes)
         others = pd.Index(
-            [x for x in self.curves if label_key(x) != label_key(reference)], name="group"
+            [x for x in self.fits if label_key(x) != label_key(reference)], name="group"
         )
         if others.empty:
             raise DataError("parallelism needs several curves: name their column with group=")
@@ -139,7 +139,7 @@ class AssayFit:
         return table.assign(reference=reference, p_value=p, parallel=p >= 1 - prob)
 
     def _named(self, said: Callable[[str, Any], list[str]]) -> list[str]:
-        found = [(name, x) for name, curve in self.curves.items() for x in said(name, curve)]
+        found = [(name, x) for name, curve in self.fits.items() for x in said(name, curve)]
         return [x if self.groups is None else f"“{name}”: {x}" for name, x in found]
 
     @cached_property

@@ -89,6 +89,16 @@ class DoseResponseResult:
         return self.posterior.has_target
 
     @property
+    def has_plateau(self) -> bool:
+        """Whether the curve runs from a control to a plateau, so that it has an ECx."""
+        beliefs = self.posterior.beliefs
+        return bool(beliefs) and all(x.model.has_plateau for x in beliefs)
+
+    @property
+    def dose_range(self) -> Any:
+        return self.posterior.dose_range
+
+    @property
     def is_exact(self) -> bool:
         """Whether the posterior is on fixed nodes, and so has no Monte Carlo error."""
         return self.posterior.exact

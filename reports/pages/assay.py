@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from ...inference import AssayFit
-from ..plots.curves import MOST_INTERVALS, MOST_PANELS, plot_dose_response, plot_effective_doses
 from ..plots.doses import curve_doses
+from ..plots.responses import MOST_INTERVALS, MOST_PANELS, plot_dose_response, plot_effective_doses
 from .answers import (
     INTERVAL,
     Answer,
@@ -29,14 +29,14 @@ _MOST_SAID, _MOST_PROBLEMS, _MOST_DRAWN = 6, 10, 120
 def assay_report(
     result: AssayFit, fractions: Sequence[float], risk: float, reference: Any
 ) -> Report:
-    curves: Curves = result.curves if result.groups else {None: result.curves["all"]}
+    curves: Curves = result.fits if result.groups else {None: result.fits["all"]}
     problems = result.problems
     shown = problems[:_MOST_PROBLEMS]
     if more := len(problems) - len(shown):
         shown.append(f"{more} more are listed near the end.")
     responses = result.responses
-    medians = [x.effective_dose().iloc[0] for x in result.curves.values()]
-    halves = pd.DataFrame(medians, pd.Index(result.curves, name="group"))
+    medians = [x.effective_dose().iloc[0] for x in result.fits.values()]
+    halves = pd.DataFrame(medians, pd.Index(result.fits, name="group"))
     page = Report(
         f"Assay: {responses.name}", _opening(result, halves), shown, _PASSED, responses.account
     )
@@ -131,7 +131,7 @@ def _add_exports(page: Report, answers: list[Answer]) -> None:
 
 
 def _add_curves(page: Report, result: AssayFit) -> None:
-    names = list(result.curves)[:_MOST_DRAWN]
+    names = list(result.fits)[:_MOST_DRAWN]
     page.section("The curves" if result.groups else "The curve")
     caption = (
         "The expected response with its 95% interval, beside each dose's mean (dots) and any "
@@ -139,7 +139,7 @@ def _add_curves(page: Report, result: AssayFit) -> None:
     )
     for groups in batched(names, MOST_PANELS):
         page.figure(plot_dose_response(result, groups=groups), caption)
-    if len(names) < len(result.curves):
+    if len(names) < len(result.fits):
         page.bullets([f"The first {len(names)} curves are drawn; curves.csv has them all."])
 
 
@@ -175,7 +175,7 @@ def _comparisons(result: AssayFit, reference: Any) -> list[Answer]:
 
 
 def _settings(result: AssayFit) -> dict[str, Any]:
-    first = next(iter(result.curves.values()))
+    first = next(iter(result.fits.values()))
     shapes = list(first.model_probabilities.index)
     return {
         "kind": first.model.outcomes,

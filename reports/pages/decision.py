@@ -4,7 +4,7 @@ import pandas as pd
 
 from ...inference import Recommendation, Trial
 from ..plots import sequential as plots
-from ..plots.curves import plot_dose_response
+from ..plots.responses import plot_dose_response
 from .page import Report
 from .sections import add_notes, add_record, digest, interval
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...inference import DoseResponseFit, Recommendation, Trial
 from ..plots import sequential as plots
-from ..plots.curves import plot_dose_response
+from ..plots.responses import plot_dose_response
 from .answers import add_answers, dose_answers, fit_answers, in_unit
 from .page import Report
 from .sections import add_chains, add_loo, add_notes, add_record, checked_loo, digest, interval
@@ -42,10 +42,13 @@ def dose_response_report(
         page.figure(plots.plot_target(result), f"The posterior of the {name}.")
         table = result.target().to_frame(name).T.rename_axis("quantity")
         page.table("target", table, f"The {name}, clipped to the dose range.")
-    beliefs = result.posterior.beliefs
-    if beliefs and all(x.model.has_plateau for x in beliefs):
+    if result.has_plateau:
         add_answers(page, dose_answers({None: result}, fractions, risk))
-    if beliefs and result.has_curve and result.outcomes["dose"].nunique() > 2:
+    if (
+        result.model.escalation != "rules"
+        and result.has_curve
+        and result.outcomes["dose"].nunique() > 2
+    ):
         add_answers(page, fit_answers({None: result}))
     page.section("Diagnostics")
     if isinstance(result, DoseResponseFit):

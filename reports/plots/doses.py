@@ -26,13 +26,13 @@ def dose_label(result: Fitted | AssayFit) -> str:
 
 
 def has_control(result: Fitted) -> bool:
-    return bool(result.posterior.dose_range[0] == 0 or (result.outcomes["dose"] == 0).any())
+    return bool(result.dose_range[0] == 0 or (result.outcomes["dose"] == 0).any())
 
 
 def log_span(result: Fitted) -> tuple[float, float]:
     """The ends of the stretch of a log axis that holds the doses above 0."""
     offered = result.design.doses if isinstance(result, Trial) else ()
-    doses = np.r_[result.posterior.dose_range, result.outcomes["dose"].to_numpy(float), offered]
+    doses = np.r_[result.dose_range, result.outcomes["dose"].to_numpy(float), offered]
     low = doses[doses > 0].min()
     return low / _BELOW if has_control(result) else low, doses.max()
 

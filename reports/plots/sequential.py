@@ -8,8 +8,8 @@ from matplotlib import pyplot as plt
 from matplotlib.ticker import MaxNLocator
 
 from ...inference import OverdoseControl, Trial, operating_characteristics
-from .curves import event_name, response_label
 from .doses import Fitted, dose_axis, dose_label, log_axis, log_span
+from .responses import event_name, response_label
 from .style import BAND, INK, PALE, panel, panels, plain
 
 _HATCHES = ("", "///", "", "xx", "..", "\\\\\\")

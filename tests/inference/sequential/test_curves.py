@@ -79,7 +79,7 @@ def test_shapes_are_averaged_by_their_evidence():
     result = fit(read_responses(table), **QUIET)
     assert result.quantity(0.1) == "IC10" and covers(result.effective_dose([0.1, 0.5]), true)
     alone = [fit(read_responses(table), shapes=[x], **QUIET) for x in result.weights.index]
-    assert_allclose(result.weights, softmax([x.curves["all"].log_evidence for x in alone]))
+    assert_allclose(result.weights, softmax([x.fits["all"].log_evidence for x in alone]))
     assert result.idata["log_likelihood/response"].shape == (2, 800, 24)
     dose = table["conc"]  # Brain and Cousens's own curve
     table["viability"] = wells(1e6)["viability"] * (1 + 8 * dose) / (1 + (dose / 0.3) ** 1.6)

@@ -70,7 +70,7 @@ def assert_log_with_control(ax, which=0):
 
 def test_each_panel_has_its_own_curve_data_and_control(pair):
     axes = reports.plot_dose_response(pair).axes
-    for ax, curve in zip(axes, pair.curves.values(), strict=True):
+    for ax, curve in zip(axes, pair.fits.values(), strict=True):
         drawn = marks(ax)
         doses, heights = drawn["median"].T
         assert doses[0] < 0.01 and doses[-1] == 100

@@ -46,10 +46,10 @@ def _short(name: str) -> str:
 
 
 def _chosen(result: AssayFit, groups: Any, most: int) -> list[str]:
-    names = {label_key(x): x for x in result.curves}
-    wanted = list(result.curves)[:most] if groups is None else np.array(groups, object, ndmin=1)
+    names = {label_key(x): x for x in result.fits}
+    wanted = list(result.fits)[:most] if groups is None else np.array(groups, object, ndmin=1)
     if not len(wanted) or any(label_key(x) not in names for x in wanted):
-        raise ValueError(f"groups must be among {list(result.curves)[:40]}, not {groups!r}")
+        raise ValueError(f"groups must be among {list(result.fits)[:40]}, not {groups!r}")
     return [names[label_key(x)] for x in wanted]
 
 
@@ -61,18 +61,18 @@ def plot_dose_response(
     An assay with several curves has a panel for each of `groups`: by default, the first 12.
     """
     if not isinstance(result, AssayFit) or result.groups is None:
-        only = result.curves["all"] if isinstance(result, AssayFit) else result
+        only = result.fits["all"] if isinstance(result, AssayFit) else result
         ax = panel(ax, dose_label(only), _height_label(only), f"Dose-{event_name(only)} curve")
         _draw_curve(ax, only, small=False)
         ax.legend(frameon=False)
         return ax.figure
     names = _chosen(result, groups, MOST_PANELS)
-    first = result.curves[names[0]]
-    heights = [result.curves[x].outcomes["response"].abs().max() for x in names]
+    first = result.fits[names[0]]
+    heights = [result.fits[x].outcomes["response"].abs().max() for x in names]
     alike = first.model.outcomes == "binary" or max(heights) <= _ALIKE * np.median(heights)
     axes = panels(ax, len(names), dose_label(first), _height_label(first), alike, sharex=False)
     for each, name in zip(axes, names, strict=True):
-        _draw_curve(each, result.curves[name], small=True)
+        _draw_curve(each, result.fits[name], small=True)
         each.set_title(_short(name), size=10)
     return axes[0].figure
 
@@ -120,7 +120,7 @@ def plot_effective_doses(
     One that is probably outside its curve's doses is hollow.
     """
     names = _chosen(result, groups, MOST_INTERVALS)
-    curves = [result.curves[x] for x in names]
+    curves = [result.fits[x] for x in names]
     table = pd.concat([x.effective_dose(fraction) for x in curves], ignore_index=True)
     if ax is None:
         size = 6.4, max(2.2, 0.2 * len(names) + 1.2)
