@@ -45,6 +45,10 @@ class Sites(NamedTuple):
     Given the kinetics, a sum of doses is made linear about each part's `linear` term, and TARGET
     allows for that. The log density also has the slopes `own_tilt` in v and `shared_tilt` in s,
     which make its mean right.
+
+    The typical curve can make up for a change in the kinetics' centres, along a ridge that is not
+    straight. So the stand-in sees s less, at the columns `bent`, a quadratic form in the centres
+    and the 1. Its matrices are the `bends`.
     """
 
     own: Array
@@ -53,6 +57,8 @@ class Sites(NamedTuple):
     linear: Array
     own_tilt: Array
     shared_tilt: Array
+    bent: Array
+    bends: Array
 
 
 class Offsets(NamedTuple):
@@ -90,9 +96,10 @@ class State(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Scratch rows, each as long as the parts, the samples, the slots or the effects."""
+    """Scratch rows, each as long as the parts, the samples, the slots, the effects or s."""
 
     parts: Array
     samples: Array
     slots: Array
     effects: Array
+    shared: Array

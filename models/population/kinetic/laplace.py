@@ -50,18 +50,37 @@ from .spreads import GAPS, NOISE_FLOOR, shift_covariance
 
 
 @kernel_part
+def bend(sites: Sites, shared: Array, sign: float, result: Array) -> None:
+    """From the stand-in's s to the model's or, with a `sign` of -1, back."""
+    for a in range(len(shared)):
+        result[a] = shared[a]
+    centres = shared[len(shared) - sites.bends.shape[1] :]
+    for k, column in enumerate(sites.bent):
+        for a in range(len(centres)):
+            for b in range(a + 1):
+                result[column] += sign * sites.bends[k, a, b] * centres[a] * centres[b]
+
+
+@kernel_part
 def offset(layout: Layout, sites: Sites, shared: Array, work: Work, result: Offsets) -> None:
     blocks, own = layout.blocks, lanes(work.effects)
+    bend(sites, shared, -1.0, work.shared)
     for b in range(len(layout.columns)):
         width = blocks[WIDTH, b]
-        for c in range(LANES * width):
-            work.effects[c] = shared[np.uint64(layout.columns[b, c])]
+        _gather(work.shared, layout.columns[b], LANES * width, work.effects)
         first, last = blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1]
         _multiply(sites.shared, own, width, first, last, result.misses)
+        _gather(shared, layout.columns[b], LANES * width, work.effects)
         first, last = layout.starts[first], layout.starts[last]
         _multiply(layout.shared_rows, own, width, first, last, result.parts)
         first, last = 3 * blocks[FIRST_SLOT, b], 3 * blocks[FIRST_SLOT, b + 1]
         _multiply(layout.kinetic_rows, own, width, first, last, result.kinetics)
+
+
+@kernel_part
+def _gather(source: Array, places: Array, count: int, result: Array) -> None:
+    for c in range(count):
+        result[c] = source[np.uint64(places[c])]
 
 
 @kernel_part

@@ -196,7 +196,8 @@ class Arranged:
         seats = self.seats
         effects = max(len(seats.kinds), self.layout.columns.shape[1] // LANES * self.most_effects)
         parts, samples = in_lanes(WORK_ROWS, seats.parts.rows), in_lanes(2, seats.samples.rows)
-        return Work(parts, samples, in_lanes(2, 3 * seats.slots.rows), in_lanes(effects))
+        slots, shared = in_lanes(2, 3 * seats.slots.rows), np.empty(len(self.shared) + 1)
+        return Work(parts, samples, slots, in_lanes(effects), shared)
 
     def standardised(self, h: Array, shared: Array, effects: Array) -> dict[str, Array]:
         """Draws, which lead each array, as the PyMC model's effects."""

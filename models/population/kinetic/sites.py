@@ -11,11 +11,12 @@ from ...compiled.lanes import LANES, in_lanes
 from .blocks import ABSORPTION, FIRST_OWN, FIRST_ROW, FIRST_SLOT, WEIGHT, WIDTH, Sites
 from .layout import Arranged
 from .mixtures import POSITION, SIDE, UNIT, VALUE, local_sites, mixture
-from .parameters import FIRST_OWN_SD, NOISE, SLOPE
+from .parameters import FIRST_OWN_SD, NOISE, SLOPE, named
 from .response import response
 from .spreads import noise_sd
 
 _FEATURES, _FEWEST_LOOKS = 4, 10  # by which looks are sorted into regions; in a region
+_BENT_LOOKS, _NUDGE = 4, 0.03  # for second derivatives
 
 
 class Looks(NamedTuple):
@@ -52,7 +53,7 @@ class Linearised:
     """Each sample's log curve at the `looks`, and its mean slopes in every effect."""
 
     def __init__(self, arranged: Arranged, looks: Looks) -> None:
-        self.arranged, self.h = arranged, looks.h
+        self.arranged, self.looks, self.h = arranged, looks, looks.h
         self.layout = layout = arranged.layout
         blocks, first = layout.blocks, layout.blocks[FIRST_OWN]
         # Each slot's block, each sample's slot and block, and each part's sample.
@@ -117,7 +118,7 @@ class Linearised:
     def _fit(self, slopes: Array, shared: Array, effects: Array) -> None:
         """The stand-in's slopes, which give the mean curve at the mean effects."""
         layout, block, rows = self.layout, self._block, np.arange(len(self._slot))
-        shared, own = _split(shared[layout.columns]), _split(effects)[self._own]
+        own, width = _split(effects)[self._own], layout.columns.shape[1] // LANES
         by_kinetic = self._summed(slopes[:, 1:])
         self.linear = _product(layout.own_rows, own, block[self._sample]).ravel()
         self.own = in_lanes(len(rows), own.shape[1])
@@ -127,13 +128,50 @@ class Linearised:
         for k in range(len(self.arranged.kinetics)):
             column = self._kinetic[self._slot, k] - layout.blocks[FIRST_OWN, block]
             _split(self.own)[rows, column] = by_kinetic[:, k]
-        kinetic_rows = _split(layout.kinetic_rows).reshape(-1, 3, *shared.shape[1:])[self._slot]
+        kinetic_rows = _split(layout.kinetic_rows).reshape(-1, 3, width, LANES)[self._slot]
         found = self._summed(slopes[:, :1] * _split(layout.shared_rows))
         found += np.einsum("jkl,jkcl->jcl", by_kinetic, kinetic_rows)
         self._last = layout.blocks[WIDTH, block] - 1
         self.shared = found.reshape(len(rows), -1)
+        shared = _split(shared[layout.columns])
         linear = _product(self.own, own, block) + _product(self.shared, shared, block)
         self.left = self.curve.mean(axis=0) - linear.ravel()
+
+    def _curvatures(self, shared: Array, effects: Array) -> Array:
+        """The curve's second derivatives in the centres, as (centre, centre, sample)."""
+        moved = self.arranged.moved
+        nudges = _NUDGE * (np.arange(len(shared)) == np.r_[-1, moved][:, None])
+        slopes = np.array([self._summed(self._at(shared + x, effects)[1]) for x in nudges])
+        change = (slopes[1:] - slopes[0])[:, :, 1 : 1 + len(moved)] / _NUDGE
+        return change.swapaxes(1, 2).reshape(len(moved), len(moved), -1)
+
+    def _bends(self, weight: Array) -> tuple[Array, Array]:
+        """The change in the typical curve that best makes up for those, as lower triangles."""
+        arranged, looks, h = self.arranged, self.looks, self.h.mean(axis=0)
+        table, centres = arranged.shared, looks.shared[:, arranged.moved]
+        bent = np.flatnonzero((table["effect"] == "shared") & (table["group"] < 0))
+        if len(centres) < _FEWEST_LOOKS or not np.ptp(centres, axis=0).any():
+            return bent[:0], np.zeros((0, 1, 1))
+        columns = self.layout.columns[self._block]
+        basis = np.array([_split(self.shared * (columns == c)).sum(axis=1).ravel() for c in bent])
+        sds = np.array([named(h).get(x, 1.0) for x in table["parameter"].iloc[bent]])
+        prior = np.diag((sds * table["size"].to_numpy()[bent]) ** -2)
+        weighted = basis * weight * np.exp(-2 * h[NOISE])
+        projection = np.linalg.solve(weighted @ basis.T + prior, weighted)
+        curvatures = np.mean(list(map(self._curvatures, *looks.spaced(_BENT_LOOKS)[1:])), axis=0)
+
+        # Groups' own effects take back a share of a centre's moves.
+        own = [looks.shared[:, arranged.columns_of(f"group_{x}")] for x in arranged.kinetics]
+        own = np.transpose([x.sum(axis=1) for x in own]) / arranged.form.groups
+        apart = centres - centres.mean(axis=0)
+        kept = 1 + (own * apart).mean(axis=0) / (apart.var(axis=0) + 1e-12)
+        about = kept[:, None] * np.column_stack([np.eye(len(kept)), -centres.mean(axis=0)])
+        forms = -np.einsum("kj,abj->kab", projection, curvatures) / 2
+        bends = about.T @ forms @ about
+        bends[:, -1, -1] -= np.einsum("na,kab,nb->k", kept * apart, forms, kept * apart) / len(
+            apart
+        )
+        return bent, np.tril(bends) + np.tril(bends.swapaxes(1, 2), -1)
 
     def _tilts(self, pulls: Array) -> tuple[Array, Array]:
         """The likelihood's mean slope in the kinetics, beyond what the mean slopes J give."""
@@ -153,7 +191,8 @@ class Linearised:
         shared = in_lanes(rows, self.shared.shape[1] // LANES, fill=self.shared)
         _split(shared)[np.arange(rows), self._last] += _split(self.left - target)
         samples = in_lanes(2, rows, fill=[weight * real, target + self.own_part])
-        return Sites(self.own, shared, samples, self.linear, *self._tilts(pulls * real))
+        tilts, bends = self._tilts(pulls * real), self._bends(weight * real)
+        return Sites(self.own, shared, samples, self.linear, *tilts, *bends)
 
     def first_sites(self) -> Sites:
         """Before anything is known."""

@@ -21,7 +21,7 @@ from .....models.population.kinetic.blocks import (
     State,
     Work,
 )  # fmt: skip
-from .....models.population.kinetic.laplace import factorise, offset, place, tame_inverse_sds
+from .....models.population.kinetic.laplace import bend, factorise, offset, place, tame_inverse_sds
 from .....models.population.kinetic.mixtures import (
     WILD_LEVEL_ODDS,
     WILD_LEVEL_SD,
@@ -203,7 +203,7 @@ def _propose(
 
 @kernel_part
 def _carry_shared(
-    fixed: Fixed, move: int, matrix: Array, now: Place, new: Place, odds: Array
+    fixed: Fixed, sites: Sites, move: int, matrix: Array, now: Place, new: Place, odds: Array
 ) -> None:
     """Place the shared coefficients, and add their prior and their Jacobian to the `odds`."""
     pattern, h, shared, moved = fixed.pattern, new.state.h, new.state.shared, now
@@ -212,6 +212,7 @@ def _carry_shared(
         new.normaliser[0] = factorise_shared(pattern, matrix, h, now.scales, new.root, new.sds)
         odds[0] += new.normaliser[0] - now.normaliser[0]
     place_shared(pattern, moved.root, shared, new.white, False)
+    bend(sites, shared, 1.0, shared)
     for k, apart in enumerate(shared[-1 - fixed.centres : -1]):
         h[k] = fixed.normal[0, k] + apart * (fixed.normal[1, k] > 0)
     for a, cluster in enumerate(pattern.clusters):
@@ -256,7 +257,8 @@ def run(
             draw_scales(pattern, state.h, state.shared, now.scales, rng)
             prior = state.h, now.scales
             now.normaliser[0] = factorise_shared(pattern, matrix, *prior, now.root, now.sds)
-            place_shared(pattern, now.root, state.shared, now.white, True)
+            bend(sites, state.shared, -1.0, work.shared)
+            place_shared(pattern, now.root, work.shared, now.white, True)
             continue
         if move == WILD:
             _draw_wild(fixed, state, work, tried, rng)
@@ -271,7 +273,7 @@ def run(
 
         shares, factor, offsets = INTEGRATE < move < KINETICS, now.factor, now.offsets
         if shares:
-            _carry_shared(fixed, move, matrix, now, new, odds)
+            _carry_shared(fixed, sites, move, matrix, now, new, odds)
         if shares or move == WHITEN:
             offsets = new.offsets
             offset(layout, sites, tried.shared, work, offsets)

@@ -111,7 +111,7 @@ def retune(chains: list[Chain], looks: Looks, sweeps: int, regions: int, each: A
     if regions > 1:
         each_region = (looks.at(x) for x in whole.regions(regions, chains[0].rng))
         found = (Linearised(problem.arranged, x).fitted_sites()[0] for x in each_region)
-        tunings = [tuning._replace(sites=x) for x in found]
+        tunings = [y for x in found for y in (tuning, tuning._replace(sites=x))]
     for chain in chains:
         chain.tunings = tunings
     if regions > 1:  # the steps must suit the tuning that stays
