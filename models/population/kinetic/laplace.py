@@ -49,7 +49,7 @@ from .response import LOG_TIME, LOGS, RATE, SHAPE, TIME, log_response
 from .spreads import GAPS, NOISE_FLOOR, shift_covariance
 
 
-@kernel_part
+@kernel
 def bend(sites: Sites, shared: Array, sign: float, result: Array) -> None:
     """From the stand-in's s to the model's or, with a `sign` of -1, back."""
     for a in range(len(shared)):

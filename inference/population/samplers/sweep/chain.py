@@ -25,7 +25,7 @@ from .shared import Pattern, pattern
 
 _TRIES = {kernel.WHITEN: 1, kernel.EXCHANGE: 1, kernel.OWN_SDS: 4, kernel.INTEGRATE: 1}
 _TRIES |= {kernel.SHARED_SDS: 2, kernel.CENTRES: 3, kernel.COMMON: 2, kernel.CLUSTERS: 2}
-_TRIES |= {kernel.KINETICS: 2, kernel.CURVES: 1, kernel.FLIP: 1, kernel.WILD: 1}
+_TRIES |= {kernel.RIDGE: 2, kernel.KINETICS: 2, kernel.CURVES: 1, kernel.FLIP: 1, kernel.WILD: 1}
 _TURN = 4  # sweeps with one tuning
 _FIXED_SD = 1e-9  # of a centre that is fixed
 
@@ -118,7 +118,9 @@ class Chain:
         """Keep `count` states, `thin` sweeps apart. A `greedy` chain holds the variances."""
         fixed = self.problem.fixed
         if greedy:
-            held = np.isin(fixed.schedule, [kernel.EXCHANGE, kernel.OWN_SDS, kernel.SHARED_SDS])
+            held = np.isin(
+                fixed.schedule, [kernel.EXCHANGE, kernel.OWN_SDS, kernel.SHARED_SDS, kernel.RIDGE]
+            )
             fixed = fixed._replace(schedule=fixed.schedule[~held])
         kept = Looks(*(np.empty((count, len(x))) for x in self.state[:3]))
         places = self.now, self.tried, self.work

@@ -35,12 +35,12 @@ from .proposals import Fitted, exchange, flip, redraw, redraw_variances
 from .shared import Pattern, draw_scales, factorise_shared, integrate, place_shared
 
 # A sweep has three stages. WHITEN and INTEGRATE begin the first two, and only change coordinates.
-# WILD ends the last, and leaves the factor out of date.
+# RIDGE and WILD end the last two, and leave their factors out of date.
 WHITEN, EXCHANGE, OWN_SDS = range(3)
-INTEGRATE, SHARED_SDS, CENTRES, COMMON, CLUSTERS = range(3, 8)
-KINETICS, CURVES, FLIP, WILD = range(8, 12)
+INTEGRATE, SHARED_SDS, CENTRES, COMMON, CLUSTERS, RIDGE = range(3, 9)
+KINETICS, CURVES, FLIP, WILD = range(9, 13)
 BY_SUBJECT, BY_CLUSTER, AS_ONE = range(3)  # how a move is judged: rows of `Fixed.units`
-_AIMS = (0.0, 0.3, 0.25, 0.0, 0.3, 0.3, 0.3, 0.3, 0.4, 0.4, 0.0)  # each move's acceptance
+_AIMS = (0.0, 0.3, 0.25, 0.0, 0.3, 0.3, 0.3, 0.3, 0.3, 0.4, 0.4, 0.0)  # each move's acceptance
 
 
 class Fixed(NamedTuple):
@@ -57,12 +57,16 @@ class Fixed(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    """The stand-in, the proposals of the two blocks of variances, and which indicators to try."""
+    """The stand-in, the proposals of the two blocks of variances, and which indicators to try.
+
+    A row of `ridges` is how h and then s go with one of the centres.
+    """
 
     sites: Sites
     own_sds: Fitted
     shared_sds: Fitted
     suspicion: Array
+    ridges: Array
 
 
 class Place(NamedTuple):
@@ -195,6 +199,14 @@ def _propose(
         for unit in range(len(odds)):
             places = range(np.searchsorted(clusters, unit), np.searchsorted(clusters, unit + 1))
             odds[unit] = redraw(new.white, places, min(steps[unit] * shrink, 1.0), greedy, rng)
+    elif move == RIDGE:
+        ridge, h = tuning.ridges[int(rng.random() * len(tuning.ridges))], new.state.h
+        length = steps[0] * shrink**0.5 * rng.standard_normal()
+        bend(tuning.sites, new.state.shared, -1.0, new.state.shared)
+        for a in range(len(h)):
+            h[a] += length * ridge[a]
+        for a in range(len(new.white)):
+            new.state.shared[a] += length * ridge[len(h) + a]
     elif move >= KINETICS:
         _propose_subjects(
             fixed.layout.blocks, tuning, move, steps, shrink, greedy, new.state, odds, rng
@@ -211,7 +223,8 @@ def _carry_shared(
         moved = new
         new.normaliser[0] = factorise_shared(pattern, matrix, h, now.scales, new.root, new.sds)
         odds[0] += new.normaliser[0] - now.normaliser[0]
-    place_shared(pattern, moved.root, shared, new.white, False)
+    if move != RIDGE:
+        place_shared(pattern, moved.root, shared, new.white, False)
     bend(sites, shared, 1.0, shared)
     for k, apart in enumerate(shared[-1 - fixed.centres : -1]):
         h[k] = fixed.normal[0, k] + apart * (fixed.normal[1, k] > 0)
@@ -224,7 +237,7 @@ def _carry_shared(
 def _take_whole(move: int, new: Place, now: Place) -> None:
     """What a move that is judged as one has changed, beside the subjects' own state."""
     _copy(new.state.h, now.state.h)
-    if move < INTEGRATE:
+    if move < INTEGRATE or move == RIDGE:
         _copy(new.factor.root, now.factor.root)
         _copy(new.factor.shift, now.factor.shift)
         _copy(new.factor.inverse_sd, now.factor.inverse_sd)
@@ -277,7 +290,7 @@ def run(
         if shares or move == WHITEN:
             offsets = new.offsets
             offset(layout, sites, tried.shared, work, offsets)
-        if move < INTEGRATE or move == FLIP:
+        if move < INTEGRATE or move in (RIDGE, FLIP):
             factor = new.factor
             factorise(layout, sites, tried, work, factor)
         place(layout, sites, offsets, factor, work, tried, move == WHITEN)

@@ -8,8 +8,8 @@ import numpy as np
 
 from .....models.arrays import Array
 from .....models.compiled.lanes import LANES
-from .....models.population.kinetic.blocks import FIRST_SAMPLE
-from .....models.population.kinetic.laplace import settle
+from .....models.population.kinetic.blocks import FIRST_SAMPLE, Sites
+from .....models.population.kinetic.laplace import bend, settle
 from .....models.population.kinetic.parameters import NOISE
 from .....models.population.kinetic.sites import Linearised, Looks
 from ....metropolis import LogDensity
@@ -52,6 +52,18 @@ def _suspicion(problem: Problem, wild: Array) -> Array:
     sums = np.cumsum(np.r_[np.zeros(LANES), weights].reshape(-1, LANES), axis=0)
     before, after = (sums[x].repeat(np.diff(firsts), axis=0) for x in (firsts[:-1], firsts[1:]))
     return ((1 - _LEVEL_FLIPS) * (sums[1:] - before) / (after - before + 1e-300)).ravel()
+
+
+def _ridges(problem: Problem, sites: Sites, looks: Looks) -> Array:
+    """The regression of the subjects' SDs and of s on each centre, for one SD of that."""
+    straight = looks.shared.copy()
+    for shared in straight:
+        bend(sites, shared, -1.0, shared)
+    centres = straight[:, problem.arranged.moved]
+    centres = (centres - centres.mean(axis=0)) / (centres.std(axis=0) + 1e-12)
+    h = looks.h * np.isin(np.arange(looks.h.shape[1]), problem.own_sds)
+    values = np.hstack([h, straight])
+    return centres.T @ (values - values.mean(axis=0)) / len(centres)
 
 
 def _variances_density(chain: Chain) -> LogDensity:
@@ -106,12 +118,14 @@ def retune(chains: list[Chain], looks: Looks, sweeps: int, regions: int, each: A
     looks = looks.spaced(max(min(_LOOKS * regions, _MOST_CELLS // cells), _LOOKS // 2))
     whole = Linearised(problem.arranged, looks)
     sites, wild = whole.fitted_sites()
-    tuning = Tuning(sites, own_sds, shared_sds, _suspicion(problem, wild))
+    suspicion = _suspicion(problem, wild)
+    tuning = Tuning(sites, own_sds, shared_sds, suspicion, _ridges(problem, sites, looks))
     tunings = [tuning]
     if regions > 1:
-        each_region = (looks.at(x) for x in whole.regions(regions, chains[0].rng))
-        found = (Linearised(problem.arranged, x).fitted_sites()[0] for x in each_region)
-        tunings = [y for x in found for y in (tuning, tuning._replace(sites=x))]
+        tunings = []
+        for own in map(looks.at, whole.regions(regions, chains[0].rng)):
+            sites, _ = Linearised(problem.arranged, own).fitted_sites()
+            tunings += [tuning, tuning._replace(sites=sites, ridges=_ridges(problem, sites, own))]
     for chain in chains:
         chain.tunings = tunings
     if regions > 1:  # the steps must suit the tuning that stays
@@ -126,7 +140,8 @@ def _first_tuning(chain: Chain) -> Tuning:
     sites = Linearised(problem.arranged, chain.look()).first_sites()
     blocks = problem.own_sds, problem.shared_sds
     own, shared = (_fitted(x, h[x], np.diag(0.3 / problem.prior.precision[x])) for x in blocks)
-    return Tuning(sites, own, shared, _suspicion(problem, np.ones(len(chain.state.curve))))
+    suspicion = _suspicion(problem, np.ones(len(chain.state.curve)))
+    return Tuning(sites, own, shared, suspicion, _ridges(problem, sites, chain.look()))
 
 
 def started(
