@@ -12,18 +12,24 @@ def run(options: Namespace) -> None:
     options.outcomes.stat()  # a missing file is reported at once
 
     from ..inference import Trial, read_protocol
+    from ..models.dose_response.doses import dose_text
 
     trial = Trial(read_protocol(options.protocol))
-    given = {name: x for name in (*OPTIONS, "group") if (x := getattr(options, name)) is not None}
+    given = {x: y for x, y in vars(options).items() if x in (*OPTIONS, "group") and y is not None}
+    given |= {"dose": options.dose[0]} if len(options.dose or ()) == 1 else {}
     trial.observe_table(options.outcomes, **given)
     print(decision := trial.recommend())
     if decision.stop and not decision.unsafe:
         pending = (trial.patients["status"] == "pending").any()
-        selected = "none" if (dose := trial.select()) is None else f"{dose:g}"
+        selected = "none" if (dose := trial.select()) is None else dose_text(dose)
         print(f"\nSelected dose{', while patients are pending' * int(pending)}: {selected}")
+    if trial.model.rows.drugs > 1:
+        edge = ", ".join(map(dose_text, trial.contour().index)) or "none"
+        print(f"\nHighest tolerable doses: {edge}")
     print("", *(f"  - {note}" for note in trial.notes), trial, sep="\n")
     if options.pathways:
         table = trial.pathways(options.pathways).astype(object)
+        table = table.map(lambda x: dose_text(x) if type(x) is tuple else x)
         print(f"\n{table.where(table.notna(), 'stop').to_string(index=False)}")
 
     from ..reports import report  # after the answer, which needs no Matplotlib

@@ -11,7 +11,7 @@ from typing import Any
 
 _TRIAL_COLUMNS = {
     "response": "who had a toxicity, or an assay's response",
-    "dose": "the dose",
+    "efficacy": "who had a benefit, for a model that takes it",
     "level": "the dose's level, from 1 for the lowest",
     "patient": "each patient's id",
     "n": "the number of patients in a grouped row",
@@ -99,6 +99,7 @@ def _next_options(add: Callable[..., Any]) -> None:
     add("protocol", type=Path, help="the protocol, a TOML file")
     add("outcomes", type=Path, help="a table with a row for each patient, or for each cohort")
     add("--pathways", type=int, metavar="COHORTS", help="also list the decisions ahead")
+    add("--dose", action="append", metavar="COLUMN", help="the dose; repeat it for a second drug")
     for name, about in _TRIAL_COLUMNS.items():
         add(f"--{name}", type=_column, metavar="COLUMN", help=f"{about}; or false if there is none")
     add("--ignore", nargs="+", action="extend", metavar="COLUMN", help="columns to set aside")
@@ -110,6 +111,9 @@ def _simulate_options(add: Callable[..., Any]) -> None:
     add("protocol", type=Path, nargs="+", help="one or more TOML protocols")
     about = "the true response at each dose; repeat it for more scenarios"
     add("--truth", type=float, nargs="+", action="append", required=True, help=about)
+    about = "for a model that takes it, the true efficacy at each dose, once for each --truth"
+    add("--efficacy", type=float, nargs="+", action="append", help=about)
+    add("--correlation", type=float, help="of efficacy with toxicity, as a normal copula's")
     add("--compare", nargs="+", choices=("3+3", "boin"), default=(), help="rule-based rivals")
     add("--subjects", type=int, help="the most in a trial (default: the sample size, or 30)")
     add("--trials", type=int, default=1000, help="(default: 1000)")
@@ -155,7 +159,8 @@ def in_options(message: str, options: argparse.Namespace) -> str:
         if value == "True or False":
             return f"--{flag} or --no-{flag}"
         value = "false" if value == "False" else value.strip("(){}")
-        value = re.sub(r"^'(.*?)': '?(.*?)'?$", r"'\1=\2'", value).replace("', '", "' '")
+        value = re.sub(r"^'(.*?)': '?(.*?)'?$", r"'\1=\2'", value)
+        value = value.replace("', '", "' --dose '" if name == "dose" else "' '")
         return f"--{flag} {value}".strip()
 
     return _KEYWORD.sub(option, message)

@@ -21,13 +21,16 @@ def run(options: Namespace) -> None:
     first = next(iter(protocols.values()))
     if first.continuous:
         raise ValueError("--truth gives a value for each dose, so the protocol must list its doses")
+    if options.compare and first.model.rows.wide:
+        raise ValueError("--compare takes designs for one drug and one outcome")
     if "3+3" in options.compare:
         designs["3+3"] = ThreePlusThree(first.doses)
     if "boin" in options.compare:
         designs["BOIN"] = BOIN(first.doses, first.model.target_response or 0, first.cohort_size)
     sizes = [size for x in protocols.values() for size in _sample_sizes(x.rules)]
     subjects = max(sizes, default=30) if options.subjects is None else options.subjects
-    truth = options.truth if len(options.truth) > 1 else options.truth[0]
+    truths = _truths(options, bool(first.model.rows.others))
+    truth = truths if len(truths) > 1 else truths[0]
     timing = {"window": options.window, "accrual": options.accrual}
     with ProcessPoolExecutor(options.workers) if options.workers else nullcontext() as executor:
         how = options.trials, options.seed, executor, sys.stderr.isatty()
@@ -39,6 +42,19 @@ def run(options: Namespace) -> None:
     cells = table.apply(lambda row: f"{row['estimate']:.3f} ± {row['mcse']:.3f}", axis=1)
     print(f"\n± the Monte Carlo error\n{cells.unstack('design', sort=False).to_string(na_rep='')}")
     output.write(report(runs))
+
+
+def _truths(options: Namespace, with_efficacy: bool) -> list[Any]:
+    if not with_efficacy:
+        if options.efficacy or options.correlation is not None:
+            raise ValueError("--efficacy and --correlation need a model that has efficacy")
+        return options.truth
+    if len(options.efficacy or ()) != len(options.truth):
+        raise ValueError("give the true toxicity by --truth, and an --efficacy for each")
+    pairs = zip(options.truth, options.efficacy, strict=True)
+    return [
+        {"toxicity": t, "efficacy": e, "correlation": options.correlation or 0} for t, e in pairs
+    ]
 
 
 def _sample_sizes(rules: Iterable[Any]) -> list[int]:

@@ -15,9 +15,9 @@ from .sequential.design.design import Design
 from .sequential.design.lookahead import Lookahead
 from .sequential.design.protocol import read_protocol
 from .sequential.design.rules import (
-    EnoughAtDose, LargestIncrement, MaxSubjects, NoEscalationAboveRate, NoEscalationAfterToxicity,
-    NoSkipping, OnTarget, OverdoseControl, PreciseTarget, Rule, StartAt, StopForToxicity,
-    WaitForCohort,
+    EnoughAtDose, EnoughEfficacy, LargestIncrement, MaxSubjects, NoEscalationAboveRate,
+    NoEscalationAfterToxicity, NoSkipping, OneDrugAtATime, OnTarget, OverdoseControl, PreciseTarget,
+    Rule, StartAt, StopForToxicity, WaitForCohort,
 )  # fmt: skip
 from .sequential.design.state import State
 from .sequential.simulation.characteristics import operating_characteristics, simulation_table
@@ -35,6 +35,7 @@ __all__ = [
     "DoseResponseFit",
     "DoubtWarning",
     "EnoughAtDose",
+    "EnoughEfficacy",
     "ExtrapolationWarning",
     "LargestIncrement",
     "Lookahead",
@@ -44,6 +45,7 @@ __all__ = [
     "NoEscalationAfterToxicity",
     "NoSkipping",
     "OnTarget",
+    "OneDrugAtATime",
     "OverdoseControl",
     "PopulationFit",
     "PopulationGibbs",

@@ -3,6 +3,7 @@
 from .pages.builders import report
 from .pages.page import Report
 from .plots.responses import plot_dose_response, plot_effective_doses
+from .plots.choices import plot_contour, plot_tradeoff
 from .plots.covariates import plot_covariates
 from .plots.population import (
     plot_curves, plot_exposure, plot_individuals, plot_predictive_check, plot_residuals,
@@ -14,8 +15,9 @@ from .plots.sequential import (
 )  # fmt: skip
 
 __all__ = [
-    "Report", "plot_covariates", "plot_curves", "plot_dose_response", "plot_effective_doses",
-    "plot_exposure", "plot_history", "plot_individuals", "plot_operating_characteristics",
-    "plot_overdose", "plot_pathways", "plot_predictive_check", "plot_residuals", "plot_smc",
-    "plot_target", "plot_typical", "plot_utilities", "report",
+    "Report", "plot_contour", "plot_covariates", "plot_curves", "plot_dose_response",
+    "plot_effective_doses", "plot_exposure", "plot_history", "plot_individuals",
+    "plot_operating_characteristics", "plot_overdose", "plot_pathways", "plot_predictive_check",
+    "plot_residuals", "plot_smc", "plot_target", "plot_tradeoff", "plot_typical", "plot_utilities",
+    "report",
 ]  # fmt: skip

@@ -47,7 +47,7 @@ def assign_columns(table: Table, given: Mapping[str, Any], ignore: Sequence[str]
     free = [x for x in free if len(_filled(table, x)) or _needed_if_empty(table, x)]
     kinds: dict[Any, list[str]] = defaultdict(list)
     for header in free:
-        kinds[_kind(table, header)].append(header)
+        kinds[kind_in(table, header)].append(header)
     columns = table.columns = chosen
     settled = {x for x, name in given.items() if name is not None}
     if "response" not in settled:
@@ -61,7 +61,7 @@ def assign_columns(table: Table, given: Mapping[str, Any], ignore: Sequence[str]
         columns["patient"] = max(kinds["patient"], key=lambda x: _id_rank(table, x))
     for purpose in "n", "cohort", "date", "status", "role", "follow_up":
         if purpose not in settled and kinds[purpose]:
-            columns[purpose] = _only(table, _preferred(purpose, kinds[purpose]), purpose)
+            columns[purpose] = only_one(table, _preferred(purpose, kinds[purpose]), purpose)
         if given.get(purpose) is False:
             kinds.pop(purpose, None)
     for kind, headers in kinds.items():
@@ -86,7 +86,7 @@ def _numbers(cells: Cells) -> Any:
     return each(cells, lambda x: to_number(split_quantity(x)[0].replace(",", "."), "."), float)
 
 
-def _kind(table: Table, header: str) -> str | None:
+def kind_in(table: Table, header: str) -> str | None:
     """What the header says, corrected by what the cells hold."""
     kind = kind_of(header)
     cells = _filled(table, header)
@@ -142,13 +142,13 @@ def _outcome(table: Table, kinds: dict[Any, list[str]]) -> str:
         rivals = [x for x in toxic if x not in graded and _could_be_outcomes(table, x, grouped)]
         plain = [x for x in toxic if re.fullmatch(r"dlts?( \w+)?", words(x)) and x not in graded]
         if found := list(dict.fromkeys(plain + rivals)) or [x for x in toxic if x not in graded]:
-            return _only(table, found, "response", "toxicity")
+            return only_one(table, found, "response", "toxicity")
     others = [x for kind in ("toxicity", "adverse", None) for x in kinds[kind]]
     others = [x for x in others if x in negated or _could_be_outcomes(table, x, counts=False)]
     if not kinds["response"] or kinds["toxicity"]:
         problem = f"no column among {table.headers[:40]} plainly says who had a toxicity"
         raise DataError(f"{problem}: name it by response=")
-    return _only(table, kinds["response"] + others, "response", "toxicity")
+    return only_one(table, kinds["response"] + others, "response", "toxicity")
 
 
 def _dose(table: Table, kinds: dict[Any, list[str]]) -> str:
@@ -196,7 +196,7 @@ def _preferred(purpose: str, headers: list[str]) -> list[str]:
     return [x for x in headers if re.search(best.get(purpose, ""), words(x))] or headers
 
 
-def _only(table: Table, headers: list[str], option: str, purpose: str = "") -> str:
+def only_one(table: Table, headers: list[str], option: str, purpose: str = "") -> str:
     """The first of columns that say the same."""
     first, *others = headers
     for other in (x for x in others if not _same(table, first, x)):
@@ -218,7 +218,8 @@ def _check_unused(table: Table, header: str, kind: str | None) -> None:
     """Refuse a column that could change the decision, unless it only repeats one that is used."""
     columns = table.columns
     cells = table.text(header)[table.kept]
-    doses = table.text(columns.get("dose") or columns["level"])[table.kept]
+    drugs = [y for x, y in columns.items() if re.fullmatch(r"dose(_\d+)?", x)] or [columns["level"]]
+    doses = [table.text(x)[table.kept] for x in drugs]
     if kind == "toxicity" and _ABOUT_AN_EVENT.search(words(header)):
         outcome = each(table.text(columns["response"]), yes_or_no, float)
         dated = each(table.text(header), lambda x: bool(re.search("[1-9]", x)), bool)
@@ -226,7 +227,7 @@ def _check_unused(table: Table, header: str, kind: str | None) -> None:
         table.refuse(dated & (outcome == 0), header, f"{problem}, or pass ignore={header!r}")
     if kind not in _COULD_BE or not len(_filled(table, header)):
         return
-    follows_dose = (count_within(cells, doses) == 1).all()
+    follows_dose = (count_within(cells, *doses) == 1).all()
     varies = len(set(map(words, cells))) > 1
     if kind == "level" and follows_dose:
         return
@@ -234,7 +235,7 @@ def _check_unused(table: Table, header: str, kind: str | None) -> None:
         named_by_dose = follows_dose and re.search(r"\b(arm|group|treatment|trt)\b", words(header))
         by_cohort = "cohort" in columns and _same(table, header, columns["cohort"])
         regimens = re.search(r"\+|BID|QD", str(set(cells)))
-        if not varies or by_cohort or (named_by_dose and not regimens):
+        if not varies or by_cohort or (named_by_dose and (len(drugs) > 1 or not regimens)):
             return
     repeats = kind in columns and _same(table, header, columns[kind])
     if repeats and (kind != "dose" or re.search("plan|actual|assign|nominal|level", words(header))):

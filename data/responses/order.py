@@ -25,7 +25,9 @@ def in_time_order(rows: pd.DataFrame) -> pd.DataFrame:
     """
     if not {"cohort", "date"} & set(rows):
         return rows
-    keys = rows.assign(lower=-rows["dose"], row=np.arange(len(rows)))
+    keys = rows.assign(
+        lower=-rows.filter(regex=r"^dose(_\d+)?$").sum(axis=1), row=np.arange(len(rows))
+    )
     ids = [natural_key(label_text(x)) for x in rows.get("patient", [""] * len(rows))]
     keys["id"] = np.argsort(sorted(range(len(ids)), key=ids.__getitem__)) * ("patient" in rows)
     if "cohort" in rows:

@@ -1,7 +1,7 @@
 """Read an escalation trial's table: a row for each patient, or for each cohort."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..tables.files import Sheet, Source, read_table
 from ..tables.headers import spelling
 from ..tables.table import Table
 from .columns import FRACTION, PURPOSES, assign_columns
+from .needs import Needs, dose_numbers, find_columns, further_values
 from .order import in_time_order
 from .outcomes import (
     BACKFILL,
@@ -29,7 +30,18 @@ from .outcomes import (
 from .words import kind_of, role_of, status_of, words, yes_or_no
 
 MOST_ROWS = 100_000
-OPTIONS = (*PURPOSES, "ignore", "dayfirst", "as_of", "sheet", "decimal", "encoding")
+OPTIONS = (
+    *PURPOSES,
+    "toxicity",
+    "efficacy",
+    "given",
+    "ignore",
+    "dayfirst",
+    "as_of",
+    "sheet",
+    "decimal",
+    "encoding",
+)
 _MENTIONS = re.compile(r"\b((not|non|in|un) ?evaluable|pending|back ?fill|placebo|withdr[ae]w)")
 
 
@@ -48,8 +60,13 @@ def read_patients(
     `cohort`, `date`, `status`, `role` and `follow_up`; False means that there is none. `ignore`
     lists columns to set aside. `as_of` is the date up to which patients have been followed, and
     `dayfirst` settles dates such as 01/02/2024.
+
+    `dose` may name a column for each of several drugs, and `efficacy` a second outcome. A trial
+    asks for whatever its model `needs`, and `given` is a stratum that holds for every row.
     """
-    names = {spelling(x) for x in options.values() if isinstance(x, str)}
+    texts = [x for y in options.values() for x in (y if isinstance(y, list | tuple) else [y])]
+    texts += options["needs"].purposes if "needs" in options else ()
+    names = {spelling(x) for x in texts if isinstance(x, str)}
     table = read_table(source, names, sheet, decimal, encoding, kind_of)
     return patients_in(table, **options)
 
@@ -59,19 +76,31 @@ def patients_in(
     ignore: str | Sequence[str] = (),
     dayfirst: bool | None = None,
     as_of: Any = None,
-    **given: Any,
+    needs: Needs | None = None,
+    given: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Responses:
-    if unknown := sorted(set(given) - set(PURPOSES)):
-        raise DataError(f"there is no option {unknown[0]!r}: choose from {list(OPTIONS)}")
+    needs = needs or Needs.implied_by(options)
+    options = {x: y for x, y in options.items() if y or x != "efficacy"}
+    if unknown := sorted(set(options) - {*PURPOSES, "toxicity", needs.toxicity, *needs.purposes}):
+        problem = (
+            "the model has no efficacy" if "efficacy" in unknown else f"choose from {list(OPTIONS)}"
+        )
+        raise DataError(f"there is no option {unknown[0]!r}: {problem}")
     if len(table) > MOST_ROWS:
         raise DataError(f"a trial's table has at most {MOST_ROWS:,} rows")
     for header in table.headers:
         if header == table.headers[0] or kind_of(header) in ("dose", "level", "patient", "cohort"):
             table.set_aside_summaries(header)
-    unused = assign_columns(table, given, [ignore] if isinstance(ignore, str) else ignore)
+    ignore = [ignore] if isinstance(ignore, str) else ignore
+    table, options = find_columns(table, needs, options, given or {}, ignore)
+    unused = assign_columns(table, options, ignore)
     columns = table.columns
     response, size = _toxicities(table)
+    if needs.outcomes and size is not None and (size[table.kept] > 1).any():
+        raise DataError("totals do not say who had both outcomes: give a row for each patient")
     rows: dict[str, Any] = {"dose": _doses(table), "response": response}
+    rows |= further_values(table, needs, given or {})
     rows |= _dates(table, dayfirst, as_of)
     rows["status"] = _statuses(table, response, rows.get("follow_up"))
     rows["role"] = _roles(table)
@@ -79,26 +108,32 @@ def patients_in(
     _note_mentions(table, unused, (rows["status"] == EVALUABLE) & (rows["role"] == ESCALATION))
     rows["response"] = np.where(rows["status"] == EVALUABLE, response, np.nan)
     patients = pd.DataFrame(rows, table.cells.index).assign(n=1 if size is None else size)
-    patients = in_time_order(patients[table.kept].infer_objects())
-    shown = [x for x in ("dose", "response", "cohort") if x in patients]
+    patients = patients[table.kept].infer_objects()
+    strata = [x for _, x in patients.groupby(list(needs.strata))] if needs.strata else []
+    patients = pd.concat(map(in_time_order, strata or [patients]))
+    shown = [x for x in ("dose", "response", *needs.purposes.values(), "cohort") if x in patients]
     if size is not None and "cohort" not in patients:  # a grouped row is one cohort
         patients["cohort"] = np.arange(1, len(patients) + 1)
     patients = ungrouped(patients.drop(columns="n"), patients["n"].to_numpy())
-    outcomes = patients.loc[patients["status"] == EVALUABLE, shown]
+    if drugs := [x for x in needs.further_doses if x in patients]:
+        combined = list(patients[["dose", *drugs]].itertuples(index=False, name=None))
+        patients = patients.drop(columns=drugs).assign(dose=pd.Series(combined, dtype=object).array)
     if "date" in patients:
         patients["date"] = pd.to_datetime(patients["date"] * 3600, unit="s").dt.round("s")
-    units = {x: table.unit(x) for x in ("dose", "follow_up") if table.unit(x)}
-    taken = {"toxicity" if x == "response" else x: header for x, header in columns.items()}
+    names = {purpose: name for name, purpose in needs.purposes.items()}
+    names |= {"response": needs.toxicity} if needs.outcomes else {}
+    outcomes = patients.loc[patients["status"] == EVALUABLE, shown].rename(columns=names)
+    patients = patients.rename(columns=names)
+    names = {"response": "toxicity"} | names | ({"dose": "dose_1"} if drugs else {})
+    units = {names.get(x, x): table.unit(x) for x in ("dose", *drugs, "follow_up") if table.unit(x)}
+    taken = {names.get(x, x): header for x, header in columns.items()}
     unused = tuple(x for x in unused if x not in taken.values())
     return Responses(outcomes, tuple(table.notes), units, table.name, taken, unused, patients)
 
 
 def _doses(table: Table) -> Floats:
     header = table.columns.get("dose") or table.columns["level"]
-    text = each(table.text(header), lambda x: re.sub(r"(?i)^(dose level|level|dl) ?", "", x))
-    text = each(text, lambda x: "0" if role_of(x) == PLACEBO else x)
-    doses = table.numbers(header, text)
-    table.refuse(np.isnan(doses), header, "no value: fill it in, or remove the row")
+    doses = dose_numbers(table, header)
     for other in (x for x in table.headers if kind_of(x) == "unit" and "unit" not in table.columns):
         table.adopt_unit(header, table.text(other), other, selectable=False)
         table.columns.setdefault("unit", other)

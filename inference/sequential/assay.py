@@ -81,6 +81,8 @@ def fit_assay(
     progressbar: bool = True,
 ) -> DoseResponseFit:
     """Fit anything that `read_responses` takes or gives: `chains` runs of `draws` particles."""
+    if model.rows.wide:
+        raise ValueError("for several drugs, outcomes or strata, use Trial and its observe_table")
     responses = responses if isinstance(responses, Responses) else read_responses(responses)
     responses.require_one_curve("give fit no model, for a curve each")
     seed = chosen_seed(random_seed)

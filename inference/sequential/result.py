@@ -68,6 +68,8 @@ class DoseResponseResult:
 
     def lack_of_fit(self) -> pd.DataFrame:
         """Each dose's own mean beside the curve's. `attrs` has the check's p-values."""
+        if self.model.rows.wide:
+            raise ValueError("this is for one dose and one response: see `problems` instead")
         return misfit.lack_of_fit(self.posterior, self.posterior.beliefs[0].counts)
 
     def curve(self, doses: Any = None, prob: float = 0.95) -> xr.Dataset:

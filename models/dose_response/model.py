@@ -1,33 +1,29 @@
 """The dose-response model that users build."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
 import pymc as pm
-from pymc.distributions.distribution import support_point
-from pymc.distributions.moments.means import mean as distribution_mean
-from pymc.exceptions import UndefinedMomentException
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors, graph_inputs
-from pytensor.tensor.random.basic import BernoulliRV
-from pytensor.tensor.sharedvar import TensorSharedVariable
+from pytensor.graph.traversal import ancestors
 
 from ...data import DataError
 from ..arrays import Array
 from ..compiled.portable import Portable
-from ..compiled.tensor import pt
 from ..priors import Prior
 from . import assays, escalation, sigmoids
 from .assays import Curve, Direction, choice
 from .choosing import BY_LINK, chosen_aim, chosen_curve
+from .declared import Declared
+from .doses import Dose, amounts, dose_text
 from .lattice import Lattice
 from .particles import ParticleGraphs
 from .sigmoids import Sigmoid
 from .targets import Aim
+from .tradeoffs import Contour, Scores
 
 _FIRST_OF_A_KIND: dict[Any, "DoseResponse"] = {}
 
@@ -35,19 +31,26 @@ _FIRST_OF_A_KIND: dict[Any, "DoseResponse"] = {}
 class DoseResponse(Portable):
     """How a response depends on the dose, stated once, as a PyMC model.
 
-    The model needs a vector `pm.Data("dose")`, and one variable observed through a `pm.Data`, with
-    an independent response for each dose. The expected response is that distribution's mean, or
+    The model needs a vector `pm.Data("dose")`, and variables that are each observed through a
+    `pm.Data`, independently for each subject. The expected response is that distribution's mean, or
     else a Deterministic "mean". A scalar Deterministic "target" is the dose to be estimated.
+
+    Several drugs are a matrix "dose", or vectors whose names start with "dose". Any other `pm.Data`
+    with a value for each subject is a stratum, and `labels` may name its values from 0. Of several
+    outcomes, `toxicity` names the one that rules guard, unless its own name says so.
 
     `nodes` gives a column of values for each parameter. With `weights` they are then the whole
     prior, and are never moved. A prior that is wholly discrete becomes such nodes by itself.
     `target_response` is the expected response that is aimed at, for escalation utilities and rules.
     """
 
-    escalation: Literal["crm", "blrm"] | None = None
+    escalation: Literal["crm", "blrm", "combination", "efftox"] | None = None
     statement: str = ""  # an escalation model's formula and prior, in numbers
     lattice: Lattice | None = None
     levels: Array | None = None  # the only doses that a CRM can take
+    doses: Array | None = None  # a design's, by default
+    tradeoff: Contour | Scores | None = None  # of efficacy and toxicity
+    limits: Mapping[str, float] = {}  # by outcome: the most toxicity, and the least efficacy
     curve: Curve | Sigmoid | None = None  # a built-in assay model's
     fraction: float | None = None  # of the effect, at the target
     has_plateau = False
@@ -62,27 +65,21 @@ class DoseResponse(Portable):
         nodes: Mapping[str, Any] | None = None,
         weights: Any = None,
         target_response: float | None = None,
+        toxicity: str | None = None,
+        labels: Mapping[str, Any] | None = None,
     ) -> None:
         self.pymc, self.dose_range, self.name = model, dose_range, name
         self.target_response = target_response
         self.lowest_dose = -np.inf
         self.log_dose = False
-        self._dose: Any = model.named_vars.get("dose")
-        if not isinstance(self._dose, TensorSharedVariable) or self._dose.ndim != 1:
-            raise ValueError('the model needs a vector pm.Data("dose")')
-        observed = [model.rvs_to_values[rv] for rv in model.observed_RVs]
-        data = [x for x in graph_inputs(observed) if isinstance(x, TensorSharedVariable)]
-        if len(observed) != 1 or len(data) != 1 or data[0].ndim != 1:
-            raise ValueError("the model must observe one variable, through a vector pm.Data")
-        self.observed, self._response = model.observed_RVs[0], data[0]
+        self.declared = Declared(model, toxicity, labels or {})
+        self.rows = self.declared.rows
+        self.observed, self.outcomes = self.declared.observed[0], self.rows.kinds[0]
         self.has_target = "target" in model.named_vars
-        if self.has_target and model["target"].ndim:
-            raise ValueError('the Deterministic "target" must be a single dose')
-        whole = self.observed.dtype.startswith("int")
-        is_binary = isinstance(self.observed.owner.op, BernoulliRV)
-        self.outcomes = "binary" if is_binary else "count" if whole else "continuous"
+        if self.has_target and (model["target"].ndim or self.rows.drugs > 1):
+            raise ValueError('the Deterministic "target" must be a single dose, of one drug')
         self.graphs = ParticleGraphs(model)
-        self.columns: list[str] = []  # the data of an observation, after its dose and its response
+        self.columns: list[str] = []  # a built-in assay's data, after the dose and the response
         self._given = None if nodes is None else _weighted(self.graphs.from_values(nodes), weights)
 
     @classmethod
@@ -202,7 +199,8 @@ class DoseResponse(Portable):
         aim = aim or Aim.effect(0.5)
         model = family(curve, aim, *options)
         self = cls._assay(model, curve, "", aim, True)
-        self.columns = [x for x in ("size", "curve") if x in model.named_vars]
+        self.columns = sorted(self.rows.strata, reverse=True)  # "size", then "curve"
+        self.rows = replace(self.rows, strata=())
         self.outcomes = "binary" if "size" in self.columns else self.outcomes
         if not curve.priors:
             kind = family, curve.shape, type(self.observed.owner.op)
@@ -245,7 +243,7 @@ class DoseResponse(Portable):
         self.statement = f"{formula}, with the skeleton s = {values}. {prior}."
         self.escalation = "crm"
         self.lattice = lattice
-        self.levels = levels
+        self.levels = self.doses = levels
         return self
 
     @classmethod
@@ -259,14 +257,89 @@ class DoseResponse(Portable):
         mean, cov = np.array(mean, float), np.array(cov, float)
         model, lattice = escalation.blrm(reference_dose, mean, cov, target)
         self = cls(model, name="BLRM", target_response=target)
-        sds = np.sqrt(np.diag(cov))
-        prior = "means {:.4g} and {:.4g}, SDs {:.4g} and {:.4g}".format(*mean, *sds)
-        self.statement = (
-            f"logit p = a + exp(b) log(dose / {reference_dose:g}). a and b are normal with "
-            f"{prior}, and correlation {cov[0, 1] / sds.prod():.3g}."
-        )
+        formula = f"logit p = a + exp(b) log(dose / {reference_dose:g})"
+        self.statement = f"{formula}. a and b are {_normal_pair(mean, cov)}."
         self.escalation = "blrm"
         self.lattice = lattice
+        self.log_dose = True
+        self.lowest_dose = np.finfo(float).tiny
+        return self
+
+    @classmethod
+    def combination(
+        cls,
+        reference_doses: Any,
+        mean: Any,
+        cov: Any,
+        interaction_sd: float = 1.0,
+        target: float = 0.25,
+        *,
+        interaction_mean: float = 0.0,
+    ) -> Self:
+        """The BLRM of two drugs, whose dose is a pair. With rᵢ = dᵢ / `reference_doses`[i],
+
+            logit pᵢ = aᵢ + exp(bᵢ) log rᵢ,    p₀ = 1 - (1 - p₁)(1 - p₂),
+            logit p = logit p₀ + η r₁ r₂
+
+        (aᵢ, bᵢ) is normal with `mean`[i] and `cov`[i], and pᵢ is 0 at the dose 0. η is the
+        `interaction`, N(`interaction_mean`, `interaction_sd`²). `target` is the toxicity aimed at.
+        """
+        _check_probability(target)
+        given = reference_doses, mean, cov, (interaction_mean, interaction_sd)
+        references, means, covs, interaction = (np.array(x, float) for x in given)
+        model = escalation.combination(references, means, covs, interaction)
+        self = cls(model, name="two-drug BLRM", target_response=target)
+        drugs = [
+            f"For drug {k}, r = dose / {x[0]:g}, and a and b are {_normal_pair(*x[1:])}."
+            for k, x in enumerate(zip(references, means, covs, strict=True), 1)
+        ]
+        self.statement = (
+            f"Each drug alone has logit p = a + exp(b) log r. {' '.join(drugs)} Together, the log "
+            f"odds of toxicity from either gain η r₁ r₂, and η is normal with mean "
+            f"{interaction_mean:g} and SD {interaction_sd:g}."
+        )
+        self.escalation = "combination"
+        self.lowest_dose = 0.0
+        return self
+
+    @classmethod
+    def efftox(
+        cls,
+        doses: Any,
+        mean: Any,
+        sd: Any,
+        contour: Any = None,
+        *,
+        min_efficacy: float,
+        max_toxicity: float,
+        utilities: Mapping[str, float] | None = None,
+    ) -> Self:
+        """Efficacy e and toxicity t together (Thall and Cook). x is log dose less its mean.
+
+            logit t = α + β x,    logit e = γ + ζ x + η x²
+            P(both) = e t + e (1 - e) t (1 - t) tanh(ψ / 2)
+
+        α, β, γ, ζ, η and ψ are normal with `mean` and `sd`. `contour` is three equally desirable
+        (e, t). In its place, `utilities` scores "efficacy", "both", "neither" and "toxicity". A
+        dose must have some chance of e above `min_efficacy`, and of t below `max_toxicity`.
+        """
+        _check_probability(min_efficacy, "min_efficacy")
+        _check_probability(max_toxicity, "max_toxicity")
+        if (contour is None) == (utilities is None):
+            raise ValueError("give contour= or utilities=, and not both")
+        doses, mean, sd = (np.array(x, float) for x in (doses, mean, sd))
+        model = escalation.efftox(doses, mean, sd)
+        self = cls(model, dose_range=(doses[0], doses[-1]), name="EffTox")
+        self.tradeoff = Contour.through(contour) if utilities is None else Scores.of(utilities)
+        self.limits = {"toxicity": max_toxicity, "efficacy": min_efficacy}
+        priors = ", ".join(map("{} {:.5g} ({:.5g})".format, "αβγζηψ", mean, sd))
+        self.statement = (
+            "logit t = α + β x and logit e = γ + ζ x + η x², with x the log dose less its mean, "
+            f"and the association ψ. They are normal, with means (SDs) {priors}. The tradeoff is "
+            f"{self.tradeoff}."
+        )
+        self.escalation = "efftox"
+        self.doses = doses
         self.log_dose = True
         self.lowest_dose = np.finfo(float).tiny
         return self
@@ -289,51 +362,52 @@ class DoseResponse(Portable):
         return self
 
     @cached_property
-    def density(self) -> Any:
-        """(particles, doses, responses, *columns) → log-likelihoods, log prior, potentials."""
+    def _density(self) -> Any:
         if self._like:
-            return self._like.density.on(self.pymc)
-        return self.graphs.density(
-            [self._dose, self._response, *(self.pymc[x] for x in self.columns)]
-        )
+            return self._like._density.on(self.pymc)
+        declared = self.declared
+        columns = [self.pymc[x] for x in (*self.columns, *self.rows.strata)]
+        data = [*declared.doses, *declared.responses, *columns]
+        return self.graphs.density(data, declared.observed if self.rows.others else ())
+
+    def density(self) -> Callable[..., Any]:
+        """(particles, *the fields of some rows) → log-likelihoods, log prior, potentials."""
+        bound = self._density.bind()
+        return partial(self.rows.integrated, bound) if self.rows.others else bound
 
     @cached_property
-    def _expected(self) -> Any:
+    def no_rows(self) -> Array:
+        rows = self.rows
+        return np.zeros((rows.drugs + len((*rows.outcomes, *rows.strata, *self.columns)), 0))
+
+    @cached_property
+    def _means(self) -> list[Any]:
         if self.columns:  # for each subject of a tank
-            return self.pymc.named_vars.get("mean")
-        try:
-            return distribution_mean(self.observed)
-        except (NotImplementedError, UndefinedMomentException):
-            return self.pymc.named_vars.get("mean")
+            return [self.pymc.named_vars.get("mean")]
+        return list(map(self.declared.mean, self.declared.observed))
 
     @property
     def has_mean(self) -> bool:
-        return self._expected is not None
+        return all(x is not None for x in self._means)
+
+    @cached_property
+    def _point_data(self) -> list[Any]:
+        return [*self.declared.doses, *(self.pymc[x] for x in self.rows.strata)]
 
     @cached_property
     def variables(self) -> list[Any]:
-        """The parameters, and the Deterministics that do not depend on the dose."""
-        derived = [x for x in self.pymc.deterministics if self._dose not in ancestors([x])]
+        """The parameters, and the Deterministics that are the same for every subject."""
+        varying = set(self._point_data)
+        derived = [x for x in self.pymc.deterministics if varying.isdisjoint(ancestors([x]))]
         return [*self.pymc.free_RVs, *derived]
 
     @cached_property
     def description(self) -> Any:
-        """(particles, doses) → the expected (or else a central) response, then `variables`."""
+        """(particles, *doses, *strata) → each outcome's expectation, then `variables`."""
         if self._like:
             return self._like.description.on(self.pymc)
-        centre = self._expected if self.has_mean else support_point(self.observed)
-        lengths = {self.pymc.dim_lengths.get(dim) for dim in self._observed_dims} - {None}
-        graphs = self.pymc.replace_rvs_by_values([centre, *self.variables])
-        # The observed variable's length may come from a dimension or from the responses.
-        swaps = dict.fromkeys(lengths, self._dose.shape[0])
-        swaps[self._response] = self._dose.astype(self._response.dtype)
-        graphs = graph_replace(graphs, swaps, strict=False)
-        graphs[0] = pt.atleast_1d(graphs[0].astype("float64"))
-        return self.graphs.compiled(graphs, [self._dose])
-
-    @property
-    def _observed_dims(self) -> Any:
-        return self.pymc.named_vars_to_dims.get(self.observed.name, ())
+        graphs = self.declared.described(self._means, self.variables)
+        return self.graphs.compiled(graphs, self._point_data, by_row=len(self._means))
 
     @cached_property
     def nodes(self) -> tuple[Array, Array] | None:
@@ -348,38 +422,56 @@ class DoseResponse(Portable):
         return (atoms, log_mass) if np.exp(log_mass).sum() > 1 - 1e-9 else None
 
     def _log_prior(self, theta: Array) -> Array:
-        _, log_prior, _ = self.density.bind()(theta, np.zeros(0), np.zeros(0))
+        _, log_prior, _ = self.density()(theta, *self.no_rows)
         return log_prior
 
-    def takes(self, dose: float) -> bool:
-        return self.lowest_dose <= dose < math.inf and (self.levels is None or dose in self.levels)
+    def takes(self, dose: Dose) -> bool:
+        each = amounts(dose)
+        if len(each) != self.rows.drugs or (self.escalation == "combination" and not any(each)):
+            return False
+        listed = self.levels is None or dose in self.levels
+        return listed and all(math.isfinite(x) and x >= self.lowest_dose for x in each)
 
-    def check_doses(self, doses: Iterable[float]) -> None:
-        for dose in doses:
-            if not (math.isfinite(dose) and dose >= self.lowest_dose):
-                control = dose == 0 and not self.escalation
-                hint = ". A control needs background=True" if control else ""
-                raise DataError(f"the model cannot take the dose {dose:g}{hint}")
-            if self.levels is not None and dose not in self.levels:
-                levels = self.levels.tolist()
-                raise DataError(f"the dose {dose:g} is not one of the levels {levels}")
+    def check_doses(self, doses: Iterable[Dose]) -> None:
+        for dose in (x for x in doses if not self.takes(x)):
+            if self.levels is not None and math.isfinite(dose):
+                raise DataError(
+                    f"the dose {dose:g} is not one of the levels {self.levels.tolist()}"
+                )
+            hint = ". A control needs background=True" if dose == 0 and not self.escalation else ""
+            raise DataError(f"the model cannot take the dose {dose_text(dose)}{hint}")
 
-    def check_response(self, response: float) -> None:
-        if self.outcomes == "binary" and "size" not in self.columns and response not in (0, 1):
-            raise DataError(f"the response must be 0 or 1, not {response:g}")
-        if not abs(response) < 2**53:
-            raise DataError(f"the response must be a finite number, not {response:g}")
-        if self.outcomes == "count" and response != int(response):
-            raise DataError(f"the response must be a whole number, not {response:g}")
+    def check_response(self, response: float, place: int = 0) -> None:
+        """`place` is the outcome's."""
+        kind = self.rows.kinds[place] if place else self.outcomes
+        if kind == "binary" and "size" not in self.columns and response not in (0, 1):
+            problem = "0 or 1"
+        elif not abs(response) < 2**53:
+            problem = "a finite number"
+        elif kind == "count" and response != int(response):
+            problem = "a whole number"
+        else:
+            return
+        name = self.rows.outcomes[place] if self.rows.others else "the response"
+        raise DataError(f"{name} must be {problem}, not {response:g}")
 
     def __repr__(self) -> str:
         doses = "" if self.dose_range is None else ", doses {:g} to {:g}".format(*self.dose_range)
-        return f"DoseResponse ({self.name}, {self.outcomes} responses{doses})"
+        seen = (
+            " and ".join(self.rows.outcomes) if self.rows.others else f"{self.outcomes} responses"
+        )
+        return f"DoseResponse ({self.name}, {seen}{doses})"
 
 
-def _check_probability(target: float) -> None:
-    if not 0 < target < 1:
-        raise ValueError(f"target must be a probability between 0 and 1, not {target}")
+def _check_probability(value: float, name: str = "target") -> None:
+    if not 0 < value < 1:
+        raise ValueError(f"{name} must be a probability between 0 and 1, not {value}")
+
+
+def _normal_pair(mean: Array, cov: Array) -> str:
+    sds = np.sqrt(np.diag(cov))
+    prior = "means {:.4g} and {:.4g}, SDs {:.4g} and {:.4g}".format(*mean, *sds)
+    return f"normal with {prior}, and correlation {cov[0, 1] / sds.prod():.3g}"
 
 
 def _weighted(nodes: Array, weights: Any) -> tuple[Array, Array]:

@@ -48,11 +48,11 @@ class ParticleGraphs:
         whole = [value.dtype.startswith(("int", "bool")) for value in model.value_vars]
         self.discrete = np.repeat(whole, [int(np.prod(shape)) for shape in self.shapes.values()])
 
-    def compiled(self, outputs: Sequence[Any], data: Any = ()) -> CompiledGraph:
-        """`outputs` for each particle, as a function of the particles and of the vectors `data`.
+    def compiled(self, outputs: Sequence[Any], data: Any = (), by_row: int = 1) -> CompiledGraph:
+        """`outputs` for each particle, as a function of the particles and of `data`'s columns.
 
-        With `data`, the first output has a row for each datum. They are computed one datum at a
-        time, so the inner loop is the long one, and a bad datum spoils no other.
+        With `data`, the first `by_row` outputs have a row for each datum. They are computed one
+        datum at a time, so the inner loop is the long one, and a bad datum spoils no other.
         """
         theta = pt.matrix("particles")
         values = {}
@@ -63,20 +63,29 @@ class ParticleGraphs:
             part = columns[start:end].T.reshape((-1, *shape)) if shape else columns[start]
             values[value] = part.astype(value.dtype)
             start = end
-        singles: Any = {pt.scalar(): pt.vector() for _ in data}
-        swaps = {x: new[None].astype(x.dtype) for x, new in zip(data, list(singles), strict=True)}
+        singles: Any = {}
+        swaps = {}
+        for x in data:
+            row = [pt.scalar() for _ in range(x.get_value().shape[1] if x.ndim == 2 else 1)]
+            singles |= {scalar: pt.vector() for scalar in row}
+            swaps[x] = (pt.stack(row) if x.ndim == 2 else row[0])[None].astype(x.dtype)
         graphs: Any = clone_replace(list(outputs), swaps, rebuild_strict=False)
-        graphs[0] = pt.specify_shape(graphs[0], (1,))[0] if data else graphs[0]
+        by_row = by_row if data else 0
+        graphs[:by_row] = [pt.specify_shape(x, (1,))[0] for x in graphs[:by_row]]
         # Checks become switches first, or one invalid particle would invalidate them all.
         # Canonicalising folds away the shapes, which are now known.
         rewriter = dfs_rewriter(local_check_parameter_to_ninf_switch)
         graphs = _batched(rewrite_graph(graphs, ("canonicalize",), rewriter, clone=True), values)
         if data:
-            graphs[0] = _batched(graphs[:1], singles)[0]
+            graphs[:by_row] = _batched(graphs[:by_row], singles)
         return CompiledGraph([theta, *singles.values()], graphs, vectorise=True)
 
-    def density(self, data: Sequence[Any] = ()) -> CompiledGraph:
-        """Gives each observation's log-likelihood, the log prior and the potentials."""
+    def density(self, data: Sequence[Any] = (), joint: Sequence[Any] = ()) -> CompiledGraph:
+        """Gives each observation's log-likelihood, the log prior and the potentials.
+
+        The `joint` variables of a row are one observation. After `data`, it then takes a flag for
+        each, which is 0 to leave it out.
+        """
         model = self.model
         terms: Any = model.logp(model.basic_RVs + model.potentials, sum=False)
         free = len(model.free_RVs)
@@ -84,7 +93,12 @@ class ParticleGraphs:
         prior = sum((term.sum() for term in terms[:free]), pt.zeros(()))
         potential = sum((term.sum() for term in terms[seen:]), pt.zeros(()))
         pointwise = [term if term.ndim == 1 else term.ravel() for term in terms[free:seen]]
-        return self.compiled([pt.concatenate(pointwise), prior, potential], data)
+        if not joint:
+            return self.compiled([pt.concatenate(pointwise), prior, potential], data)
+        flags = {rv: pt.vector() for rv in joint}
+        pairs = zip(model.observed_RVs, pointwise, strict=True)
+        total = sum(pt.switch(flags[rv] > 0, term, 0) for rv, term in pairs)
+        return self.compiled([total, prior, potential], [*data, *flags.values()])
 
     @cached_property
     def _prior_draws(self) -> Callable[..., Any]:

@@ -3,9 +3,12 @@
 import pandas as pd
 
 from ...inference import Recommendation, Trial
+from ...models.dose_response.doses import dose_text
 from ..plots import sequential as plots
+from ..plots.choices import plot_contour, plot_tradeoff
+from ..plots.doses import dose_in_units, dose_label, in_stratum
 from ..plots.responses import plot_dose_response
-from .page import Report
+from .page import Report, number
 from .sections import add_notes, add_record, digest, interval
 
 _LARGEST_TREE = 6  # patients in a cohort, for a picture of the pathways
@@ -18,20 +21,34 @@ def decision_report(trial: Trial) -> Report:
     problems = trial.problems
     if decision.close_call:
         problems.insert(0, "The decision is too close to call, so the safer one was taken.")
-    passed = "The toxicities inform the decision, and do not drift from the model."
-    title = f"Dose decision after {len(patients)} patients"
-    passed = passed if trial.has_target else "The decision follows from the counts alone."
+    rows = trial.model.rows
+    passed = "The outcomes inform the decision, and do not drift from the model."
+    passed = passed if _has_model(trial) else "The decision follows from the counts alone."
+    title = f"Dose decision after {len(in_stratum(trial, patients))} patients"
+    title += f" with {rows.described(trial.given)}" if trial.given else ""
     page = Report(title, headline(trial, decision), problems, passed, trial.account)
     page.section("Reasons")
     page.bullets([decision.reason])
 
-    page.section("Toxicity by dose")
+    page.section(f"{'Outcomes' if rows.others else 'Toxicity'} by dose")
     table = decision.table
     page.table("toxicity", _by_dose(trial, table), _caption(trial))
     page.export("decision", lambda: decision.table)
-    curve = trial.curve()
-    page.export("curve", curve.to_dataframe)
-    page.figure(plot_dose_response(trial), "Posterior toxicity, beside the observed rates.")
+    page.export("curve", trial.curve().to_dataframe)
+    for name in rows.others:
+        page.export(f"curve_{rows.place(name) + 1}", trial.curve(outcome=name).to_dataframe)
+    if trial.model.tradeoff:
+        page.figure(plot_tradeoff(trial), "The best admissible dose is nearest the lower right.")
+    if rows.drugs == 2 and trial.design.interval:
+        page.figure(plot_contour(trial), "The contour of tolerable doses.")
+        edge = trial.contour().rename(
+            columns={"subjects": "evaluable", "mean": "toxicity"} | _CHANCES
+        )
+        edge = edge.assign(**{x: edge[x].map(_percent) for x in edge.columns[1:]})
+        page.table(
+            "contour", edge, "The highest tolerable doses. Those not tried rest on the model."
+        )
+    page.figure(plot_dose_response(trial), "The posterior, beside the observed rates.")
     if "p_over" in table:
         page.figure(plots.plot_overdose(trial), "Where each dose's toxicity probably lies.")
     if trial.has_target:
@@ -45,11 +62,12 @@ def decision_report(trial: Trial) -> Report:
     page.section("Patients")
     page.table("patients", _listing(trial, patients), "Everyone treated, in order.", whole=True)
     page.export("outcomes", trial.outcomes.rename_axis("row").copy)
-    if len(patients):
+    if len(in_stratum(trial, patients)):
         page.figure(plots.plot_history(trial), "Doses and toxicities, in order.")
     if not decision.stop and trial.design.cohort_size <= _LARGEST_TREE:
         page.section("What would follow")
-        caption = "The decisions after the next two cohorts. Pending patients are left as they are."
+        ahead = "cohort" if rows.others else "two cohorts"
+        caption = f"The decisions after the next {ahead}. Pending patients are left as they are."
         page.figure(plots.plot_pathways(trial), caption)
 
     _add_protocol(page, trial)
@@ -58,6 +76,10 @@ def decision_report(trial: Trial) -> Report:
     settings = trial.settings | {"SHA-256 of the patients": digest(patients)}
     add_record(page, trial.design.name, settings)
     return page
+
+
+def _has_model(trial: Trial) -> bool:
+    return trial.model.escalation != "rules"
 
 
 def _unit(trial: Trial) -> str:
@@ -69,35 +91,45 @@ def headline(trial: Trial, decision: Recommendation) -> str:
     if decision.dose is not None:
         who = "patient" if decision.cohort_size == 1 else f"{decision.cohort_size} patients"
         waits = " Escalation waits for pending patients." if decision.waiting_for else ""
-        return f"Give {decision.dose:g}{_unit(trial)} to the next {who}.{waits}"
+        return f"Give {dose_in_units(trial, decision.dose)} to the next {who}.{waits}"
     if decision.unsafe or (selected := trial.select()) is None:
-        return "Stop the trial: no dose is shown to be safe."
+        return f"Stop the trial: no dose is shown to be {'acceptable' if trial.model.rows.others else 'safe'}."
     pending = (trial.patients["status"] == "pending").any()
     so_far = ", until the pending patients are evaluated" if pending else ""
-    return f"Stop enrolment. The selected dose is {selected:g}{_unit(trial)}{so_far}."
+    return f"Stop enrolment. The selected dose is {dose_in_units(trial, selected)}{so_far}."
 
 
 def _percent(x: float) -> str:
     return "<1%" if x < 0.005 else ">99%" if x > 0.995 else f"{x:.0%}"
 
 
-def _with_interval(table: pd.DataFrame) -> list[str]:
-    rows = table[["mean", "lower", "upper"]].map(_percent).to_numpy()
-    return ["{} ({} to {})".format(*row) for row in rows]
+def _with_interval(table: pd.DataFrame, kind: str = "binary") -> list[str]:
+    rows = table[["mean", "lower", "upper"]].map(_percent if kind == "binary" else number)
+    return ["{} ({} to {})".format(*row) for row in rows.to_numpy()]
 
 
 def _by_dose(trial: Trial, table: pd.DataFrame) -> pd.DataFrame:
+    rows = trial.model.rows
     shown = table.filter(["subjects", "responses", "pending"]).astype(int)
     shown = shown.rename(columns={"subjects": "evaluable", "responses": "toxicities"})
     shown["toxicity (95% interval)"] = _with_interval(trial.curve().to_dataframe())
-    for name in (x for x in _CHANCES if x in table):
-        shown[_CHANCES[name]] = table[name].map(_percent)
+    for name, kind in zip(rows.others, rows.kinds[1:], strict=True):
+        seen = table[[f"{name}_total", f"{name}_assessed"]].to_numpy()
+        if kind == "binary":
+            shown[f"with {name}"] = [f"{x:g} of {n:g}" for x, n in seen]
+        curve = trial.curve(outcome=name).to_dataframe()
+        shown[f"{name} (95% interval)"] = _with_interval(curve, kind)
+    chances = _CHANCES | {f"p_{x}_above": f"P({x} > {y:g})" for x, y in trial.design.limits.items()}
+    for name in (x for x in chances if x in table):
+        shown[chances[name]] = table[name].map(_percent)
+    if rows.others:
+        shown["utility"] = table["utility"].map("{:.3g}".format)
     return shown.assign(**{"excluded by": table["excluded_by"]})
 
 
 def _caption(trial: Trial) -> str:
-    caption = "Posterior mean toxicity."
-    if not trial.has_target:
+    caption = "Posterior means." if trial.model.rows.others else "Posterior mean toxicity."
+    if not _has_model(trial):
         caption += " Each dose is taken by itself, from a uniform prior."
     if trial.design.interval is not None:
         caption += " On target is {:.1%} to {:.1%}.".format(*trial.design.interval)
@@ -105,15 +137,21 @@ def _caption(trial: Trial) -> str:
 
 
 def _listing(trial: Trial, patients: pd.DataFrame) -> pd.DataFrame:
-    listing = patients.assign(response=patients["response"].map({0: "no", 1: "yes"}))
-    names = {"response": "toxicity", "follow_up": "follow-up", "weight": "counts as"}
+    rows = trial.model.rows
+    kinds = zip((rows.response, *rows.others), rows.kinds, strict=True)
+    worded = {x: patients[x].map({0: "no", 1: "yes"}) for x, kind in kinds if kind == "binary"}
+    listing = patients.assign(**worded)
+    names = {"follow_up": "follow-up", "weight": "counts as"}
+    names |= {} if rows.others else {"response": "toxicity"}
     return listing.rename(columns=names).set_index("patient")
 
 
 def _add_protocol(page: Report, trial: Trial) -> None:
     design, target = trial.design, trial.model.target_response
     page.section("The protocol")
-    lines = [f"Doses: {', '.join(f'{x:g}' for x in design.doses)}{_unit(trial)}."]
+    lines = [
+        f"{dose_label(trial).replace('dose', 'Doses', 1)}: {', '.join(map(dose_text, design.levels))}."
+    ]
     lines += [f"Target toxicity: {target:g}."] if target else []
     sizes = list(design.cohort_sizes.values())
     lines += [f"Cohort size: {', '.join(map(str, sizes if len(set(sizes)) > 1 else sizes[:1]))}."]
@@ -123,14 +161,20 @@ def _add_protocol(page: Report, trial: Trial) -> None:
         lines += [f"Window: {design.window:g} {design.window_unit}".strip() + "."]
     lines += [] if design.placebo is None else [f"Placebo: the dose {design.placebo:g}."]
     lines += ["Doses that are not listed are admitted."] if design.other_doses else []
-    if trial.has_target:
+    if _has_model(trial):
         for (name, model), weight in zip(design.models.items(), design.weights, strict=True):
             share = f", with prior weight {weight:.3g}" if weight < 1 else ""
             lines += [f"Model {name}{share}: {model.statement or 'see its priors below.'}"]
         lines += [f"The admissible dose with the highest {design.utility_name} is given."]
     page.bullets([*lines, *(f"{x.name}: {x.describe(design)}" for x in design.rules)])
-    if trial.has_target:
-        prior = trial.prior_table()
-        worth = prior["ess"].round(1)
-        columns = {"prior toxicity (95% interval)": _with_interval(prior), "worth patients": worth}
+    if _has_model(trial):
+        columns, rows = {}, trial.model.rows
+        names = rows.outcomes if rows.others else ("toxicity",)
+        for name, kind in zip(names, rows.kinds, strict=True):
+            prior = trial.prior_table(outcome=name)
+            columns[f"prior {name} (95% interval)"] = pd.Series(
+                _with_interval(prior, kind), prior.index
+            )
+            if kind == "binary":
+                columns["worth patients" + f" ({name})" * bool(rows.others)] = prior["ess"].round(1)
         page.table("prior", pd.DataFrame(columns), "The prior, and its effective sample size.")

@@ -15,6 +15,7 @@ import pandas as pd
 from matplotlib import pyplot as plt
 
 from ...data.replacing import replaced
+from ...models.dose_response.doses import dose_text
 
 _MOST_ROWS, _MOST_WHOLE = 80, 1000
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -103,7 +104,13 @@ class Report:
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    return table.reset_index().rename_axis(columns=None)
+    flat = table.reset_index().rename_axis(columns=None)
+    combined = "dose" in flat and flat["dose"].dtype == object
+    return flat.assign(dose=flat["dose"].map(_dose)) if combined else flat
+
+
+def _dose(value: Any) -> Any:
+    return dose_text(value) if type(value) is tuple else value
 
 
 def _cell(value: Any) -> str:

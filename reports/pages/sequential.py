@@ -46,6 +46,7 @@ def dose_response_report(
         add_answers(page, dose_answers({None: result}, fractions, risk))
     if (
         result.model.escalation != "rules"
+        and not result.model.rows.wide
         and result.has_curve
         and result.outcomes["dose"].nunique() > 2
     ):
@@ -60,7 +61,7 @@ def dose_response_report(
         caption = "Particles are resampled and moved when the ESS falls under half."
         page.figure(plots.plot_smc(result), caption)
     else:
-        page.bullets(["The posterior is computed on fixed nodes, so it has no Monte Carlo error."])
+        page.bullets(["The posterior is computed on fixed nodes, so it depends on no seed."])
     add_loo(page, loo)
     add_notes(page, result.notes)
     outcomes = result.outcomes  # as they are now: a trial goes on

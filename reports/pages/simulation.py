@@ -3,7 +3,7 @@
 import xarray as xr
 
 from ...inference import operating_characteristics, simulation_table
-from ...inference.sequential.simulation.characteristics import best_level
+from ...inference.sequential.simulation.characteristics import as_rivals, best_level, level_labels
 from ..plots.sequential import plot_operating_characteristics
 from .page import Report
 from .sections import add_record
@@ -13,8 +13,7 @@ _MOST_MCSE = 0.02
 
 def simulation_report(runs: xr.Dataset) -> Report:
     if "design" not in runs.dims:
-        shared = {name: x for name, x in runs.items() if "trial" not in x.dims}
-        runs = runs.expand_dims(design=["The design"]).assign(shared)
+        runs = as_rivals(runs, "The design")
     several = "scenario" in runs.dims
     names = runs["scenario"].values if several else ()
     scenarios = {x: runs.sel(scenario=x) for x in names} or {"": runs}
@@ -26,7 +25,7 @@ def simulation_report(runs: xr.Dataset) -> Report:
     answer = " ".join(f"Scenario {name}: " * several + _answer(x) for name, x in scenarios.items())
     page = Report(f"{runs.sizes['trial']:,} simulated trials", answer, problems, passed)
     page.section("Operating characteristics")
-    caption = "Means over trials. Where every dose is too toxic, selecting none is correct."
+    caption = f"Means over trials. Where {_hopeless(runs)}, selecting none is correct."
     page.table("protocol_table", simulation_table(runs).round(2), caption, whole=True)
     shown = "Selection and allocation, ± 2 Monte Carlo errors."
     for name, scenario in scenarios.items():
@@ -37,11 +36,16 @@ def simulation_report(runs: xr.Dataset) -> Report:
     caption = "Means over trials, ± their Monte Carlo error."
     page.table("overall", cells.unstack("design", sort=False), caption, whole=True)
     page.export("characteristics", lambda: table)
-    page.export("trials", runs[[x for x in runs if runs[x].dims[-1:] == ("trial",)]].to_dataframe)
+    by_trial = [x for x in runs if "trial" in runs[x].dims and "subject" not in runs[x].dims]
+    page.export("trials", runs[by_trial].drop_vars("level_dose", errors="ignore").to_dataframe)
     settings = {"subjects": runs.sizes["subject"], "truth": runs["truth"].values.round(6).tolist()}
     settings |= runs.attrs
     add_record(page, settings.pop("designs", ""), settings)
     return page
+
+
+def _hopeless(runs: xr.Dataset) -> str:
+    return "no dose is acceptable" if "true_utility" in runs else "every dose is too toxic"
 
 
 def _answer(runs: xr.Dataset) -> str:
@@ -49,9 +53,14 @@ def _answer(runs: xr.Dataset) -> str:
     best = best_level(runs)
     names = runs["design"].values
     if best is None:
-        return " ".join(f"{x} most often selects {table[x]['selected'].idxmax():g}." for x in names)
+        usual = {x: level_labels(runs)[table[x]["selected"].argmax()] for x in names}
+        return " ".join(f"{x} most often selects {dose}." for x, dose in usual.items())
     shares = "; ".join(f"{x} in {table[x]['correct_selection'].item():.0%}" for x in names)
     if best < 0:
-        return f"Every dose is too toxic. Trials select none: {shares}."
-    dose = runs["level"].values[best]
-    return f"The dose nearest the target is {dose:g}. Trials select it: {shares}."
+        return f"{_hopeless(runs).capitalize()}. Trials select none: {shares}."
+    which = "best dose" if "true_utility" in runs else "dose nearest the target"
+    answer = f"The {which} is {level_labels(runs)[best]}. Trials select it: {shares}."
+    if "acceptable" not in runs:
+        return answer
+    shares = "; ".join(f"{x} in {table[x]['acceptable_selection'].item():.0%}" for x in names)
+    return f"{answer} They select an acceptable dose: {shares}."

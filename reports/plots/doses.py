@@ -1,11 +1,14 @@
 """An axis of doses. In log dose, the control is set apart by a break."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from ...inference import AssayFit, DoseResponseFit, Trial
+from ...models.dose_response.doses import Dose, amounts, dose_text, drug_names
 
 type Fitted = Trial | DoseResponseFit
 
@@ -19,10 +22,35 @@ def log_base(result: Fitted | AssayFit) -> float | None:
     return None if isinstance(result, Trial) else result.responses.log_base
 
 
+def unit_of(result: Fitted | AssayFit, name: str) -> str:
+    return result.units.get(name, "")
+
+
+def dose_in_units(trial: Trial, dose: Dose) -> str:
+    names = ["dose"] if trial.model.rows.drugs == 1 else drug_names(trial.model.rows.drugs)
+    pairs = zip(amounts(dose), names, strict=True)
+    return " + ".join(f"{x:g} {unit_of(trial, name)}".strip() for x, name in pairs)
+
+
 def dose_label(result: Fitted | AssayFit) -> str:
     base = log_base(result)
     name = "dose" if base is None else {2.0: "log2 dose", 10.0: "log10 dose"}.get(base, "ln dose")
-    return f"{name} ({result.units['dose']})" if "dose" in result.units else name
+    units = " + ".join(y for x, y in result.units.items() if x.startswith("dose"))
+    return f"{name} ({units})" if units else name
+
+
+def in_stratum(result: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a trial's table that its answers are for."""
+    for name, value in result.stratum.items() if isinstance(result, Trial) else ():
+        table = table.loc[table[name] == value]
+    return table
+
+
+def combinations_axis(ax: Any, doses: Sequence[Dose], which: str = "x") -> None:
+    """Doses of several drugs have no scale, so each has a place, from 0."""
+    turned = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    style = turned if which == "x" and len(doses) > 6 else {}
+    getattr(ax, f"set_{which}ticks")(range(len(doses)), map(dose_text, doses), **style)
 
 
 def has_control(result: Fitted) -> bool:

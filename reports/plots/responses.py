@@ -9,7 +9,17 @@ from matplotlib import pyplot as plt
 
 from ...data.tables.cells import label_key
 from ...inference import AssayFit, DoseResponseFit, Trial
-from .doses import Fitted, control_stretch, curve_doses, dose_axis, dose_label, log_axis, log_span
+from .doses import (
+    Fitted,
+    combinations_axis,
+    control_stretch,
+    curve_doses,
+    dose_axis,
+    dose_label,
+    in_stratum,
+    log_axis,
+    log_span,
+)
 from .style import BAND, INK, band, intervals, panel, panels, plain
 
 MOST_PANELS, MOST_INTERVALS = 12, 40
@@ -18,6 +28,8 @@ _ALIKE = 4  # panels share their heights unless one is this many times the usual
 
 
 def event_name(result: Fitted) -> str:
+    if result.model.rows.others:
+        return result.model.rows.response
     return "toxicity" if isinstance(result, Trial) and result.design.escalates else "response"
 
 
@@ -58,8 +70,18 @@ def plot_dose_response(
 ) -> Any:
     """The expected response with its band, and the mean response at each dose given.
 
-    An assay with several curves has a panel for each of `groups`: by default, the first 12.
+    An assay with several curves has a panel for each of `groups`: by default, the first 12. A
+    trial has one for each outcome.
     """
+    if isinstance(result, Trial) and (rows := result.model.rows).wide:
+        axes = panels(ax, len(rows.outcomes), dose_label(result), "", sharey=False)
+        for each, name, kind in zip(axes, (rows.response, *rows.others), rows.kinds, strict=True):
+            draw = _draw_curve if rows.drugs == 1 else _draw_combinations
+            draw(each, result, bool(rows.others), name)
+            event = name if rows.others else event_name(result)
+            each.set_ylabel(plain(f"probability of {event}" if kind == "binary" else name))
+        axes[0].legend(frameon=False, fontsize=8 if rows.others else None)
+        return axes[0].figure
     if not isinstance(result, AssayFit) or result.groups is None:
         only = result.fits["all"] if isinstance(result, AssayFit) else result
         ax = panel(ax, dose_label(only), _height_label(only), f"Dose-{event_name(only)} curve")
@@ -77,10 +99,35 @@ def plot_dose_response(
     return axes[0].figure
 
 
-def _draw_curve(ax: Any, result: Fitted, small: bool) -> None:
+def _draw_combinations(ax: Any, trial: Trial, small: bool, outcome: str) -> None:
+    curve, levels = trial.curve(outcome=outcome), trial.design.levels
+    places = np.arange(len(levels))
+    ax.vlines(places, curve["lower"], curve["upper"], color=BAND, lw=7, label="95% interval")
+    ax.plot(places, curve["median"], "_", color=INK, ms=12, mew=2, label="median")
+    seen = in_stratum(trial, trial.outcomes)
+    _draw_observed(ax, trial, seen.assign(dose=list(map(levels.get, seen["dose"]))), small, outcome)
+    combinations_axis(ax, list(levels))
+
+
+def _draw_observed(ax: Any, result: Fitted, table: Any, small: bool, outcome: str) -> None:
+    """Each dose's mean, and the level that is aimed at or is the limit."""
+    model = result.model
+    table = table[["dose", outcome]].astype(float).dropna()
+    if len(seen := table.groupby("dose")[outcome].agg(["mean", "size"])):
+        areas = 8 + (25 if small else 70) * seen["size"] / max(seen["size"].max(), 5)
+        label = "observed (area: subjects)"
+        ax.scatter(seen.index, seen["mean"], areas, "black", zorder=3, label=label)
+    style = {"color": "0.3", "ls": "--", "lw": 0.8}
+    if isinstance(result, Trial) and outcome in result.design.limits:
+        ax.axhline(result.design.limits[outcome], label="limit", **style)
+    elif model.target_response is not None and not (model.fraction or model.rows.place(outcome)):
+        ax.axhline(model.target_response, label=f"target {event_name(result)}", **style)
+
+
+def _draw_curve(ax: Any, result: Any, small: bool, outcome: str = "response") -> None:
     model = result.model
     doses = curve_doses(result, 36 if small else 80)
-    curve = result.curve(doses)
+    curve = result.curve(doses, outcome=outcome) if model.rows.others else result.curve(doses)
     apart = int(model.log_dose and doses[0] == 0)
     band(ax, doses[apart:], curve.isel(dose=slice(apart, None)), "median")
     if apart:
@@ -90,13 +137,7 @@ def _draw_curve(ax: Any, result: Fitted, small: bool) -> None:
     single = _replicates(result)
     if single["dose"].duplicated().any() and len(single) <= _MOST_REPLICATES:
         ax.plot(single["dose"], single["response"], "+", color="0.45", ms=4, label="replicates")
-    if len(seen := result.outcomes.groupby("dose")["response"].agg(["mean", "size"])):
-        areas = 8 + (25 if small else 70) * seen["size"] / max(seen["size"].max(), 5)
-        label = "observed (area: subjects)"
-        ax.scatter(seen.index, seen["mean"], areas, "black", zorder=3, label=label)
-    if model.target_response is not None and not model.fraction:
-        label = f"target {event_name(result)}"
-        ax.axhline(model.target_response, color="0.3", ls="--", lw=0.8, label=label)
+    _draw_observed(ax, result, in_stratum(result, result.outcomes), small, outcome)
     if model.fraction and result.has_target and (target := result.target())["p_outside"] < 0.5:
         ax.axvline(target["median"], color=INK, ls=":", lw=1, label=result.quantity())
     dose_axis(ax, result)
@@ -104,7 +145,7 @@ def _draw_curve(ax: Any, result: Fitted, small: bool) -> None:
 
 def _replicates(result: Fitted) -> pd.DataFrame:
     """Each measurement, or each tank's proportion. Single outcomes of 0 or 1 show nothing."""
-    if result.model.outcomes != "binary":
+    if result.model.outcomes != "binary" and not result.model.rows.wide:
         return result.outcomes
     tanks = result.responses.tanks if isinstance(result, DoseResponseFit) else None
     if tanks is None:

@@ -10,6 +10,7 @@ from scipy.special import betainc
 
 from ....data import DataError
 from ....models.arrays import Array
+from ....models.dose_response.rows import Rows
 from .rules import Rule
 from .state import State
 
@@ -26,6 +27,8 @@ class RuleBased:
     escalation, outcomes = "rules", "binary"
     has_target, has_mean, log_dose = False, True, False
     dose_range, fraction = None, None
+    rows = Rows()
+    limits: ClassVar[dict[str, float]] = {}
 
     @property
     def levels(self) -> Array:

@@ -3,29 +3,33 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ....models.arrays import Array
+from ....models.dose_response.doses import Dose, amounts, as_dose, dose_index, dose_text, listed
 from .design import Design
 from .lookahead import Lookahead
 from .rules import WaitForCohort
 from .state import State
+
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
 class Recommendation:
     """The next cohort's `dose` and `cohort_size`, or None if the trial should `stop`; and why.
 
-    `unsafe` says that it stops because no dose is safe. `close_call` says that Monte Carlo error
-    could not be removed, so the safer choice was taken. `waiting_for` names the pending patients
-    who hold up an escalation. `account` says how a table was read, and how many patients count.
+    `unsafe` says that it stops because no dose is acceptable. `close_call` says that Monte Carlo
+    error could not be removed, so the safer choice was taken. `waiting_for` names the pending
+    patients who hold up an escalation. `account` says how a table was read, and who counts.
     """
 
-    dose: float | None
+    dose: Dose | None
     stop: bool
     reason: str
     unsafe: bool = False
@@ -56,48 +60,50 @@ class Recommendation:
 def scored(design: Design, look: Lookahead) -> Array:
     """The utility. Beside a `cost`, it is scaled to run from 0 to 1 over the doses."""
     values = np.asarray(design.utility(look), float)
-    if values.shape != look.doses.shape or math.isnan(values[values.argmax()]):  # a NaN comes first
+    if values.shape != (len(look.doses),) or math.isnan(values[values.argmax()]):  # NaN is first
         raise ValueError("a utility must return a number for each dose")
     if not design.cost:
         return values
     values = (values - values.min()) / (np.ptp(values) or 1.0)
-    return values - design.cost * (look.weights @ look.expected)
+    return values - design.cost * look.mean()
 
 
-def _give(design: Design, dose: float, among: str = "") -> str:
+def _give(design: Design, dose: Dose, among: str = "") -> str:
     if design.model.escalation == "rules":
         return f"Give {dose:g}: it is the highest dose that {design.name} and the rules allow."
-    return f"Give {dose:g}: it has the highest utility ({design.utility_name}){among}."
+    return f"Give {dose_text(dose)}: it has the highest utility ({design.utility_name}){among}."
 
 
 def unrestricted(design: Design, doses: Array, values: Array) -> Recommendation:
     """The dose of highest value, when there are no rules."""
-    dose = float(doses[values.argmax()])
+    best = doses[values.argmax()]
+    dose = float(best) if doses.ndim == 1 else as_dose(best)
 
     def table() -> pd.DataFrame:
-        return pd.DataFrame({"utility": values}, pd.Index(doses, name="dose"))
+        return pd.DataFrame({"utility": values}, dose_index(doses))
 
     size = design.size_at(dose, after_toxicity=False)
     return Recommendation(dose, False, _give(design, dose), False, False, table, size)
 
 
-def decide(design: Design, state: State, values: Array, after_toxicity: bool) -> Recommendation:
-    """The admissible dose of highest value; of equals, the lowest.
+def decide(
+    design: Design, state: State, values: Array, after_toxicity: bool, untried: Any = False
+) -> Recommendation:
+    """The admissible dose of highest value; of equals, the first.
 
-    A final choice is among the doses that the trial has reached, and only danger stops it.
+    A final choice leaves out the `untried` doses, and only danger stops it.
     """
     doses = state.doses
     excluded = {}
     allowed = np.ones(len(doses), bool)
-    masks = [(rule.name, rule.excludes(state)) for rule in design.rules]
-    if state.final and design.escalates:
-        masks = [("untried", state.last_dose is None or doses > state.last_dose), *masks]
+    masks = [("untried", untried), *((rule.name, rule.excludes(state)) for rule in design.rules)]
     for name, mask in masks:
         if mask is not False and np.any(mask):
             excluded[name] = excluded.get(name, np.zeros(len(doses), bool)) | mask
             allowed &= ~excluded[name]
     possible = bool(allowed.any())
-    dose = float(doses[allowed][values[allowed].argmax()] if possible else doses[0])
+    best = doses[allowed][values[allowed].argmax()] if possible else doses[0]
+    dose = float(best) if doses.ndim == 1 else as_dose(best)
     stops = [fired for rule in design.rules for fired in rule.firing(state, dose)]
     unsafe = not possible or any(rule.unsafe for rule, _ in stops)
     if stop := unsafe or (bool(stops) and not state.final):
@@ -108,23 +114,8 @@ def decide(design: Design, state: State, values: Array, after_toxicity: bool) ->
     if unsafe or not stop:  # otherwise no dose comes next, and none is ruled out of the selection
         lines += [f"{name} excludes {_listed(doses, mask)}." for name, mask in excluded.items()]
     waits = any(isinstance(x, WaitForCohort) and x.waits(state) for x in design.rules)
-    lines += _on_the_cohort(state, waits and not stop)
-    chances = {}
-    if design.interval is not None:
-        above, over = map(state.look.exceeds, design.interval)
-        chances = {"p_under": 1 - above, "p_target": above - over, "p_over": over}
-
-    def table() -> pd.DataFrame:
-        names = [", ".join(x for x, mask in excluded.items() if mask[d]) for d in range(len(doses))]
-        subjects, responses = state.pooled
-        counts = {"subjects": subjects.astype(int), "responses": responses}
-        counts |= {"pending": state.pending.astype(int)} if state.pending.any() else {}
-        columns = counts | chances | {"utility": values, "excluded_by": names}
-        found = pd.DataFrame(columns, pd.Index(doses, name="dose"))
-        if design.escalates:
-            found.attrs = {"subjects": "patients", "responses": "toxicities"}
-        return found
-
+    lines += _on_the_cohort(design, state, waits and not stop)
+    table = partial(_by_dose, design, state, values, excluded)
     size = 0 if stop else design.size_at(dose, after_toxicity)
     if size and dose == state.last_dose and 0 < state.progress.places < state.progress.needed:
         size = state.progress.needed - state.progress.places  # the cohort is filled first
@@ -133,35 +124,62 @@ def decide(design: Design, state: State, values: Array, after_toxicity: bool) ->
     return Recommendation(given, stop, " ".join(lines), unsafe, False, table, size, awaited)
 
 
-def _on_the_cohort(state: State, waits: bool) -> list[str]:
-    needed, evidence, places, awaited, partial = state.progress
+def _by_dose(
+    design: Design, state: State, values: Array, excluded: dict[str, Array]
+) -> pd.DataFrame:
+    look, rows = state.look, design.model.rows
+    subjects, responses = state.pooled
+    columns: dict[str, Any] = {"subjects": subjects.astype(int), "responses": responses}
+    for outcome in rows.others:
+        assessed, total = state.of(outcome).pooled
+        columns |= {f"{outcome}_assessed": assessed.astype(int), f"{outcome}_total": total}
+    columns |= {"pending": state.pending.astype(int)} if state.pending.any() else {}
+    columns |= {f"mean_{x}": look.mean(x) for x in rows.outcomes if rows.others}
+    if design.interval is not None:
+        reached, over = map(look.exceeds, design.interval)
+        columns |= {"p_under": 1 - reached, "p_target": reached - over, "p_over": over}
+    for outcome, limit in design.limits.items():
+        columns[f"p_{outcome}_above"] = look.exceeds(limit, outcome)
+    names = [", ".join(x for x, mask in excluded.items() if mask[d]) for d in range(len(values))]
+    found = pd.DataFrame(
+        columns | {"utility": values, "excluded_by": names}, dose_index(state.doses)
+    )
+    if design.escalates:
+        found.attrs = {"subjects": "patients", "responses": "toxicities"}
+    return found
+
+
+def _on_the_cohort(design: Design, state: State, waits: bool) -> list[str]:
+    needed, evidence, places, awaited, in_part = state.progress
     lines = [f"The last cohort has {places} of {needed} subjects."] if places < needed else []
     if waits and awaited:
         who = f"patient{'s' * (len(awaited) > 1)} {', '.join(map(str, awaited))}"
         so_far = f": follow-up at this dose adds up to {evidence:.2f} of {needed} windows"
-        lines.append(f"Escalation waits for {who}{so_far * partial}.")
+        lines.append(f"Escalation waits for {who}{so_far * in_part}.")
     elif waits:
         lines.append(f"Escalation waits for {needed - places} more who can be evaluated.")
-    if state.last_dose is not None and state.last_dose not in state.doses:
-        lines.append(f"The last dose, {state.last_dose:g}, is not one of the protocol's.")
+    if state.last_dose is not None and not (state.final or state.last_dose in design.levels):
+        lines.append(f"The last dose, {dose_text(state.last_dose)}, is not one of the protocol's.")
     return lines
 
 
 def _listed(doses: Array, mask: Array) -> str:
     first = int(mask.argmax())
-    if mask[first:].all() and len(doses) - first > 2:
+    if doses.ndim == 1 and mask[first:].all() and len(doses) - first > 2:
         return f"{doses[first]:g} and above"
-    return ", ".join(f"{dose:g}" for dose in doses[mask])
+    if doses.ndim > 1 and mask.sum() > _MOST_NAMED:
+        return f"{mask.sum()} of the {len(doses)} combinations"
+    return ", ".join(map(dose_text, listed(doses[mask])))
 
 
 def safest(decisions: Sequence[Recommendation], particles: int) -> Recommendation:
     """The most cautious of independent runs' decisions. Their spread is its Monte Carlo error."""
-    chosen = min(decisions, key=lambda x: (not x.unsafe, not x.stop, x.dose))
+    chosen = min(decisions, key=lambda x: (not x.unsafe, not x.stop, amounts(x.dose or 0.0)))
     close = len({(x.dose, x.unsafe) for x in decisions}) > 1
 
     def table() -> pd.DataFrame:
         each = pd.concat([x.table.filter(["p_over", "utility"]) for x in decisions])
-        errors = each.groupby("dose").std().add_suffix("_error")
+        errors = each.groupby(list(each.index.names)).std().add_suffix("_error")
         return chosen.table.assign(**{str(name): x for name, x in errors.items()})
 
     runs = f"{len(decisions)} independent runs of {particles:,} particles"

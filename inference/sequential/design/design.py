@@ -14,6 +14,9 @@ from ....data.responses.patients import OPTIONS
 from ....data.tables.clock import hours_in, to_hours
 from ....models import DoseResponse
 from ....models.arrays import Array
+from ....models.dose_response import doses as ordered
+from ....models.dose_response.doses import Dose, amounts, dose_text
+from ....models.dose_response.rows import Row
 from ...seeds import chosen_seed
 from .comparators import Follow, RuleBased
 from .rules import DEFAULT_RULES, Rule, StartAt, WaitForCohort
@@ -47,8 +50,11 @@ class Design:
 
     `model` is a `DoseResponse`, `BOIN` or `ThreePlusThree`; or a list or dict of rival models, with
     prior `weights` that make them a mixture. `doses` is a list of doses, or a tuple (lowest,
-    highest) for any dose between; by default, any in the model's range. `utility` is a name from
-    `UTILITIES`, or a function of a `Lookahead`.
+    highest) for any dose between; by default, any in the model's range. A dose of two drugs is a
+    pair. `utility` is a name from `UTILITIES`, or a function of a `Lookahead`.
+
+    If the model has strata, `given` may name the one that the trial is about. Patients of any other
+    are then history, and may have had any dose.
 
     `cost` is the price of a response of 1, such as a death, where the best dose's utility is 1.
 
@@ -74,13 +80,14 @@ class Design:
     rules: tuple[Rule, ...]
     escalates: bool
     interval: tuple[float, float] | None
-    cohort_sizes: dict[float, int]
+    cohort_sizes: dict[Dose, int]
     cohort_size_after_toxicity: int
     window: Any
     window_unit: str
     placebo: float | None
     other_doses: bool
     columns: Mapping[str, Any]
+    given: Row
     particles: int
     random_seed: int
 
@@ -101,24 +108,30 @@ class Design:
         placebo: float | None = None,
         other_doses: bool = False,
         columns: Mapping[str, Any] | None = None,
+        given: Mapping[str, Any] | None = None,
         particles: int = 2000,
         random_seed: int = 0,
     ) -> None:
         models = _named(model)
         first = next(iter(models.values()))
+        rows = first.rows
         if doses is None:
-            doses = first.dose_range if first.levels is None else first.levels
+            doses = first.dose_range if first.doses is None else first.doses
         continuous = isinstance(doses, tuple) and len(doses) == 2 and not first.escalation
-        listed = np.unique(np.array(() if doses is None else doses, float))
-        if placebo is None and first.escalation and 0 in listed and not first.takes(0.0):
+        continuous = continuous and rows.drugs == 1
+        listed = _listed(doses, rows.drugs)
+        nothing = ordered.at(listed, 0.0)
+        if placebo is None and first.escalation and nothing.any() and not first.takes(0.0):
             placebo = 0.0
         sizes = _cohort_sizes(cohort_size, first, listed, placebo)
-        listed = listed[listed != placebo]
+        listed = listed[~ordered.at(listed, placebo)]
         if not 1 + continuous <= len(listed) <= MOST_DOSES:
             raise ValueError(f"doses must be (lowest, highest), or a list of 1 to {MOST_DOSES:,}")
         for rival in models.values():
-            rival.check_doses(listed)
-        if placebo is not None and not -np.inf < placebo < listed[0]:
+            rival.check_doses(ordered.listed(listed))
+        if placebo is not None and not (
+            -np.inf < placebo < listed.min() or placebo == 0 == listed.min()
+        ):
             raise ValueError(f"the placebo must be below every dose, not {placebo:g}")
         if continuous and (rules or window):
             raise ValueError("rules and a window need a list of doses, not a range")
@@ -128,13 +141,16 @@ class Design:
             raise ValueError("a cost must be a number of at least 0, and needs a binary response")
         if any(getattr(x, "columns", ()) for x in models.values()):
             raise ValueError("a design takes subjects singly, so its model cannot be overdispersed")
-        for name in set(columns or ()) - set(OPTIONS):
-            raise ValueError(f"columns: {name!r} is not one of {list(OPTIONS)}")
+        options = [*OPTIONS, *(rows.outcomes if rows.others else ()), *rows.strata]
+        for name in set(columns or ()) - set(options):
+            raise ValueError(f"columns: {name!r} is not one of {options}")
         check_particles(particles)
-        ends = [*listed, *(end for x in models.values() for end in x.dose_range or ())]
+        ends = [*listed.ravel(), *(end for x in models.values() for end in x.dose_range or ())]
         listed = dose_grid(first, (listed[0], listed[-1]), 33) if continuous else listed
         listed.flags.writeable = False
         escalates = bool(first.escalation or window or any(getattr(x, "guards", 0) for x in rules))
+        if escalates and not rows.knows_toxicity:
+            raise ValueError(f"give DoseResponse toxicity=, as one of {list(rows.outcomes)}")
         self.__dict__.update(
             models=models,
             weights=_weights(weights, len(models)),
@@ -152,9 +168,18 @@ class Design:
             placebo=placebo,
             other_doses=other_doses,
             columns=dict(columns or {}),
+            given=(),
             particles=particles,
             random_seed=chosen_seed(random_seed),
         )
+        self.__dict__.update(given=self.stratum(given) if given else ())
+
+    def stratum(self, given: Mapping[str, Any]) -> Row:
+        """The values of the strata, as the models take them."""
+        coded = self.model.rows.coded(given)
+        for model in self.models.values() if coded else ():
+            model.declared.check_strata(coded)
+        return coded
 
     @cached_property
     def model(self) -> DoseResponse:
@@ -182,6 +207,19 @@ class Design:
         return getattr(self.utility, "__name__", "utility")
 
     @cached_property
+    def avoids_chance(self) -> bool:
+        """Whether its decisions must not depend on a seed."""
+        return bool(self.rules) or self.model.rows.wide
+
+    @cached_property
+    def limits(self) -> dict[str, float]:
+        """Of several outcomes, the limit that a rule sets on each."""
+        rows = self.model.rows
+        rules = [x for x in self.rules if getattr(x, "limit", None) and rows.others]
+        own: Any = {rows.outcomes[rows.place(x.outcome)]: vars(x)["limit"] for x in rules}
+        return dict(self.model.limits) | own
+
+    @cached_property
     def shared(self) -> dict[str, Any]:
         """Tables on fixed nodes, which every trial of this design can reuse."""
         return {}
@@ -190,24 +228,30 @@ class Design:
         return vars(self) | {"shared": {}}
 
     @cached_property
-    def levels(self) -> frozenset[float]:
-        return frozenset(self.doses.tolist())
+    def levels(self) -> dict[Dose, int]:
+        """Each dose's place in the list."""
+        return {dose: place for place, dose in enumerate(ordered.listed(self.doses))}
+
+    @property
+    def no_dose(self) -> Dose:
+        """What a patient on placebo has."""
+        return ordered.as_dose(np.full(self.doses.shape[1:], self.placebo or 0.0))
 
     @cached_property
     def cohort_size(self) -> int:
         """The largest, which the information utilities look ahead to."""
         return max(*self.cohort_sizes.values(), self.cohort_size_after_toxicity)
 
-    def size_at(self, dose: float, after_toxicity: bool) -> int:
+    def size_at(self, dose: Dose, after_toxicity: bool) -> int:
         size = self.cohort_sizes.get(dose, self.cohort_size)
         return max(size, self.cohort_size_after_toxicity) if after_toxicity else size
 
-    def active_size(self, dose: float, after_toxicity: bool) -> int:
+    def active_size(self, dose: Dose, after_toxicity: bool) -> int:
         """The places in a cohort that are not for placebo, which its size may include."""
         size = self.size_at(dose, after_toxicity)
         return size if self.placebo is None else max(min(size, 3), math.ceil(2 * size / 3))
 
-    def enough(self, dose: float, after_toxicity: bool) -> int:
+    def enough(self, dose: Dose, after_toxicity: bool) -> int:
         """The evaluable patients that a cohort needs before the dose can rise."""
         return self._stated_enough or self.active_size(dose, after_toxicity)
 
@@ -219,16 +263,21 @@ class Design:
     def weighs_pending(self) -> bool:
         return self.window is not None and not isinstance(self.model, RuleBased)
 
-    def informs(self, dose: float) -> bool:
+    def informs(self, dose: Dose) -> bool:
         """Whether a patient at this dose enters the posterior. Not all models take a placebo."""
-        if dose in self.levels or dose != (self.placebo or 0.0):
+        if dose in self.levels or dose != self.no_dose:
             return True
         return not self.escalates or all(x.takes(dose) for x in self.models.values())
 
     @cached_property
     def may_have_placebo(self) -> bool:
         """Whether the lowest dose is a token one, which some protocols list for placebo."""
-        if not self.escalates or self.placebo is not None or len(self.doses) < 2:
+        if (
+            not self.escalates
+            or self.placebo is not None
+            or len(self.doses) < 2
+            or self.doses.ndim > 1
+        ):
             return False
         lowest, second, *_ = self.doses
         return 0 <= lowest <= _TOKEN * second and (np.diff(self.doses) != 1).any()
@@ -254,12 +303,13 @@ class Design:
         return 1.0
 
     def __repr__(self) -> str:
-        span = f"{self.doses[0]:g} to {self.doses[-1]:g}"
+        span = f"{dose_text(min(self.levels))} to {dose_text(max(self.levels))}"
         doses = f"{'any dose' if self.continuous else f'{len(self.doses)} doses'} from {span}"
         sizes = " to ".join(map(str, sorted({min(self.cohort_sizes.values()), self.cohort_size})))
         parts = [self.name, doses, f"utility {self.utility_name}", f"cohorts of {sizes}"]
         parts += [f"window {self.window:g} {self.window_unit}".strip()] if self.window else []
         parts += [] if self.placebo is None else [f"placebo {self.placebo:g}"]
+        parts += [self.model.rows.described(self.given)] if self.given else []
         rules = "".join(f"\n  {rule.name}: {rule.describe(self)}" for rule in self.rules)
         return f"Design: {'; '.join(parts)}{rules}"
 
@@ -276,6 +326,8 @@ def _named(model: Any) -> Models:
         raise TypeError("a design takes a DoseResponse, a list of them, BOIN or ThreePlusThree")
     if len({rival.outcomes for rival in rivals}) > 1:
         raise ValueError("rival models must have the same kind of response")
+    if any(not x.rows.matches(rivals[0].rows) for x in rivals):
+        raise ValueError("rival models must have the same drugs, outcomes and strata")
     names = list(model) if isinstance(model, Mapping) else [rival.name for rival in rivals]
     return dict(zip(distinct_names(names), rivals, strict=True))
 
@@ -283,6 +335,20 @@ def _named(model: Any) -> Models:
 def distinct_names(names: list[str]) -> list[str]:
     repeated = len(set(names)) < len(names)
     return [f"{name} {number}" for number, name in enumerate(names, 1)] if repeated else names
+
+
+def _listed(doses: Any, drugs: int) -> Array:
+    """One drug's doses in order, or combinations as they are given."""
+    try:
+        found = np.array(() if doses is None else doses, float)
+    except ValueError:
+        found = np.zeros((0, 0))
+    if drugs == 1 and found.ndim <= 1:
+        return np.unique(found)
+    if drugs == 1 or found.shape[1:] != (drugs,):
+        shape = "one number" if drugs == 1 else f"{drugs} numbers, one for each drug"
+        raise ValueError(f"doses must be a list, and the model takes a dose as {shape}")
+    return np.array(list(dict.fromkeys(ordered.listed(found)))).reshape(-1, drugs)
 
 
 def _weights(given: Any, count: int) -> Array:
@@ -298,13 +364,13 @@ def _cohort_size(size: Any) -> int:
     return int(size)
 
 
-def _cohort_sizes(given: Any, model: Any, doses: Array, placebo: Any) -> dict[float, int]:
+def _cohort_sizes(given: Any, model: Any, doses: Array, placebo: Any) -> dict[Dose, int]:
     given = getattr(model, "cohort_size", 1) if given is None else given
-    doses = doses if np.size(given) == len(doses) else doses[doses != placebo]
-    if np.ndim(given) and np.shape(given) != doses.shape:
+    doses = doses if np.size(given) == len(doses) else doses[~ordered.at(doses, placebo)]
+    if np.ndim(given) and np.shape(given) != (len(doses),):
         raise ValueError(f"cohort_size needs one number, or one for each of the {len(doses)} doses")
-    sizes = zip(doses.tolist(), np.broadcast_to(given, doses.shape).tolist(), strict=True)
-    return {dose: _cohort_size(size) for dose, size in sizes if dose != placebo}
+    sizes = zip(ordered.listed(doses), np.broadcast_to(given, len(doses)).tolist(), strict=True)
+    return {dose: _cohort_size(size) for dose, size in sizes if set(amounts(dose)) != {placebo}}
 
 
 def _window(given: Any) -> dict[str, Any]:
@@ -326,9 +392,14 @@ def _rules(
     for name in sorted(set(without) - set(defaults)):
         raise ValueError(f"without: {name!r} is not one of the default rules {list(defaults)}")
     for rule in added:
-        if isinstance(rule, StartAt) and rule.dose is not None and rule.dose not in doses.tolist():
+        if isinstance(rule, StartAt) and rule.first(doses) not in ordered.listed(doses):
             raise ValueError(f"the starting dose {rule.dose!r} is not one of the doses")
-    dropped = {*without, *(rule.name for rule in added)}
+    place = next(iter(models.values())).rows.place
+    replaced = {(rule.name, place(rule.outcome)) for rule in added}
+    dropped = {
+        *without,
+        *(x for x, rule in defaults.items() if (x, place(rule.outcome)) in replaced),
+    }
     own = [Follow(x) for x in models.values() if isinstance(x, RuleBased)]
     return (*own, *(rule for name, rule in defaults.items() if name not in dropped), *added)
 
@@ -353,7 +424,7 @@ def _utility(utility: str | Utility | None, models: Models) -> Utility:
             raise ValueError("a rule-based design takes no utility")
         return highest
     if utility is None and kinds:
-        utility = "closeness" if kinds[0] == "crm" else "interval"
+        utility = {"crm": "closeness", "efftox": "tradeoff"}.get(kinds[0], "interval")
     if utility is None:
         utility = "target_rank" if has_target else "kld" if len(models) == 1 else "total_entropy"
     if isinstance(utility, str):

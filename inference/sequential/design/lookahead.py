@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import entr
 
 from ....models.arrays import Array
-from ..posterior.rivals import Posterior
+from ..posterior.rivals import Posterior, stacked
 from .outcomes import Table, Tables, predicted, tables
 
 
@@ -18,11 +18,13 @@ class Candidates:
 
     def __init__(self, posterior: Posterior, doses: Array) -> None:
         self.doses = np.array(doses)
+        self._given = posterior.given
         self._thetas = [belief.theta for belief in posterior.beliefs]
         self._made: dict[Any, Any] = {}
 
     def serves(self, posterior: Posterior) -> bool:
-        return all(map(is_, [belief.theta for belief in posterior.beliefs], self._thetas))
+        thetas = [belief.theta for belief in posterior.beliefs]
+        return self._given == posterior.given and all(map(is_, thetas, self._thetas))
 
     def get(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._made:
@@ -38,14 +40,15 @@ class Lookahead:
 
     def __init__(self, posterior: Posterior, candidates: Candidates, design: Any) -> None:
         self.posterior, self.doses, self._get = posterior, candidates.doses, candidates.get
+        self.model = design.model
         self._design = design
         self._chances = {}
 
     @property
     def target_response(self) -> float:
-        if self._design.model.target_response is None:
+        if self.model.target_response is None:
             raise ValueError("this utility or rule needs the model's target response")
-        return self._design.model.target_response
+        return self.model.target_response
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -54,11 +57,32 @@ class Lookahead:
             raise ValueError("this utility or rule needs the design's interval=(low, high)")
         return self._design.interval
 
-    def exceeds(self, limit: float) -> Array:
-        """P(expected response > `limit`), by dose."""
-        if limit not in self._chances:
-            self._chances[limit] = self.posterior.exceeds(self.doses, limit, self._get)
-        return self._chances[limit]
+    def exceeds(self, limit: float, outcome: str | None = None) -> Array:
+        """P(expected response > `limit`), by dose. Of several, `outcome` names one."""
+        key = limit, self.model.rows.place(outcome)
+        if key not in self._chances:
+            self._chances[key] = self.posterior.exceeds(self.doses, *key, self._get)
+        return self._chances[key]
+
+    def mean(self, outcome: str | None = None) -> Array:
+        """The posterior mean response, by dose."""
+        return self.weights @ self._expected(self.model.rows.place(outcome))
+
+    def chance_of_all(self) -> Array:
+        """The probability that a subject has every one of the binary outcomes, by dose."""
+
+        def by_particle() -> Array:
+            rows = self.model.rows
+            fields = rows.at_points(self.posterior.points(self.doses), [1] * len(rows.outcomes))
+            return np.exp(stacked([x.log_likelihood(*fields) for x in self.posterior.beliefs]))
+
+        return self.weights @ self._get("all", by_particle)
+
+    def _expected(self, place: int) -> Array:
+        def by_particle() -> Array:
+            return stacked(self.posterior.expectations(self.doses, place, self._get))
+
+        return self._get(("expected", place), by_particle)
 
     @property
     def weights(self) -> Array:
@@ -68,12 +92,14 @@ class Lookahead:
     @property
     def expected(self) -> Array:
         """The expected response, by particle and dose."""
-        return self._get("expected", lambda: self.posterior.expected(self.doses))
+        return self._expected(0)
 
     @property
     def _outcomes(self) -> Tables:
-        size = self._design.cohort_size
-        return self._get("outcomes", lambda: tables(self.posterior.beliefs, self.doses, size))
+        posterior, size = self.posterior, self._design.cohort_size
+        return self._get(
+            "outcomes", lambda: tables(posterior.beliefs, posterior.points(self.doses), size)
+        )
 
     @property
     def tables(self) -> list[Table]:

@@ -7,8 +7,9 @@ narrow for the nodes falls to the nearest, as though the response had been round
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, log_softmax, softmax
@@ -17,6 +18,8 @@ from ....data import DataError
 from ....models.arrays import Array
 from ....models.compiled import simd
 from ....models.compiled.jit import kernel, kernel_part
+from ....models.dose_response.doses import as_dose, dose_text
+from ....models.dose_response.rows import MISSING, Rows
 from ..posterior.belief import Belief
 
 NEGLECTED = 1e-8
@@ -41,17 +44,27 @@ class Tables(NamedTuple):
     starts: Array  # of each dose's columns
 
 
-def _reach(beliefs: Sequence[Belief], dose: float, start: float, step: float) -> float:
+def most_columns(rows: Rows, cohort: int) -> int:
+    """In a table, for each dose."""
+    if rows.kinds == ("binary",):
+        return cohort + 1
+    single = math.prod(2 if kind == "binary" else _MOST_COUNTS for kind in rows.kinds)
+    return single if cohort == 1 else min(math.comb(single + cohort - 1, cohort), _MOST_JOINT)
+
+
+def _reach(beliefs: Sequence[Belief], point: Array, place: int, start: float, step: float) -> float:
     """Go outward from the most extreme mean until each particle's tail is negligible.
 
     Past its mode a density falls, so its value at one rung bounds the mass up to the next.
     """
-    whole = beliefs[0].model.outcomes == "count"
+    rows = beliefs[0].model.rows
+    whole = rows.kinds[place] == "count"
     rungs = np.array([start])
     for first in range(0, 160, 10):
         rungs = start + step * (1.5 ** np.arange(first, first + 11) - 1)
         rungs = np.clip(np.round(rungs), -_LARGEST, _LARGEST) if whole else rungs
-        logs = [b.log_likelihood(np.full(10, dose), rungs[:-1].copy()) for b in beliefs]
+        outcomes = [rungs[:-1] if k == place else MISSING for k in range(len(rows.kinds))]
+        logs = [b.log_likelihood(*rows.at_points(point, outcomes)) for b in beliefs]
         top = np.fmax.reduce([np.fmax.reduce(log) for log in logs])
         masses = np.exp(np.fmax(top, -np.inf)) * np.maximum(np.abs(np.diff(rungs)), whole)
         tails = np.cumsum(masses[::-1])[::-1]
@@ -63,16 +76,20 @@ def _reach(beliefs: Sequence[Belief], dose: float, start: float, step: float) ->
     return float(rungs[-1])
 
 
-def outcome_nodes(beliefs: Sequence[Belief], dose: float) -> tuple[Array, Array]:
-    """Responses at one dose that serve all the beliefs, and the width that each stands for."""
-    means = np.concatenate([b.expected(np.array([dose]))[:, 0] for b in beliefs])
+def outcome_nodes(beliefs: Sequence[Belief], dose: Any, place: int = 0) -> tuple[Array, Array]:
+    """An outcome's values at one dose that serve all the beliefs, and the width of each."""
+    point = np.array([dose])
+    if (kind := beliefs[0].model.rows.kinds[place]) == "binary":
+        return np.arange(2.0), np.ones(2)
+    reach = partial(_reach, beliefs, point, place)
+    means = np.concatenate([b.expectations(point)[place][:, 0] for b in beliefs])
     means = np.clip(means[~np.isnan(means)], -_LARGEST, _LARGEST)
     if not len(means):
-        raise DataError(f"the model cannot take the dose {dose:g}")
+        raise DataError(f"the model cannot take the dose {dose_text(as_dose(dose))}")
     least, most = means.min(), means.max()
-    if beliefs[0].model.outcomes == "count":
-        low = _reach(beliefs, dose, math.floor(least), -max(1, math.sqrt(abs(least)))) + 1
-        high = _reach(beliefs, dose, math.ceil(most), max(1, math.sqrt(abs(most))))
+    if kind == "count":
+        low = reach(math.floor(least), -max(1, math.sqrt(abs(least)))) + 1
+        high = reach(math.ceil(most), max(1, math.sqrt(abs(most))))
         if high - low < _MOST_COUNTS:
             return np.arange(low, high + 1), np.ones(int(high - low) + 1)
         # Steps of 1 at the low end, which widen smoothly: s sinh(k / s) reaches the high end.
@@ -84,7 +101,7 @@ def outcome_nodes(beliefs: Sequence[Belief], dose: float) -> tuple[Array, Array]
         return nodes, np.gradient(nodes)
     lower, median, upper = np.quantile(means, [0.25, 0.5, 0.75])
     step = max((upper - lower) / 4, 1e-9 * abs(median), 1e-100)
-    low, high = _reach(beliefs, dose, least, -step), _reach(beliefs, dose, most, step)
+    low, high = reach(least, -step), reach(most, step)
     # The nodes are densest where the means are, or across part of the noise if that is wider.
     scale = max(4 * step, min(least - low, high - most) / 30)
     v = np.linspace(np.asinh((low - median) / scale), np.asinh((high - median) / scale), _NODES)
@@ -114,7 +131,7 @@ def _joint(logs: list[Array], weights: Sequence[Array], size: int) -> list[Array
 
 
 def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> Tables:
-    """Each belief's table, on outcomes that they share.
+    """Each belief's table, on outcomes that they share. `doses` have any strata after them.
 
     Reading a table is most of a step's cost, so random particles get single precision. Its
     rounding is 100,000 times smaller than their Monte Carlo error.
@@ -125,19 +142,22 @@ def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> Tables:
         size = len(belief.theta)
         return Table(np.empty((columns, size), dtype), np.empty((len(doses), size), dtype))
 
-    if beliefs[0].model.outcomes == "binary":
+    rows = beliefs[0].model.rows
+    if rows.kinds == ("binary",):
         ways = np.array([math.comb(cohort, k) for k in range(cohort + 1)], float)
         found = [blank(belief, len(doses) * len(ways)) for belief in beliefs]
         for belief, table in zip(beliefs, found, strict=True):
             _binomial(np.ascontiguousarray(belief.expected(doses).T), ways, *table)
         return Tables(found, np.arange(len(doses)) * len(ways))
-    most = _MOST_COUNTS if cohort == 1 else _MOST_JOINT  # memory that is never written is free
+    most = most_columns(rows, cohort)  # memory that is never written is free
     found = [blank(belief, len(doses) * most) for belief in beliefs]
     edges = [0]
     for d, dose in enumerate(doses):
-        nodes, widths = outcome_nodes(beliefs, dose)
-        logs = [b.log_likelihood(np.full(len(nodes), dose), nodes).T for b in beliefs]
-        offsets = np.log(widths)
+        each = [outcome_nodes(beliefs, dose, place) for place in range(len(rows.kinds))]
+        nodes = [x.ravel() for x in np.meshgrid(*(x for x, _ in each), indexing="ij")]
+        fields = rows.at_points(doses[d : d + 1], nodes)
+        logs = [b.log_likelihood(*fields).T for b in beliefs]
+        offsets = np.log(reduce(np.kron, [widths for _, widths in each]))
         if cohort > 1:
             singles = [log_softmax(np.fmax(log.T + offsets, -1e300), axis=1) for log in logs]
             singles = [np.maximum(log, _LOG_FLOOR) for log in singles]

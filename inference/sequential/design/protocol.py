@@ -19,20 +19,25 @@ from .rules import RULES, Combined, Rule
 
 FORMAT_VERSION = 2
 _MOST_BYTES = 1_000_000
-_MODELS = {x: getattr(DoseResponse, x) for x in ("crm", "blrm", "binary", "count", "continuous")}
+_KINDS = "crm", "blrm", "combination", "efftox", "binary", "count", "continuous"
+_MODELS = {x: getattr(DoseResponse, x) for x in _KINDS}
 _MODELS |= {"boin": BOIN, "3+3": ThreePlusThree}
 _JOINS = {"all": "and", "any": "or"}
 _TABLE = dict[str, Any]
 # A key has the type of its argument, but for these. TOML tells 3.0 from 3, and a protocol need not.
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(
-        ("doses", "skeleton", "mean", "weights", "lower", "median", "upper"), list[float]
+        ("skeleton", "sd", "weights", "lower", "median", "upper", "reference_doses"), list[float]
     ),
+    **dict.fromkeys(("doses", "mean"), list[float | list[float]]),
     **dict.fromkeys(("subjects", "cohort_size_after_toxicity"), int | float),
     "cohort_size": int | float | list[int],
+    "dose": float | list[float],
     "columns": dict[str, str | bool | list[str]],
-    "cov": list[list[float]],
-    "priors": dict[str, float],
+    "given": dict[str, str | float],
+    "cov": list[list[float | list[float]]],
+    "contour": list[tuple[float, float]],
+    **dict.fromkeys(("priors", "utilities"), dict[str, float]),
     "dose_range": tuple[float, float],
     "utility": str,
     "without": str | list[str],
@@ -41,25 +46,28 @@ _TYPES: dict[str, Any] = {
 }
 
 
-def read_protocol(path: str | PathLike[str]) -> Design:
-    """Read a protocol. docs/protocols.md gives the format. Any unknown key is an error."""
+def read_protocol(path: str | PathLike[str], model: Any = None) -> Design:
+    """Read a protocol. docs/protocols.md gives the format. Any unknown key is an error.
+
+    A `model` of your own stands in place of the file's.
+    """
     path = Path(path)
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise ValueError(f"a protocol is at most {_MOST_BYTES:,} bytes")
-        return _design(tomllib.loads(path.read_text("utf-8-sig")))
+        return _design(tomllib.loads(path.read_text("utf-8-sig")), model)
     except (OSError, ValueError, RecursionError) as error:
         raise DataError(f"{path}: {error}") from error
 
 
-def _design(protocol: dict[str, Any]) -> Design:
+def _design(protocol: dict[str, Any], own: Any) -> Design:
     _known(protocol, [*inspect.signature(Design).parameters, "format", "dose_range"], "key")
     if (version := protocol.pop("format", None)) not in range(1, FORMAT_VERSION + 1):
         raise ValueError(f"the protocol must say format = {FORMAT_VERSION}, not {version}")
     ends = protocol.pop("dose_range", None)
-    if isinstance(columns := protocol.get("columns"), dict) and "toxicity" in columns:
-        columns["response"] = columns.pop("toxicity")
-    given = _arguments(Design, protocol, "the protocol")
+    if own is not None and "model" in protocol:
+        raise ValueError("the protocol has a [model] already")
+    given = _arguments(Design, protocol | ({} if own is None else {"model": []}), "the protocol")
     if ends is not None:
         if "doses" in given:
             raise ValueError("give doses, or else dose_range = [lowest, highest]")
@@ -69,7 +77,7 @@ def _design(protocol: dict[str, Any]) -> Design:
     models = [_model(_from_format_1(x) if version == 1 else x, given) for x in tables]
     if version == 1 and all(x.has_target and not x.escalation for x in models):
         given.setdefault("utility", "hybrid")
-    return Design(models, rules=rules, **given)
+    return Design(own or models, rules=rules, **given)
 
 
 def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:

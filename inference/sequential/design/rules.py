@@ -7,6 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ....models.arrays import Array
+from ....models.dose_response.doses import (
+    Dose,
+    above,
+    as_dose,
+    at,
+    at_most,
+    dose_text,
+    lowest,
+    skips,
+)
 from .state import State
 
 
@@ -21,22 +31,30 @@ class Rule:
     unsafe: ClassVar[bool] = False
     guards: ClassVar[bool] = False  # against toxicity, which makes the design an escalation
     wording: ClassVar[str] = ""  # with a field for each of the rule's own
+    outcome: str | None = None  # that it looks at, if not the toxicity
 
     def excludes(self, state: State) -> Array | bool:
         """Whether each dose is forbidden."""
         return False
 
-    def stops(self, state: State, dose: float) -> str | None:
+    def stops(self, state: State, dose: Dose) -> str | None:
         """Why the trial should stop, when `dose` would be next."""
         return None
 
-    def firing(self, state: State, dose: float) -> list[tuple["Rule", str]]:
+    def firing(self, state: State, dose: Dose) -> list[tuple["Rule", str]]:
         """The simple rules that stop the trial, each with its reason."""
         return [(self, why)] if (why := self.stops(state, dose)) else []
 
     def describe(self, design: Any) -> str:
         """The rule in words, with its numbers."""
-        return self.wording.format(**vars(self)) if self.wording else repr(self)
+        rows = design.model.rows
+        event = self.outcome or (rows.outcomes[0] if rows.others else "toxicity")
+        fields = vars(self) | {"event": event} | self._implied(design)
+        return self.wording.format(**fields) if self.wording else repr(self)
+
+    def _implied(self, design: Any) -> dict[str, Any]:
+        """The fields of the wording that the design supplies."""
+        return {}
 
     def __and__(self, other: "Rule") -> "Rule":
         return Combined((self, other), "and")
@@ -62,11 +80,11 @@ class Combined(Rule):
         join = np.logical_and if self.word == "and" else np.logical_or
         return reduce(join, [part.excludes(state) for part in self.parts])
 
-    def firing(self, state: State, dose: float) -> list[tuple[Rule, str]]:
+    def firing(self, state: State, dose: Dose) -> list[tuple[Rule, str]]:
         each = [part.firing(state, dose) for part in self.parts]
         return [] if self.word == "and" and not all(each) else [x for fired in each for x in fired]
 
-    def stops(self, state: State, dose: float) -> str | None:
+    def stops(self, state: State, dose: Dose) -> str | None:
         return " and ".join(why for _, why in self.firing(state, dose)) or None
 
     def describe(self, design: Any) -> str:
@@ -75,15 +93,20 @@ class Combined(Rule):
 
 
 def _check(rule: Rule, low: float, high: float, *fields: str) -> None:
-    for field in fields:
-        value = getattr(rule, field)
+    for name in fields:
+        value = getattr(rule, name)
         if value is not None and (isinstance(value, bool | str) or not low < value < high):
-            problem = f"{field} must be between {low} and {high}, not {value!r}"
+            problem = f"{name} must be between {low} and {high}, not {value!r}"
             raise ValueError(f"{rule.name}: {problem}")
 
 
 def _above_last(state: State, applies: bool, factor: float = 1.0) -> Array | bool:
-    return applies and state.last_dose is not None and state.doses > factor * state.last_dose
+    return applies and state.last_dose is not None and above(state.doses, state.last_dose, factor)
+
+
+def _limit(rule: Any, model: Any) -> float | None:
+    """The rule's own, or else the one that the model has for its outcome."""
+    return rule.limit or model.limits.get(rule.outcome or model.rows.outcomes[0])
 
 
 @dataclass(frozen=True)
@@ -91,14 +114,16 @@ class StartAt(Rule):
     """The first cohort gets `dose`, by default the lowest."""
 
     name = "start"
-    dose: float | None = None
+    dose: Dose | None = None
+
+    def first(self, doses: Array) -> Dose:
+        return as_dose(doses[lowest(doses)] if self.dose is None else self.dose)
 
     def excludes(self, state: State) -> Array | bool:
-        first = state.doses[0] if self.dose is None else self.dose
-        return state.last_dose is None and state.doses != first
+        return state.last_dose is None and ~at(state.doses, self.first(state.doses))
 
     def describe(self, design: Any) -> str:
-        return f"Start at {design.doses[0] if self.dose is None else self.dose:g}."
+        return f"Start at {dose_text(self.first(design.doses))}."
 
 
 @dataclass(frozen=True)
@@ -131,13 +156,38 @@ class WaitForCohort(Rule):
 
 @dataclass(frozen=True)
 class NoSkipping(Rule):
-    """Go up by at most one level from the last cohort's dose."""
+    """Go up by at most one level of any drug from the last cohort's dose or, with `from_highest`,
+    from any dose that has had a full cohort."""
 
     name, guards = "no_skipping", True
-    wording = "Go up by at most one level."
+    wording = "Go up by at most one level{origin}."
+    from_highest: bool = False
 
     def excludes(self, state: State) -> Array | bool:
-        return state.last_dose is not None and np.cumsum(state.doses > state.last_dose) > 1
+        if state.last_dose is None:
+            return False
+        too_far = skips(state.doses, state.last_dose)
+        for dose in (
+            state.doses[state.subjects >= state.progress.needed] if self.from_highest else ()
+        ):
+            too_far &= skips(state.doses, dose)
+        return too_far
+
+    def _implied(self, design: Any) -> dict[str, Any]:
+        return {"origin": " from the highest dose tried" * self.from_highest}
+
+
+@dataclass(frozen=True)
+class OneDrugAtATime(Rule):
+    """Do not raise more than one drug from the last cohort's dose."""
+
+    name, guards = "one_drug_at_a_time", True
+    wording = "Raise only one drug at a time."
+
+    def excludes(self, state: State) -> Array | bool:
+        if state.last_dose is None or state.doses.ndim == 1:
+            return False
+        return (state.doses > state.last_dose).sum(axis=1) > 1
 
 
 @dataclass(frozen=True)
@@ -160,10 +210,11 @@ class NoEscalationAfterToxicity(Rule):
     """Do not go up straight after a cohort with a toxicity."""
 
     name, guards = "no_escalation_after_toxicity", True
-    wording = "Do not go up straight after a cohort with a toxicity."
+    wording = "Do not go up straight after a cohort with any {event}."
+    outcome: str | None = None
 
     def excludes(self, state: State) -> Array | bool:
-        return _above_last(state, any(state.last_responses))
+        return _above_last(state, any(state.of(self.outcome).last_responses))
 
 
 @dataclass(frozen=True)
@@ -171,14 +222,16 @@ class NoEscalationAboveRate(Rule):
     """Do not go up while the observed toxicity at the last cohort's dose exceeds `rate`."""
 
     name, guards = "no_escalation_above_rate", True
-    wording = "Do not go up while the observed toxicity at the last dose is above {rate:g}."
+    wording = "Do not go up while the observed {event} at the last dose is above {rate:g}."
     rate: float
+    outcome: str | None = None
 
     def __post_init__(self) -> None:
         _check(self, 0, 1, "rate")
 
     def excludes(self, state: State) -> Array | bool:
-        here = state.doses == state.last_dose
+        state = state.of(self.outcome)
+        here = at(state.doses, state.last_dose)
         counts = [(x.subjects[here].sum(), x.responses[here].sum()) for x in state.tallies]
         if not here.any():  # a dose off the list has no totals, so its last cohort speaks for it
             counts = [(len(state.last_responses), sum(state.last_responses))]
@@ -187,21 +240,58 @@ class NoEscalationAboveRate(Rule):
 
 @dataclass(frozen=True)
 class OverdoseControl(Rule):
-    """Forbid a dose if P(toxicity > `limit`) ≥ `probability`. The limit is the interval's top."""
+    """Forbid a dose if P(toxicity > `limit`) ≥ `probability`. The limit is the interval's top.
+
+    With several drugs or outcomes, toxicity may seem to fall, so any dose above goes with it.
+    """
 
     name, guards = "overdose_control", True
+    wording = "Give no dose with P({event} > {limit:g}) of {probability:g} or more{above}."
     probability: float = 0.25
     limit: float | None = None
+    outcome: str | None = None
 
     def __post_init__(self) -> None:
         _check(self, 0, 1, "probability", "limit")
 
     def excludes(self, state: State) -> Array | bool:
-        return state.look.exceeds(self.limit or state.look.interval[1]) >= self.probability
+        look, rows = state.look, state.look.model.rows
+        limit = _limit(self, look.model) or look.interval[1]
+        toxic = look.exceeds(limit, self.outcome) >= self.probability
+        return at_most(state.doses)[toxic].any(axis=0) if rows.wide else toxic
 
-    def describe(self, design: Any) -> str:
-        limit = self.limit or (design.interval or (0, np.nan))[1]
-        return f"Give no dose with P(toxicity > {limit:g}) of {self.probability:g} or more."
+    def _implied(self, design: Any) -> dict[str, Any]:
+        limit = _limit(self, design.model) or (design.interval or (0, np.nan))[1]
+        return {"limit": limit, "above": ", nor any above it" * design.model.rows.wide}
+
+
+@dataclass(frozen=True)
+class EnoughEfficacy(Rule):
+    """Forbid a dose if P(efficacy > `limit`) ≤ `probability`. The limit is the model's.
+
+    It does not judge the first cohort's dose, nor one whose cohort has yet to finish.
+    """
+
+    name = "efficacy"
+    wording = "Give no dose with P({event} > {limit:g}) of {probability:g} or less."
+    probability: float = 0.1
+    limit: float | None = None
+    outcome: str | None = "efficacy"
+
+    def __post_init__(self) -> None:
+        _check(self, 0, 1, "probability", "limit")
+
+    def excludes(self, state: State) -> Array | bool:
+        if (limit := _limit(self, state.look.model)) is None:
+            raise ValueError(f"{self.name} needs a limit")
+        if state.last_dose is None:
+            return False
+        futile = state.look.exceeds(limit, self.outcome) <= self.probability
+        unfinished = state.progress.awaited or state.progress.places < state.progress.needed
+        return futile & ~at(state.doses, state.last_dose) if unfinished else futile
+
+    def _implied(self, design: Any) -> dict[str, Any]:
+        return {"limit": _limit(self, design.model) or np.nan}
 
 
 @dataclass(frozen=True)
@@ -209,26 +299,29 @@ class StopForToxicity(Rule):
     """Stop if P(toxicity at the lowest dose > `limit`) > `probability`. The limit is the target."""
 
     name, unsafe, guards = "toxicity_stop", True, True
+    wording = "Stop if P({event} at the lowest dose > {limit:g}) is above {probability:g}."
     probability: float = 0.9
     limit: float | None = None
+    outcome: str | None = None
 
     def __post_init__(self) -> None:
         _check(self, 0, 1, "probability", "limit")
 
-    def stops(self, state: State, dose: float) -> str | None:
-        limit = self.limit or state.look.target_response
-        if (chance := state.look.exceeds(limit)[0]) <= self.probability:
+    def stops(self, state: State, dose: Dose) -> str | None:
+        limit = _limit(self, state.look.model) or state.look.target_response
+        chance = state.look.exceeds(limit, self.outcome)[lowest(state.doses)]
+        if chance <= self.probability:
             return None
-        return f"toxicity at the lowest dose exceeds {limit:g} with probability {chance:.3f}"
+        event = self.outcome or "toxicity"
+        return f"{event} at the lowest dose exceeds {limit:g} with probability {chance:.3f}"
 
-    def describe(self, design: Any) -> str:
-        limit = self.limit or design.model.target_response or np.nan
-        return f"Stop if P(toxicity at the lowest dose > {limit:g}) is above {self.probability:g}."
+    def _implied(self, design: Any) -> dict[str, Any]:
+        return {"limit": _limit(self, design.model) or design.model.target_response or np.nan}
 
 
 @dataclass(frozen=True)
 class MaxSubjects(Rule):
-    """Stop at `subjects` in all, of any status or role."""
+    """Stop at `subjects` in the stratum, of any status or role."""
 
     name = "sample_size"
     wording = "Stop at {subjects:g} subjects."
@@ -237,7 +330,7 @@ class MaxSubjects(Rule):
     def __post_init__(self) -> None:
         _check(self, 0, np.inf, "subjects")
 
-    def stops(self, state: State, dose: float) -> str | None:
+    def stops(self, state: State, dose: Dose) -> str | None:
         return f"{state.size} subjects have been treated" if state.size >= self.subjects else None
 
 
@@ -248,9 +341,10 @@ class EnoughAtDose(MaxSubjects):
     name = "subjects_at_dose"
     wording = "Stop if the next dose already has {subjects:g} evaluable subjects."
 
-    def stops(self, state: State, dose: float) -> str | None:
-        treated = state.subjects[state.doses == dose].sum()
-        return f"{treated:.0f} subjects have had {dose:g}" if treated >= self.subjects else None
+    def stops(self, state: State, dose: Dose) -> str | None:
+        treated = state.subjects[at(state.doses, dose)].sum()
+        why = f"{treated:.0f} subjects have had {dose_text(dose)}"
+        return why if treated >= self.subjects else None
 
 
 @dataclass(frozen=True)
@@ -264,11 +358,11 @@ class OnTarget(Rule):
     def __post_init__(self) -> None:
         _check(self, 0, 1, "probability")
 
-    def stops(self, state: State, dose: float) -> str | None:
-        above, over = map(state.look.exceeds, state.look.interval)
-        if (chance := (above - over)[state.doses == dose].sum()) < self.probability:
+    def stops(self, state: State, dose: Dose) -> str | None:
+        reached, over = map(state.look.exceeds, state.look.interval)
+        if (chance := (reached - over)[at(state.doses, dose)].sum()) < self.probability:
             return None
-        return f"{dose:g} is on target with probability {chance:.3f}"
+        return f"{dose_text(dose)} is on target with probability {chance:.3f}"
 
 
 @dataclass(frozen=True)
@@ -291,7 +385,7 @@ class PreciseTarget(Rule):
         size = f"{self.width:g}" if self.fold is None else f"{self.fold:g}-fold"
         return f"Stop when the target's {self.prob:.0%} interval is at most {size} wide."
 
-    def stops(self, state: State, dose: float) -> str | None:
+    def stops(self, state: State, dose: Dose) -> str | None:
         low, high = state.look.posterior.dose_range
         target = state.look.posterior.target(self.prob)
         lower, upper = target["lower"], target["upper"]
@@ -307,4 +401,11 @@ DEFAULT_RULES: dict[str | None, tuple[Rule, ...]] = {
     "rules": (StartAt(),),
     "crm": (StartAt(), NoSkipping(), NoEscalationAfterToxicity(), StopForToxicity()),
     "blrm": (StartAt(), NoSkipping(), OverdoseControl(), StopForToxicity()),
-}
+    "combination": (
+        StartAt(), NoSkipping(), OneDrugAtATime(), OverdoseControl(), StopForToxicity(),
+    ),
+    "efftox": (
+        StartAt(), NoSkipping(from_highest=True), OverdoseControl(0.9), EnoughEfficacy(),
+        NoEscalationAboveRate(0.5),
+    ),
+}  # fmt: skip

@@ -1,10 +1,11 @@
 """What a rule is told about a trial."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ....models.arrays import Array
+from ....models.dose_response.doses import Dose
 from .lookahead import Lookahead
 
 
@@ -37,7 +38,8 @@ class State:
     lowest in the last escalation cohort. `last_responses` are that cohort's and, until there are
     enough, those of the cohorts before it at that dose. Before the first they are None and empty.
 
-    For the `final` selection, `last_dose` is the highest that was tried.
+    For the `final` selection, `last_dose` has the most that was tried of each drug. All the counts
+    are of one stratum, and of the first outcome.
     """
 
     look: Lookahead
@@ -45,12 +47,18 @@ class State:
     size: int
     subjects: Array
     responses: Array
-    last_dose: float | None
+    last_dose: Dose | None
     last_responses: tuple[float, ...]
     pooled: Tally
     pending: Array
     progress: Progress
-    final: bool = False
+    final: bool
+    _of_outcome: Callable[[int], "State"]
+
+    def of(self, outcome: str | None) -> "State":
+        """The same, with the counts of this outcome."""
+        place = self.look.model.rows.place(outcome)
+        return self._of_outcome(place) if place else self
 
     @property
     def tallies(self) -> tuple[Tally, Tally]:

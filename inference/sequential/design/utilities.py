@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ....models.arrays import Array
+from ....models.dose_response.tradeoffs import Scores
 from ...seeds import Stream, generator
 from .lookahead import Lookahead
 
@@ -101,12 +102,13 @@ def random(look: Lookahead) -> Array:
 
 def closeness(look: Lookahead) -> Array:
     """Minus the distance of the posterior mean response from the target response."""
-    return -np.abs(look.weights @ look.expected - look.target_response)
+    return -np.abs(look.mean() - look.target_response)
 
 
 def plugin_closeness(look: Lookahead) -> Array:
     """`closeness`, with the response at the parameters' posterior mean."""
-    responses = look.averaged([belief.plug_in(look.doses) for belief in look.posterior.beliefs])
+    points = look.posterior.points(look.doses)
+    responses = look.averaged([belief.plug_in(points) for belief in look.posterior.beliefs])
     return -np.abs(responses - look.target_response)
 
 
@@ -116,12 +118,21 @@ def interval(look: Lookahead) -> Array:
     return look.exceeds(low) - look.exceeds(high)
 
 
+def tradeoff(look: Lookahead) -> Array:
+    """The model's own worth of efficacy against toxicity."""
+    worth = look.model.tradeoff
+    if worth is None:
+        raise ValueError("tradeoff needs a model of efficacy and toxicity, such as efftox")
+    both = look.chance_of_all() if isinstance(worth, Scores) else None
+    return worth(look.mean("efficacy"), look.mean("toxicity"), both)
+
+
 def highest(look: Lookahead) -> Array:
     """For a rule-based design: as high as the rules allow."""
     return np.arange(len(look.doses), dtype=float)
 
 
-THERAPEUTIC = (closeness, plugin_closeness, interval)
+THERAPEUTIC = (closeness, plugin_closeness, interval, tradeoff)
 TARGETED = (target_rank, target_variance, target_precision, hybrid)
 _ALL = (kld, precision, *TARGETED, discrimination, total_entropy, random, *THERAPEUTIC)
 UTILITIES: dict[str, Utility] = {utility.__name__: utility for utility in _ALL}

@@ -9,31 +9,35 @@ import numpy as np
 
 from ....models import DoseResponse
 from ....models.arrays import Array
+from ....models.dose_response.rows import MISSING, Row
 from ....models.dose_response.targets import Aim
 from ...seeds import Stream
 from ..smc.cloud import Cloud
 
-_NOTHING = np.zeros(0)
 _MOST_REFINEMENTS = 12
 
 
-class Pending(tuple[tuple[float, float], ...]):
-    """Patients with no event so far, as (dose, w). Each has the likelihood 1 - w p."""
+class Pending(tuple[tuple[Row, float], ...]):
+    """Patients with no event so far, each as the row that an event would give, and a weight w.
+
+    The likelihood is P(their other outcomes) - w P(the row). With one outcome, that is 1 - w p.
+    """
 
 
 class Belief(Cloud):
-    """A cloud whose observations are (dose, response), and then any of the model's `columns`."""
+    """A cloud whose observations are the model's rows."""
 
     def __init__(self, model: DoseResponse, particles: int, seed: int, run: int) -> None:
         rng = np.random.Generator(np.random.SFC64([seed, Stream.PARTICLES, run]))  # NumPy's fastest
         self.model = model
         self._described = None
-        self._density = model.density.bind()
+        self._density = model.density()
         theta, log_weights = model.nodes or (model.graphs.draw_prior(particles, rng), 0.0)
-        _, _, potential = self._density(theta, *self._data(()))
+        _, _, potential = self._density(theta, *model.no_rows)
         options = {"discrete": model.graphs.discrete, "fixed": model.nodes is not None}
-        super().__init__(self._pairs, theta, log_weights + potential, rng, **options)
-        self.lattice, self.prior_theta = model.lattice, theta
+        super().__init__(self._rows_density, theta, log_weights + potential, rng, **options)
+        self.lattice = model.lattice
+        self.prior_theta = self.first_theta = theta
 
     def absorb(self, batch: Mapping[Any, float]) -> None:
         super().absorb(batch)
@@ -65,7 +69,7 @@ class Belief(Cloud):
         own = (x.name for x in single.pymc.free_RVs)
         columns = [names.index(x if x in names else f"{x}_{number}") for x in own]
         twin = copy(self)
-        twin.model, twin.counts, twin._density = single, seen, single.density.bind()
+        twin.model, twin.counts, twin._density = single, seen, single.density()
         twin.theta = np.ascontiguousarray(self.theta[:, columns])
         twin.prior_theta = self.prior_theta[:, columns]
         return twin
@@ -85,33 +89,43 @@ class Belief(Cloud):
             return 1.0 * (expected > limit)
         return self.lattice.share_above(expected, limit)
 
-    def plug_in(self, doses: Array) -> Array:
+    def plug_in(self, points: Array) -> Array:
         """The expected response at the parameters' posterior mean, on their unconstrained scale."""
-        return self.expected(doses, (self.weights @ self.theta)[None]).ravel()
+        return self.expected(points, (self.weights @ self.theta)[None]).ravel()
 
     def _log_likelihood(self, batch: Mapping[Any, float]) -> Array:
         key = next(iter(batch))
         if type(key) is not Pending:
             return super()._log_likelihood(batch)
-        for dose in {dose for dose, _ in key} - self._columns.keys():  # p, while the particles stay
-            self._columns[dose] = self.expected(np.array([dose])).ravel()
-        return _log_survival(key, self._columns)
+        return self._log_survival(key, self.theta, self._columns)
+
+    def _log_survival(self, patients: Pending, theta: Array, kept: dict[Any, Any]) -> Array:
+        """`kept` holds each row's two probabilities, for as long as the particles stay."""
+        product: Any = 1.0
+        for row, weight in patients:
+            if (Pending, row) not in kept:
+                place = self.model.rows.drugs
+                unknown = [(*row[:place], MISSING, *row[place + 1 :])] * bool(
+                    self.model.rows.others
+                )
+                pointwise, *_ = self._density(theta, *self._data([row, *unknown]))
+                kept[Pending, row] = (*np.nan_to_num(np.exp(pointwise)), 1.0)[:2]
+            with_event, either = kept[Pending, row]
+            product = product * (either - weight * with_event)
+        return np.log(np.maximum(product, 1e-300))
 
     @cached_property
     def _describe(self) -> Any:
         return self.model.description.bind()
 
-    def _data(self, rows: Sequence[Any]) -> Array:
-        return np.array(
-            list(zip(*rows, strict=True)) or [()] * (2 + len(self.model.columns)), float
-        )
+    def _data(self, rows: Sequence[Row]) -> Array:
+        return np.array(list(zip(*rows, strict=True)), float) if rows else self.model.no_rows
 
-    def _pairs(self, theta: Array, pairs: Sequence[Any]) -> tuple[Array, Array]:
-        if pairs and type(last := pairs[-1]) is Pending:  # nothing is absorbed after it
-            log_prior, pointwise = self._pairs(theta, pairs[:-1])
-            chances = {dose: self.expected(np.array([dose]), theta).ravel() for dose, _ in last}
-            return log_prior, np.vstack([pointwise, _log_survival(last, chances)])
-        pointwise, prior, potential = self._density(theta, *self._data(pairs))
+    def _rows_density(self, theta: Array, rows: Sequence[Any]) -> tuple[Array, Array]:
+        if rows and type(last := rows[-1]) is Pending:  # nothing is absorbed after it
+            log_prior, pointwise = self._rows_density(theta, rows[:-1])
+            return log_prior, np.vstack([pointwise, self._log_survival(last, theta, {})])
+        pointwise, prior, potential = self._density(theta, *self._data(rows))
         return prior + potential, pointwise
 
     def log_likelihood(self, *columns: Array, theta: Array | None = None) -> Array:
@@ -119,28 +133,30 @@ class Belief(Cloud):
         pointwise, *_ = self._density(self.theta if theta is None else theta, *columns)
         return pointwise.T
 
-    def expected(self, doses: Array, theta: Array | None = None) -> Array:
-        """The expected response, by particle and dose."""
-        expected, *_ = self._describe(self.theta if theta is None else theta, doses)
-        return expected.T
+    def expectations(self, points: Array, theta: Array | None = None) -> list[Array]:
+        """Each outcome's, by particle and point. A point is a dose, with any strata after it."""
+        fields = (points,) if points.ndim == 1 else points.T.copy()
+        found = self._describe(self.theta if theta is None else theta, *fields)
+        return [x.T for x in found[: len(self.model.rows.outcomes)]]
+
+    def expected(self, points: Array, theta: Array | None = None) -> Array:
+        """The first outcome's expectation."""
+        return self.expectations(points, theta)[0]
+
+    def _variables(self, describe: Any) -> dict[str, Array]:
+        rows = self.model.rows
+        found = describe(self.theta, *np.zeros((rows.drugs + len(rows.strata), 0)))
+        names = [x.name for x in self.model.variables]
+        return dict(zip(names, found[len(rows.outcomes) :], strict=True))
 
     def targets(self, aim: Aim) -> Array:
         """Each particle's target dose, for another aim than the model's own."""
-        _, *columns = self.model.description.bind(**aim.data)(self.theta, _NOTHING)
-        return columns[[x.name for x in self.model.variables].index("target")]
+        return self._variables(self.model.description.bind(**aim.data))["target"]
 
     @property
     def values(self) -> dict[str, Array]:
         """The parameters and the target, by name, with a row for each particle."""
         if self._described is not self.theta:
-            _, *columns = self._describe(self.theta, _NOTHING)
-            self._values = dict(zip([x.name for x in self.model.variables], columns, strict=True))
+            self._values = self._variables(self._describe)
             self._described = self.theta
         return self._values
-
-
-def _log_survival(patients: Pending, chances: Mapping[Any, Array]) -> Array:
-    product: Any = 1.0
-    for dose, weight in patients:
-        product = product * (1 - weight * chances[dose])
-    return np.log(np.maximum(product, 1e-300))

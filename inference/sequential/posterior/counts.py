@@ -17,6 +17,7 @@ class Counts:
 
     beliefs, names = (), ()
     exact, has_target = True, False
+    given = ()
 
     def __init__(self, doses: Array, seed: int) -> None:
         self.doses, self.seed = doses, seed
@@ -31,18 +32,18 @@ class Counts:
         for (dose, response), count in batch.items():
             self._shapes[int(response), self.doses.searchsorted(dose)] += count
 
-    def _at(self, doses: Array) -> Array:
+    def checked(self, doses: Any) -> Array:
         if not np.isin(doses, self.doses).all():
             raise ValueError("a rule-based design has no curve between its doses")
-        return self._shapes[:, self.doses.searchsorted(doses)]
+        return np.array(doses, float, ndmin=1)
 
-    def exceeds(self, doses: Array, limit: float, cached: Any = None) -> Array:
+    def exceeds(self, doses: Array, limit: float, place: int = 0, cached: Any = None) -> Array:
         clear, toxic = self._shapes[:, self.doses.searchsorted(doses)]
         return betaincc(toxic, clear, limit)
 
-    def curve(self, doses: Any, prob: float) -> xr.Dataset:
-        doses = np.array(doses, float, ndmin=1)
-        clear, toxic = self._at(doses)
+    def curve(self, doses: Any, prob: float, place: int = 0) -> xr.Dataset:
+        doses = self.checked(doses)
+        clear, toxic = self._shapes[:, self.doses.searchsorted(doses)]
         mean = toxic / (toxic + clear)
         sd = np.sqrt(mean * (1 - mean) / (toxic + clear + 1))
         quantiles = betaincinv(toxic, clear, levels(prob)[:, None])

@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 from pytensor.tensor.random.basic import PoissonRV
-from scipy.special import chdtri
+from scipy.special import bdtr, chdtri, stdtr
 
 from ....models.arrays import Array
+from ....models.dose_response.doses import dose_text
+from ....models.dose_response.rows import MISSING, Row
 from ...diagnostics import prior_conflict
+from ..smc.weights import systematic
 from . import misfit
 from .rivals import Posterior
 
 _OUTSIDE = 0.2
+_SURPRISE, _DRAWS = 0.025, 400
 
 
 def model_problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]:
@@ -44,6 +48,49 @@ def model_problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]
         found += [] if size else _misfit(posterior, doses, responses, counts)
         found += misfit.problems(posterior, seen)
     return found
+
+
+def row_problems(posterior: Posterior, seen: Mapping[Row, float]) -> list[str]:
+    """For a model of several drugs, outcomes or strata: each outcome beside each dose's own."""
+    rows = posterior.rows
+    best = posterior.beliefs[posterior.probabilities.argmax()]
+    found = prior_conflict(best.beyond_prior())
+    if not (seen and best.model.has_mean):
+        return found
+    table = np.array(list(seen))
+    counts = np.round(list(seen.values()))
+    fields = np.arange(len(rows.outcomes)) + rows.drugs
+    points, cell = np.unique(np.delete(table, fields, axis=1), axis=0, return_inverse=True)
+    chosen = systematic(best.weights, _DRAWS, 0.5)
+    for place, expected in enumerate(best.expectations(points, best.theta[chosen])):
+        name = rows.outcomes[place] if rows.others else "the response"
+        known = (table[:, fields[place]] != MISSING) * counts
+        values = np.where(known, table[:, fields[place]], 0)
+        size, total, squares = (np.bincount(cell, known * values**k) for k in range(3))
+        if size.sum() > 1 and np.ptp(values[known > 0]) == 0:
+            alike = f"Every value of {name} is {values[known > 0][0]:g}"
+            found.append(f"{alike}, so its curve's shape rests on the prior.")
+        tails = _tails(rows.kinds[place], size, total, squares, expected)
+        if tails[k := tails.argmin()] * np.count_nonzero(size) < _SURPRISE:
+            dose = dose_text(tuple(points[k, : rows.drugs]))
+            where = ", ".join(filter(None, [dose, rows.described(tuple(points[k, rows.drugs :]))]))
+            means = f"{total[k] / size[k]:.3g}, and the curve {expected[:, k].mean():.3g}"
+            found.append(f"At {where}, the mean of {name} is {means}: check the model and priors.")
+    return found
+
+
+def _tails(kind: str, size: Array, total: Array, squares: Array, expected: Array) -> Array:
+    """By dose, the posterior chance of a total as far to its side. `expected` is by draw."""
+    if kind == "binary":
+        size, total, expected = size.astype(int), total.astype(int), expected.clip(0, 1)
+        sides = bdtr(total, size, expected), bdtr(size - total, size, 1 - expected)
+    else:  # by each dose's own scatter
+        size = np.maximum(size, 1)
+        scatter = np.maximum(squares - total**2 / size, 0) / np.maximum(size - 1, 1)
+        error = np.sqrt(np.where(scatter > 0, scatter, np.inf) / size)
+        below = stdtr(np.maximum(size - 1, 1), (total / size - expected) / error)
+        sides = below, 1 - below
+    return np.mean(sides, axis=1).min(axis=0)
 
 
 def _misfit(posterior: Posterior, doses: Array, responses: Array, counts: Array) -> list[str]:

@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 
 from ....models.arrays import Array
+from ....models.dose_response.doses import drug_names
+from ....models.dose_response.rows import MISSING
 from ...seeds import Stream, generator
 from ..smc.cloud import Update
 from ..smc.weights import systematic
@@ -34,29 +36,37 @@ def resampled(runs: Runs, draws: int, seed: int) -> tuple[xr.Dataset, list[tuple
 def as_idata(runs: Runs, rows: Array, draws: int, seed: int) -> xr.DataTree:
     """Equally weighted draws, with a chain for each independent run. `rows` are the observations.
 
-    `log_likelihood` has a value for each subject, and is left out above 100 million values. The
-    group `smc` has the history: ESS, acceptance, moves, sweeps and evidence after each update.
+    `log_likelihood` has a value for each subject, of all their outcomes together, and is left out
+    above 100 million values. The group
+    `smc` has the history: ESS, acceptance, moves, sweeps and evidence after each update.
     """
-    observed, (doses, responses, *_) = runs[0].model.observed, rows.T
+    model = runs[0].model
+    drugs, outcomes, strata = model.rows.drugs, model.rows.outcomes, model.rows.strata
     posterior, chosen = resampled(runs, draws, seed)
-    subject = {"subject": np.arange(1, len(doses) + 1)}
+    subject = {"subject": np.arange(1, len(rows) + 1)}
     history = np.reshape([run.history for run in runs], (len(runs), -1, len(Update._fields)))
     updates = {"chain": posterior["chain"].values, "update": np.arange(1, history.shape[1] + 1)}
     fields = {x: (list(updates), history[..., k]) for k, x in enumerate(Update._fields)}
-    responses_seen = {observed.name: ("subject", responses.astype(observed.dtype))}
+    names = [*(drug_names(drugs) if drugs > 1 else ["dose"]), *outcomes, *strata]
+    data = xr.Dataset({name: ("subject", rows[:, k]) for k, name in enumerate(names)}, subject)
+    for rv in model.declared.observed:
+        known = data[rv.name] != MISSING
+        data[rv.name] = (
+            data[rv.name].astype(rv.dtype) if known.all() else data[rv.name].where(known)
+        )
     groups = {
         "posterior": posterior,
-        "observed_data": xr.Dataset(responses_seen, subject),
-        "constant_data": xr.Dataset({"dose": ("subject", doses)}, subject),
+        "observed_data": data[list(outcomes)],
+        "constant_data": data.drop_vars(outcomes),
         "smc": xr.Dataset(fields, updates),
     }
-    if 0 < len(runs) * draws * len(doses) <= _MOST_POINTWISE:
+    if 0 < len(runs) * draws * len(rows) <= _MOST_POINTWISE:
         distinct, at = np.unique(rows, axis=0, return_inverse=True)
         columns = distinct.T.copy()
         pointwise = np.array([x.log_likelihood(*columns, theta=x.theta[i]) for x, i in chosen])
         coords = {name: posterior[name].values for name in ("chain", "draw")} | subject
-        values = {observed.name: (list(coords), pointwise[..., at])}
+        values = {"_and_".join(outcomes): (list(coords), pointwise[..., at])}
         groups["log_likelihood"] = xr.Dataset(values, coords)
     tree = xr.DataTree.from_dict(groups)
-    tree.attrs = {"model": runs[0].model.name, "random_seed": str(seed)}
+    tree.attrs = {"model": model.name, "random_seed": str(seed)}
     return tree

@@ -10,6 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from ....models.arrays import Array
+from ....models.dose_response.doses import dose_text, drug_names, listed
+from ....models.dose_response.rows import Row
 from ...summaries import FIELDS, labelled, summarise_weighted
 from .belief import Belief, Pending
 
@@ -29,7 +31,8 @@ class Targets(NamedTuple):
 class Posterior:
     """Beliefs that have seen the same outcomes. Rivals start with `shares`, by default equal.
 
-    With a `least` dose, targets are measured in logs, from that up.
+    With a `least` dose, targets are measured in logs, from that up. Curves are those of the
+    stratum `given`.
     """
 
     def __init__(
@@ -48,7 +51,8 @@ class Posterior:
         self.span = self.scaled(dose_range[1]) - self.scaled(dose_range[0])
         self.seed = seed
         self.has_target = all(belief.model.has_target for belief in self.beliefs)
-        self.exact = all(belief.fixed for belief in self.beliefs)  # on nodes, not random particles
+        self.rows = self.beliefs[0].model.rows
+        self.given: Row = ()
         self.size = 0
         self._sources = [None]  # of `_targets`
         self._places: Any = None
@@ -56,6 +60,11 @@ class Posterior:
         if self.has_target:
             deviations = self.targets.scaled - self.weights @ self.targets.scaled
             self.prior_target_sd = float(self.weights @ deviations**2) ** 0.5
+
+    @property
+    def exact(self) -> bool:
+        """Whether it is on nodes, not random particles."""
+        return all(belief.seedless for belief in self.beliefs)
 
     def scaled(self, doses: Any) -> Any:
         return doses if self.least is None else np.log(np.maximum(doses, self.least))
@@ -72,21 +81,42 @@ class Posterior:
         self.size += round(sum(batch.values()))
         self.refresh()
 
-    def with_pending(self, patients: Sequence[tuple[float, float]]) -> Self:
-        """A branch that also has patients who are so far free of an event, as (dose, weight)."""
+    def with_pending(self, patients: Sequence[tuple[Row, float]]) -> Self:
+        """A branch that also has patients who are so far free of an event, as in `Pending`."""
         twin = self.branch()
         for belief in twin.beliefs:
             belief.absorb({Pending(patients): 1.0})
         twin.refresh()
         return twin
 
-    def exceeds(self, doses: Array, limit: float, cached: Any = None) -> Array:
-        """P(expected response > `limit`), by dose. `cached` may keep the table by particle."""
+    def points(self, doses: Array) -> Array:
+        """Doses, each with the stratum after it."""
+        if len(self.given) != len(self.rows.strata):
+            example = ", ".join(f"{name}=..." for name in self.rows.strata)
+            raise ValueError(f"the answer depends on the stratum: ask for trial.at({example})")
+        return np.column_stack([doses, [self.given] * len(doses)]) if self.given else doses
+
+    def expectations(self, doses: Array, place: int = 0, cached: Any = None) -> list[Array]:
+        """For each model, the outcome at this `place` by particle and dose.
+
+        Here and below, `cached` may keep a table for as long as the particles stay.
+        """
+
+        def by_model() -> list[list[Array]]:
+            if not all(belief.model.has_mean for belief in self.beliefs):
+                raise ValueError('the response has no known mean: add a Deterministic "mean"')
+            return [belief.expectations(self.points(doses)) for belief in self.beliefs]
+
+        return [x[place] for x in (cached("expectations", by_model) if cached else by_model())]
+
+    def exceeds(self, doses: Array, limit: float, place: int = 0, cached: Any = None) -> Array:
+        """P(expected outcome > `limit`), by dose."""
 
         def by_particle() -> Array:
-            return np.vstack([x.exceeds(x.expected(doses), limit) for x in self.beliefs])
+            pairs = zip(self.beliefs, self.expectations(doses, place, cached), strict=True)
+            return stacked([belief.exceeds(expected, limit) for belief, expected in pairs])
 
-        chances = self.weights @ (cached(limit, by_particle) if cached else by_particle())
+        chances = self.weights @ (cached((limit, place), by_particle) if cached else by_particle())
         return np.minimum(np.maximum(chances, 0), 1)
 
     def refresh(self) -> None:
@@ -139,16 +169,37 @@ class Posterior:
         names = [*FIELDS, "p_below", "p_above", "p_outside"]
         return pd.Series([*fields, *chances], names, name="target")
 
-    def expected(self, doses: Array) -> Array:
-        """The expected response, by particle and dose."""
+    def checked(self, doses: Any) -> Array:
+        """One dose or a list of them as an array, if the models take them."""
+        drugs = self.rows.drugs
+        doses = np.array(doses, float, ndmin=1 if drugs == 1 else 2)
+        if doses.shape[1:] != (drugs,) * (drugs > 1):
+            raise ValueError(f"each dose needs {drugs} number{'s' * (drugs > 1)}")
         for belief in self.beliefs:
-            belief.model.check_doses(doses)
-            if not belief.model.has_mean:
-                raise ValueError('the response has no known mean: add a Deterministic "mean"')
-        return np.vstack([belief.expected(doses) for belief in self.beliefs])
+            belief.model.check_doses(listed(doses))
+        return doses
 
-    def curve(self, doses: Any, prob: float) -> xr.Dataset:
-        doses = np.array(doses, float, ndmin=1)
+    def expected(self, doses: Array, place: int = 0) -> Array:
+        """The expected outcome, by particle and dose."""
+        return stacked(self.expectations(self.checked(doses), place))
+
+    def curve(self, doses: Any, prob: float, place: int = 0) -> xr.Dataset:
+        drugs = self.rows.drugs
+        doses = self.checked(doses)
         parts = np.array_split(doses, len(doses) // 500 + 1)
-        fields = [summarise_weighted(self.expected(x), self.weights, prob) for x in parts]
-        return labelled(np.hstack(fields), "dose", doses, prob)
+        fields = [
+            summarise_weighted(stacked(self.expectations(x, place)), self.weights, prob)
+            for x in parts
+        ]
+        if drugs == 1:
+            return labelled(np.hstack(fields), "dose", doses, prob)
+        curve = labelled(
+            np.hstack(fields), "dose", np.array([*map(dose_text, listed(doses))]), prob
+        )
+        return curve.assign_coords(
+            {x: ("dose", doses[:, k]) for k, x in enumerate(drug_names(drugs))}
+        )
+
+
+def stacked(by_model: Sequence[Array]) -> Array:
+    return by_model[0] if len(by_model) == 1 else np.vstack(by_model)

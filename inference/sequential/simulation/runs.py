@@ -15,10 +15,12 @@ from rich.progress import track
 from threadpoolctl import threadpool_limits
 
 from ....models.arrays import Array
+from ....models.dose_response.doses import dose_text, listed
 from ...seeds import chosen_seed
-from ..design.design import Design, as_design, distinct_names
+from ..design.design import Design, distinct_names
+from ..trial import Trial
 from .conduct import Clock, Run, run_trial
-from .patients import Truth
+from .scenarios import described, scenarios
 
 _MOST_OUTCOMES, _FEW_TRIALS = 100_000_000, 100
 _USUAL_ACCRUAL = 3  # patients in a window
@@ -33,18 +35,19 @@ def _loaded(job: bytes) -> Any:
     return cases, subjects, seed
 
 
-def _warm(cases: list[partial[Run]], seed: int) -> None:
+def _warm(cases: list[partial[list[Run]]], seed: int) -> None:
     for case in cases:
         case(case.args[0].cohort_size, seed, 0)
 
 
 def _run_trials(job: bytes, numbers: range) -> list[Array]:
-    """Each of a `Run`'s fields, by trial and case."""
+    """Each of a `Run`'s fields, by trial, case and stratum."""
     with _LOADING:
         cases, subjects, seed = _loaded(job)
     with threadpool_limits(1):
         runs = [[case(subjects, seed, k) for case in cases] for k in numbers]
-    return [np.array([[run[k] for run in row] for row in runs]) for k in range(len(Run._fields))]
+    fields = range(len(Run._fields))
+    return [np.array([[[x[k] for x in case] for case in row] for row in runs]) for k in fields]
 
 
 def _results(
@@ -90,51 +93,66 @@ def simulate_trials(
     With a `window`, by default the designs', it also has `duration`. Patients arrive at random,
     `accrual` in each unit of time (by default 3 a window). A toxicity comes at a share of the
     window that is uniform, or that has the quantile function `onset`.
+
+    A `Trial` in a design's place goes on from its patients so far, for `subjects` more. For several
+    outcomes, a truth is a dict by outcome. For strata that enrol together it is a dict by stratum,
+    and each is a `scenario` of the result. Pairs of doses add a dimension `drug`.
     """
     rivals = isinstance(design, Mapping | Sequence)
-    listed = design.values() if isinstance(design, Mapping) else design if rivals else [design]
-    designs = list(map(as_design, listed))
-    truths = _scenarios(truth)
-    size = subjects * trials * len(designs) * len(truths or [truth])
+    each = list(design.values() if isinstance(design, Mapping) else design if rivals else [design])
+    trials_so_far = [x if isinstance(x, Trial) else Trial(x) for x in each]
+    designs = [x.design for x in trials_so_far]
+    if len({x.model.outcomes for x in designs}) > 1:
+        raise ValueError("rival designs must have the same kind of response")
+    rows, given = designs[0].model.rows, trials_so_far[0].given
+    if any(not x.model.rows.matches(rows) or x.given != given for x in trials_so_far):
+        raise ValueError("rival designs must have the same drugs, outcomes and strata")
+    levels = np.array([*dict.fromkeys(dose for x in designs for dose in x.levels)])
+    levels = np.sort(levels) if levels.ndim == 1 else levels
+    truths, curve_names = scenarios(truth, levels, designs[0], given)
+    curves = [curve for strata in truths for curve in strata.values()]
+    size = subjects * trials * len(designs) * len(curves)
     if not (min(subjects, trials) >= 1 and 0 < size <= _MOST_OUTCOMES):
         factors = "scenarios, designs, trials and subjects"
         raise ValueError(f"{factors} must give 1 to {_MOST_OUTCOMES:,} outcomes")
-    if len(kinds := {x.model.outcomes for x in designs}) > 1:
-        raise ValueError("rival designs must have the same kind of response")
-    levels = np.unique(np.concatenate([x.doses for x in designs]))
-    scenarios = [Truth(x, levels, *kinds) for x in (truths.values() if truths else [truth])]
     clock = _clock(designs, window, accrual, onset)
     seed = chosen_seed(random_seed)
-    cases = [partial(run_trial, x, scenario, clock) for scenario in scenarios for x in designs]
+    starts = [(x.design, x.entered) for x in trials_so_far]
+    cases = [partial(run_trial, *start, strata, clock) for strata in truths for start in starts]
     _warm(cases, seed)  # compiled here, and then read from the cache by the workers
     fields = _gathered(cloudpickle.dumps((cases, subjects, seed)), trials, executor, progressbar)
-    names = distinct_names([x.name for x in designs])
-    names = list(design) if isinstance(design, Mapping) else names
-    coords = {"trial": np.arange(trials), "scenario": list(truths or [""]), "design": names}
-    fields = [x.reshape(*map(len, coords.values()), *x.shape[2:]) for x in fields]
-    coords["subject"] = np.arange(1, subjects + 1)
-    variables = dict(zip(Run._fields, ((list(coords)[: x.ndim], x) for x in fields), strict=True))
-    runs = xr.Dataset(variables, coords | {"level": levels}).transpose("scenario", "design", ...)
-    runs["truth"] = ("scenario", "level"), [[x.mean(dose) for dose in levels] for x in scenarios]
-    runs.attrs = {"random_seed": str(seed), "designs": "\n".join(map(repr, designs))}
-    runs.attrs |= _references(designs)
+    names = (
+        list(design) if isinstance(design, Mapping) else distinct_names([x.name for x in designs])
+    )
+    coords = {"scenario": curve_names or [""], "design": names, "trial": np.arange(trials)}
+    runs = _dataset(Run(*fields), coords, designs[0])
+    labels = levels if rows.drugs == 1 else list(map(dose_text, listed(levels)))
+    runs = runs.assign_coords(subject=np.arange(1, subjects + 1), level=labels)
+    runs = runs.merge(described(curves, levels, designs), combine_attrs="no_conflicts")
+    runs.attrs = {"random_seed": str(seed), "designs": "\n".join(map(repr, designs))} | runs.attrs
     runs.attrs |= {"window": clock.window, "accrual": clock.accrual} if clock else {}
-    targets = [_true_target(x, levels, runs.attrs.get("target_response")) for x in scenarios]
-    if truths:
-        runs["true_target"] = "scenario", targets
-    elif np.isfinite(targets[0]):
-        runs.attrs["true_target"] = targets[0]
+    if not curve_names:
+        target = runs["true_target"].item()
+        runs = runs.drop_vars("true_target")
+        runs.attrs |= {"true_target": target} if np.isfinite(target) else {}
     runs = runs if clock else runs.drop_vars("duration")
-    return runs.squeeze(["scenario"] * (not truths) + ["design"] * (not rivals), drop=True)
+    return runs.squeeze(["scenario"] * (not curve_names) + ["design"] * (not rivals), drop=True)
 
 
-def _scenarios(truth: Any) -> dict[str, Any]:
-    """Several truths by name, or nothing if there is only one."""
-    if isinstance(truth, Mapping):
-        return {str(name): x for name, x in truth.items()}
-    if callable(truth) or not any(callable(x) or np.ndim(x) for x in truth):
-        return {}
-    return {str(number): x for number, x in enumerate(truth, 1)}
+def _dataset(fields: Any, coords: dict[str, Any], design: Design) -> xr.Dataset:
+    """From `Run`s' fields by trial, (scenario, design) and stratum. Each stratum is a scenario."""
+    drug = ("drug",) * (design.doses.ndim - 1)
+    dims = Run(("subject", *drug), ("subject",), ("subject", "outcome"), drug, (), ())
+    runs = xr.Dataset(coords=coords)
+    for name, own, x in zip(Run._fields, dims, fields, strict=True):
+        trials, cases, *rest = x.shape
+        x = x.reshape(trials, cases // len(coords["design"]), len(coords["design"]), *rest)
+        x = np.moveaxis(x, (1, 3, 2, 0), (0, 1, 2, 3))
+        runs[name] = (*coords, *own), x.reshape(len(coords["scenario"]), *x.shape[2:])
+    others = {x: runs["others"].isel(outcome=k) for k, x in enumerate(design.model.rows.others)}
+    return runs.drop_vars("others").assign(
+        {f"other_{x}" if x in runs else x: y for x, y in others.items()}
+    )
 
 
 def _clock(designs: list[Design], window: Any, accrual: Any, onset: Any) -> Clock | None:
@@ -161,25 +179,3 @@ def _gathered(job: bytes, trials: int, executor: Executor | None, progressbar: b
         shown = track(results, "Simulating", len(chunks), disable=not progressbar, transient=True)
         found = dict(shown)
     return [np.concatenate(x) for x in zip(*(found[chunk] for chunk in chunks), strict=True)]
-
-
-def _references(designs: list[Design]) -> dict[str, Any]:
-    """The target, and the response above which a dose is an overdose. A model's comes first."""
-    aimed = [x for x in designs if x.model.target_response is not None]
-    found: dict[str, Any] = {"escalation": int(all(x.escalates for x in designs))}
-    for first in sorted(aimed, key=lambda x: x.model.escalation == "rules")[:1]:
-        found["target_response"] = first.model.target_response
-        if first.interval is not None:
-            _, found["overdose_above"] = first.interval
-    return found
-
-
-def _true_target(truth: Truth, levels: Array, goal: float | None) -> float:
-    """The first dose at which the truth crosses the target response, or NaN."""
-    if goal is None:
-        return np.nan
-    doses = levels if truth.draws else np.union1d(levels, np.linspace(levels[0], levels[-1], 500))
-    misses = np.array([truth.mean(dose) - goal for dose in doses])
-    for k in np.flatnonzero((misses[:-1] * misses[1:] <= 0) & (misses[:-1] != misses[1:])):
-        return doses[k] + (doses[k + 1] - doses[k]) * misses[k] / (misses[k] - misses[k + 1])
-    return np.nan

@@ -19,7 +19,7 @@ from .weights import accumulate, reweighted, systematic
 type Density = Callable[[Array, Sequence[Any]], tuple[Array, Array]]
 """(particles, observations) → the log prior, and the log-likelihood by observation and particle."""
 
-_RESAMPLE, _TEMPER_TO, _COLLAPSE = 0.5, 0.4, 0.2  # ESS, as shares of the particles
+_RESAMPLE, _TEMPER_TO, _COLLAPSE = 0.5, 0.4, 0.2  # ESS, as shares of that after the last move
 _POOR_FIT = 0.25  # the acceptance under which a random walk joins the independence proposal
 _MOST_SWEEPS, _MOST_STAGES = 100, 500
 _BRIDGE_STEPS, _MOST_ROUNDS = 8, 6
@@ -65,6 +65,7 @@ class Cloud:
         self.counts: dict[Hashable, float] = {}
         self.history: list[Update] = []
         self.log_evidence = 0.0
+        self.seedless = self.fixed
         self.replace(self.theta, log_weights, self.log_posterior(self.theta))
 
     def branch(self) -> Self:
@@ -72,11 +73,12 @@ class Cloud:
         twin = copy(self)
         twin.counts = dict(self.counts)
         twin.history = list(self.history)
-        twin.rng = self.rng if self.fixed else deepcopy(self.rng)
+        twin.rng = self.rng if self.seedless else deepcopy(self.rng)
         return twin
 
     def replace(self, theta: Array, log_weights: Array, log_density: Array) -> None:
         self.theta = theta
+        self.capacity: float = len(theta)
         self._columns = {}
         found = reweighted(np.zeros(len(theta)), 1.0, log_weights)
         self._log_weights, self.weights, self.ess, self._log_total = found
@@ -106,7 +108,7 @@ class Cloud:
         key, *others = batch
         if others or batch[key] != 1:
             return self._summed(self.theta, batch, with_prior=False)
-        if key not in self._columns:
+        if (column := self._columns.get(key)) is None:
             # A call costs more than a column, so the first takes in what is likely to come again.
             likely = () if self._columns else (x for x, count in self.counts.items() if count > 1)
             keys = [key, *islice(likely, _MOST_FETCHED)]
@@ -114,11 +116,11 @@ class Cloud:
                 self._columns.clear()
             _, pointwise = self.density(self.theta, keys)
             self._columns.update(zip(keys, pointwise, strict=True))
-        return self._columns[key]
+            column = pointwise[0]
+        return column
 
     def absorb(self, batch: Mapping[Hashable, float]) -> None:
         """Multiply in the likelihood of counted observations, in steps if it is too sharp."""
-        size = len(self.theta)
         left = 1.0
         lowest = math.inf
         acceptance = math.nan
@@ -131,7 +133,7 @@ class Cloud:
                 raise DataError("the model gives this outcome no probability")
             if moves == _MOST_STAGES:
                 raise DataError("the particles cannot reach this outcome: check it, and the priors")
-            if ess < _COLLAPSE * size and not self.fixed:
+            if ess < _COLLAPSE * self.capacity and not self.fixed:
                 share = self._bearable(column, left)
                 log_weights, weights, ess, log_total = reweighted(self._log_weights, share, column)
             self.weights = weights
@@ -142,7 +144,7 @@ class Cloud:
             self._log_weights, self._log_total = log_weights, log_total
             for key, count in batch.items():
                 self.counts[key] = self.counts.get(key, 0.0) + share * count
-            if not self.fixed and (ess < _RESAMPLE * size or left > 0):
+            if not self.fixed and (ess < _RESAMPLE * self.capacity or left > 0):
                 acceptance, run = self.rejuvenate()
                 moves, sweeps = moves + 1, sweeps + run
         self.history.append(Update(lowest, acceptance, moves, sweeps, self.log_evidence))
@@ -154,7 +156,7 @@ class Cloud:
         for _ in range(12):
             middle = math.sqrt(low * high)
             _, _, ess, _ = reweighted(self._log_weights, middle, column)
-            low, high = (middle, high) if ess > _TEMPER_TO * len(column) else (low, middle)
+            low, high = (middle, high) if ess > _TEMPER_TO * self.capacity else (low, middle)
         return low
 
     def moments(self) -> tuple[Array, Array]:
