@@ -22,6 +22,7 @@ from benchmarks import (
     escalation_speed,
     features,
     population_speed,
+    rows_speed,
     trial_speed,
 )
 
@@ -40,6 +41,7 @@ parts = {
     "trial": partial(trial_speed.run, options.old_python),
     "assays": partial(assay_speed.run, options.old_python),
     "escalation": escalation_speed.run,
+    "rows": rows_speed.run,
 }
 if set(options.parts) - set(parts):
     parser.error(f"the parts are {', '.join(parts)}")

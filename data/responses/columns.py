@@ -25,7 +25,9 @@ _AMOUNT = re.compile(
 _NEGATED = re.compile(r"\b(no|non|without) (dlt|tox)|(dlt|tox\w*) free")
 _ABOUT_AN_EVENT = re.compile(r"date|onset|\b(days?|time) (of|to)\b|(dlt|tox\w*) (day|time|type)$")
 _DERIVED = re.compile(r"\b(rate|percent\w*|pct|proportion|probability)\b|%", re.IGNORECASE)
-_NOT_A_START = re.compile(r"\b(last|end|off|stop|death|review|entry|updat\w+|cut|visit|scan)")
+_NOT_A_START = re.compile(
+    r"\b(last|end|off|stop|death|review|entry|updat\w+|cut|visit|scan|respon|progress|efficacy)"
+)
 _LARGEST_COHORT = 30
 _COULD_BE = {
     "dose": "a second dose",

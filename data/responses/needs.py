@@ -123,9 +123,8 @@ def _drug_columns(table: Table, needs: Needs, stated: Any, taken: Any) -> tuple[
         raise DataError(f"{problem}, and {table.headers[:40]} has {len(headers)}: {advice}")
     if stated:
         return table, headers
-    numbered = [
-        [x for x in headers if re.search(y, words(split_header(x).name))] for y in _ORDINALS
-    ]
+    bare = {x: words(re.sub(r"[(\[/].*", "", x)) for x in headers}  # "mg/m2" numbers nothing
+    numbered = [[x for x in headers if re.search(y, bare[x])] for y in _ORDINALS]
     ordered = [*dict.fromkeys(x[0] for x in numbered[: needs.drugs] if len(x) == 1)]
     if len(ordered) == needs.drugs:
         return table, ordered

@@ -315,9 +315,9 @@ class Trial(DoseResponseResult):
     def select(self, **given: Any) -> Dose | None:
         """The dose to report at the end, or None if none is acceptable.
 
-        It is the admissible dose that best meets a closeness, interval or tradeoff utility, or else the one
-        nearest the target's median. An escalation never selects above the doses that it has tried,
-        and which cohort came last plays no part.
+        It is the admissible dose that best meets a closeness, interval or tradeoff utility, or else
+        the one nearest the target's median. An escalation never selects above the doses that it has
+        tried, and which cohort came last plays no part.
         """
         if given:
             return self.at(**given).select()

@@ -32,7 +32,10 @@ def decision_report(trial: Trial) -> Report:
 
     page.section(f"{'Outcomes' if rows.others else 'Toxicity'} by dose")
     table = decision.table
-    page.table("toxicity", _by_dose(trial, table), _caption(trial))
+    page.table("toxicity", _toxicity(trial, table), _caption(trial))
+    for place, name in enumerate(rows.others, 1):
+        shown = _other_outcome(trial, table, name)
+        page.table(f"outcome_{place + 1}", shown, f"Posterior mean {name}, and the utility.")
     page.export("decision", lambda: decision.table)
     page.export("curve", trial.curve().to_dataframe)
     for name in rows.others:
@@ -93,7 +96,8 @@ def headline(trial: Trial, decision: Recommendation) -> str:
         waits = " Escalation waits for pending patients." if decision.waiting_for else ""
         return f"Give {dose_in_units(trial, decision.dose)} to the next {who}.{waits}"
     if decision.unsafe or (selected := trial.select()) is None:
-        return f"Stop the trial: no dose is shown to be {'acceptable' if trial.model.rows.others else 'safe'}."
+        wanted = "acceptable" if trial.model.rows.others else "safe"
+        return f"Stop the trial: no dose is shown to be {wanted}."
     pending = (trial.patients["status"] == "pending").any()
     so_far = ", until the pending patients are evaluated" if pending else ""
     return f"Stop enrolment. The selected dose is {dose_in_units(trial, selected)}{so_far}."
@@ -108,27 +112,32 @@ def _with_interval(table: pd.DataFrame, kind: str = "binary") -> list[str]:
     return ["{} ({} to {})".format(*row) for row in rows.to_numpy()]
 
 
-def _by_dose(trial: Trial, table: pd.DataFrame) -> pd.DataFrame:
-    rows = trial.model.rows
+def _chances(trial: Trial, table: pd.DataFrame, outcome: str) -> pd.DataFrame:
+    names = {} if trial.model.rows.place(outcome) else dict(_CHANCES)
+    if limit := trial.design.limits.get(outcome):
+        names[f"p_{outcome}_above"] = f"P({outcome} > {limit:g})"
+    return table.filter(list(names)).map(_percent).rename(columns=names)
+
+
+def _toxicity(trial: Trial, table: pd.DataFrame) -> pd.DataFrame:
     shown = table.filter(["subjects", "responses", "pending"]).astype(int)
     shown = shown.rename(columns={"subjects": "evaluable", "responses": "toxicities"})
     shown["toxicity (95% interval)"] = _with_interval(trial.curve().to_dataframe())
-    for name, kind in zip(rows.others, rows.kinds[1:], strict=True):
-        seen = table[[f"{name}_total", f"{name}_assessed"]].to_numpy()
-        if kind == "binary":
-            shown[f"with {name}"] = [f"{x:g} of {n:g}" for x, n in seen]
-        curve = trial.curve(outcome=name).to_dataframe()
-        shown[f"{name} (95% interval)"] = _with_interval(curve, kind)
-    chances = _CHANCES | {f"p_{x}_above": f"P({x} > {y:g})" for x, y in trial.design.limits.items()}
-    for name in (x for x in chances if x in table):
-        shown[chances[name]] = table[name].map(_percent)
-    if rows.others:
-        shown["utility"] = table["utility"].map("{:.3g}".format)
+    shown = shown.join(_chances(trial, table, trial.model.rows.response))
     return shown.assign(**{"excluded by": table["excluded_by"]})
 
 
+def _other_outcome(trial: Trial, table: pd.DataFrame, name: str) -> pd.DataFrame:
+    kind = trial.model.rows.kinds[trial.model.rows.place(name)]
+    shown = table[[f"{name}_assessed"]].set_axis(["assessed"], axis=1)
+    if kind == "binary":
+        shown[f"with {name}"] = table[f"{name}_total"].astype(int)
+    shown[f"{name} (95% interval)"] = _with_interval(trial.curve(outcome=name).to_dataframe(), kind)
+    return shown.join(_chances(trial, table, name)).assign(utility=table["utility"])
+
+
 def _caption(trial: Trial) -> str:
-    caption = "Posterior means." if trial.model.rows.others else "Posterior mean toxicity."
+    caption = "Posterior mean toxicity."
     if not _has_model(trial):
         caption += " Each dose is taken by itself, from a uniform prior."
     if trial.design.interval is not None:
@@ -149,9 +158,8 @@ def _listing(trial: Trial, patients: pd.DataFrame) -> pd.DataFrame:
 def _add_protocol(page: Report, trial: Trial) -> None:
     design, target = trial.design, trial.model.target_response
     page.section("The protocol")
-    lines = [
-        f"{dose_label(trial).replace('dose', 'Doses', 1)}: {', '.join(map(dose_text, design.levels))}."
-    ]
+    heading = dose_label(trial).replace("dose", "Doses", 1)
+    lines = [f"{heading}: {', '.join(map(dose_text, design.levels))}."]
     lines += [f"Target toxicity: {target:g}."] if target else []
     sizes = list(design.cohort_sizes.values())
     lines += [f"Cohort size: {', '.join(map(str, sizes if len(set(sizes)) > 1 else sizes[:1]))}."]

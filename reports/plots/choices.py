@@ -44,7 +44,7 @@ def plot_contour(trial: Trial, *, ax: Any = None) -> Any:
         text = f"{'→ ' * (dose == decision.dose)}{means[k]:.0%}{seen}"
         weight = "bold" if dose == decision.dose else "normal"
         ax.text(x, y, text, ha="center", va="center", size=9, weight=weight, zorder=4)
-    ax.bar(0, 0, color="white", ec=INK, lw=2.2, label="highest tolerable")
+    ax.fill([], [], fc="white", ec=INK, lw=2.2, label="highest tolerable")
     if decision.dose is not None:
         ax.plot([], "k", ls="", marker=r"$\rightarrow$", ms=9, label="next dose")
     if min(map(len, levels)) > 1:

@@ -80,7 +80,7 @@ def plot_dose_response(
             draw(each, result, bool(rows.others), name)
             event = name if rows.others else event_name(result)
             each.set_ylabel(plain(f"probability of {event}" if kind == "binary" else name))
-        axes[0].legend(frameon=False, fontsize=8 if rows.others else None)
+        axes[0].legend(frameon=False, loc="upper left", fontsize=8)
         return axes[0].figure
     if not isinstance(result, AssayFit) or result.groups is None:
         only = result.fits["all"] if isinstance(result, AssayFit) else result

@@ -110,7 +110,7 @@ def test_the_command_takes_every_option_that_a_message_suggests(arguments, sourc
     ]
     texts = [str(x.value) for tree in trees for x in ast.walk(tree) if isinstance(x, ast.Constant)]
     suggested = {name for text in texts for name in re.findall(r"(?:^| )([a-z_]+)=", text)}
-    elsewhere = {"window", "placebo", "where"}  # in the protocol; said of concentrations alone
+    elsewhere = {"window", "placebo", "where", "given"}  # of protocols, samples and own models
     options = set(vars(_parser().parse_args(arguments)))
     assert len(suggested) > 8 and suggested - elsewhere <= options
 

@@ -25,7 +25,8 @@ from ....models.population.kinetic.response import response, totals
 from ..curves.kinetic import KineticCurves
 
 _BLOCK_CELLS = 400_000  # parts × draws
-_STEPS, _LONGEST_STEP = 2, 1.5  # toward the mode, from the draw's own effects
+_MOST_STEPS, _LONGEST_STEP = 5, 1.5  # toward the mode, from the draw's own effects
+_NEAR = 0.3  # twice the gain in log density that another step promises
 _OF_AN_OCCASION = {"occasion_level": "occasion_sd"}
 _OF_AN_OCCASION |= {f"occasion_{x}": f"{x}_sd" for x in ("carry_over", *KINETICS[1:])}
 
@@ -55,10 +56,12 @@ class _Laplace:
         self.names += [x for x, sd in _OF_AN_OCCASION.items() if sd in value]
         self.u = np.dstack([value[x].reshape(self.shape) for x in self.names])
         self._approximate()
-        for _ in range(_STEPS):
+        for _ in range(_MOST_STEPS):
             kinetic = np.linalg.norm(self.step[..., LEVEL + 1 :], axis=-1, keepdims=True)
             self._move(self.step / np.maximum(kinetic / _LONGEST_STEP, 1))
             self._approximate()
+            if np.vecdot(self.step, self.force).max() < _NEAR:
+                break
 
     def _move(self, step: Array) -> None:
         self.u = self.u + step

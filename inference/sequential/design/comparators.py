@@ -26,7 +26,7 @@ class RuleBased:
     selected_level: Any  # (subjects, toxicities) → the level to report, or None
     escalation, outcomes = "rules", "binary"
     has_target, has_mean, log_dose = False, True, False
-    dose_range, fraction = None, None
+    dose_range = fraction = tradeoff = None
     rows = Rows()
     limits: ClassVar[dict[str, float]] = {}
 

@@ -16,7 +16,7 @@ from . import misfit
 from .rivals import Posterior
 
 _OUTSIDE = 0.2
-_SURPRISE, _DRAWS = 0.025, 400
+_SURPRISE, _DRAWS = 0.015, 400
 
 
 def model_problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]:
@@ -71,7 +71,7 @@ def row_problems(posterior: Posterior, seen: Mapping[Row, float]) -> list[str]:
             alike = f"Every value of {name} is {values[known > 0][0]:g}"
             found.append(f"{alike}, so its curve's shape rests on the prior.")
         tails = _tails(rows.kinds[place], size, total, squares, expected)
-        if tails[k := tails.argmin()] * np.count_nonzero(size) < _SURPRISE:
+        if tails[k := tails.argmin()] < _SURPRISE:
             dose = dose_text(tuple(points[k, : rows.drugs]))
             where = ", ".join(filter(None, [dose, rows.described(tuple(points[k, rows.drugs :]))]))
             means = f"{total[k] / size[k]:.3g}, and the curve {expected[:, k].mean():.3g}"

@@ -62,8 +62,11 @@ def test_the_curve_is_its_formula_and_meets_the_target(predictor, family, backgr
             (2, 50), target := 6.0, family=family, background=background, **options
         )
         expected = 6 * (lost + np.exp(x) if rising else 1 / (lost + np.exp(-x)))
-    assert_allclose(at(model, model._expected, doses), expected)
-    assert_allclose(at(model, model._expected, at(model, model.pymc["target"], doses)), target)
+    assert_allclose(at(model, model.declared.mean(model.observed), doses), expected)
+    assert_allclose(
+        at(model, model.declared.mean(model.observed), at(model, model.pymc["target"], doses)),
+        target,
+    )
 
 
 def test_a_prior_can_be_replaced_and_particles_follow_it():
@@ -78,9 +81,7 @@ def test_one_invalid_particle_spoils_no_other():
     with pm.Model() as pymc:
         rate = pm.Normal("rate") * pm.Data("dose", [1.0])
         pm.Poisson("y", rate, observed=pm.Data("seen", [1]))
-    pointwise = DoseResponse(pymc).density.bind()(
-        np.array([[-1.0], [2.0]]), np.ones(1), np.ones(1)
-    )[0]
+    pointwise = DoseResponse(pymc).density()(np.array([[-1.0], [2.0]]), np.ones(1), np.ones(1))[0]
     assert_allclose(pointwise[0], [-np.inf, stats.poisson.logpmf(1, 2)])
 
 

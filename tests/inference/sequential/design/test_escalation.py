@@ -2,6 +2,7 @@ from functools import cache
 from itertools import product
 
 import numpy as np
+import pymc as pm
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -203,7 +204,11 @@ def test_a_users_rule_joins_the_defaults():
 
 
 def test_under_rules_particles_give_one_decision_or_admit_a_close_call():
-    model = DoseResponse.binary((0, 10), 0.3)
+    with pm.Model() as pymc:  # a discrete parameter beside a continuous one rules out fixed nodes
+        slope = 0.5 + pm.Bernoulli("steep", 0.5)
+        eta = slope * (pm.Data("dose", np.zeros(0)) - pm.Normal("centre", 5, 3))
+        pm.Bernoulli("response", logit_p=eta, observed=pm.Data("seen", np.zeros(0, int)))
+    model = DoseResponse(pymc, target_response=0.3)
     doses = [0, 2, 4, 6]
     outcomes = ([0, 2, 4, 6] * 3, [0, 0, 0, 1] * 3)
 
