@@ -3,7 +3,7 @@
 import sys
 import warnings
 from argparse import Namespace
-from functools import partial
+from inspect import signature
 from pathlib import Path
 
 from ..data import BUNDLED, load, read_responses
@@ -13,7 +13,7 @@ from .parser import in_options
 
 _FIT_OPTIONS = ("kind", "direction", "shapes", "shared", "draws")
 _PRINTED = {
-    "effective_doses": "Effective doses, with 95% intervals",
+    "effective_doses": "Effective doses",
     "benchmark_doses": "Benchmark dose, with one-sided 95% limits",
     "slopes": "Slope",
     "weights": "Weights of the shapes",
@@ -25,9 +25,8 @@ _PRINTED = {
 def run(options: Namespace) -> None:
     source = Path(options.source)
     chosen = {name: x for name, x in vars(options).items() if x is not None}
-    reading = {
-        name: x for name, x in chosen.items() if name in (read_responses.__kwdefaults__ or ())
-    }
+    known = signature(read_responses).parameters.keys() - {"source"}
+    reading = {name: x for name, x in chosen.items() if name in known}
     reading |= {"group": False} if options.group == [False] else {}
     bundled = BUNDLED.get(options.source) is read_responses and not source.exists()
     responses = load(options.source, **reading) if bundled else read_responses(source, **reading)
@@ -39,7 +38,8 @@ def run(options: Namespace) -> None:
 
     # Imported late, so that a bad file is reported at once.
     from ..inference import ConvergenceWarning, DoubtWarning, fit
-    from ..reports import plot_dose_response, report
+    from ..inference.display import as_text, verdict
+    from ..reports import report
 
     fitting = {name: x for name, x in chosen.items() if name in _FIT_OPTIONS}
     with warnings.catch_warnings():  # they are printed below
@@ -52,12 +52,8 @@ def run(options: Namespace) -> None:
     page = report(
         result, fractions=options.fractions, risk=options.risk, reference=options.reference
     )
-    page.verbatim("\n".join(f"{name}: {x}" for name, x in (reading | fitting).items()))
-    print(f"\n{page.answer}")
-    titles = {"summary": "Each curve"} if "summary" in page.tables else _PRINTED
-    for name in (x for x in titles if x in page.tables):
-        text = page.tables[name].to_string(index=False, float_format="{:.4g}".format, na_rep="")
-        print(f"\n{titles[name]}:\n{text}")
-    problems = [f"  - {in_options(x, options)}" for x in result.problems]
-    print("\nTreat this with care:" if problems else "\nNo check failed.", *problems, sep="\n")
-    output.write(page, {"curves.png": partial(plot_dose_response(result).savefig, dpi=120)})
+    titles = {"summary": "Each curve"} if "summary" in page.shown else _PRINTED
+    tables = [y for x in titles if x in page.shown for y in (f"{titles[x]}:", page.shown[x])]
+    problems = [in_options(x, options) for x in result.problems]
+    print(f"\n{page.answer}\n\n{as_text([*tables, *verdict(problems)])}")
+    output.write(page, {"curves.png": page.save_pictures})

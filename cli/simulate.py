@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import inference
 from ..inference import BOIN, MaxSubjects, ThreePlusThree, read_protocol, simulate_trials
+from ..inference.sequential.simulation.printed import overall_table, printed_table
 from ..reports import report
 from .output import Output
 
@@ -35,12 +36,10 @@ def run(options: Namespace) -> None:
     with ProcessPoolExecutor(options.workers) if options.workers else nullcontext() as executor:
         how = options.trials, options.seed, executor, sys.stderr.isatty()
         runs = simulate_trials(designs, truth, subjects, *how, **timing)
-    print(f"{options.trials} simulated trials\n")
-    print(inference.simulation_table(runs).to_string(na_rep="", float_format="{:.3g}".format))
-    table = inference.operating_characteristics(runs)
-    table = table[table.index.get_level_values("dose").isna()].droplevel("dose")
-    cells = table.apply(lambda row: f"{row['estimate']:.3f} ± {row['mcse']:.3f}", axis=1)
-    print(f"\n± the Monte Carlo error\n{cells.unstack('design', sort=False).to_string(na_rep='')}")
+    protocol = printed_table(inference.simulation_table(runs), len(designs) > 1)
+    overall = overall_table(inference.operating_characteristics(runs))
+    print(f"{options.trials:,} simulated trials\n\n{protocol.to_string()}")
+    print(f"\n± the Monte Carlo error\n{overall.to_string()}")
     output.write(report(runs))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from .errors import DataError
 from .pk.concentrations import read_concentrations
+from .recipes import remembered
 from .responses.assays import read_responses
 
 _ROUTES = {"theophylline": "extravascular", "indomethacin": "bolus"}
@@ -12,6 +13,7 @@ BUNDLED: dict[str, Any] = dict.fromkeys(_ROUTES, read_concentrations)
 BUNDLED |= dict.fromkeys(("finney", "nitrofen"), read_responses)
 
 
+@remembered
 def load(name: str, **options: Any) -> Any:
     """A `Study` or `Responses`, by one of the names in `BUNDLED`. `options` go to its reader."""
     if name not in BUNDLED:

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..models.arrays import Array
+from .display import Part, readable, verdict
 from .summaries import summary_table
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400
@@ -85,6 +86,7 @@ def leave_one_out(idata: xr.DataTree) -> Any:
 class Diagnosed:
     """What every kind of fit says about its parameters."""
 
+    recipe: str | None  # the call that gives it again
     parameters: Any  # the draws of each scalar parameter, as (chain, draw)
     convergence_problems: Any  # sentences on chains that disagree or are too short
     model_problems: Any  # sentences on data or priors that make the answer unsafe
@@ -104,10 +106,5 @@ class Diagnosed:
         draws = np.array([x.ravel() for x in self.parameters.values()]).T
         return summary_table(draws, prob, self.diagnostics.index).join(self.diagnostics)
 
-    def _verdict(self) -> str:
-        table = self.summary().to_string(
-            float_format=lambda x: f"{x:.0f}" if abs(x) > 999 else f"{x:.3g}",
-            formatters={"r_hat": "{:.3f}".format},
-        )
-        verdict = self.problems or ["R-hat and effective sample sizes are fine."]
-        return "\n".join([table, "", *verdict])
+    def _parameters_and_verdict(self) -> list[Part]:
+        return [readable(self.summary()), *verdict(self.problems)]

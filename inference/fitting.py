@@ -4,6 +4,7 @@ import warnings
 from typing import Any, overload
 
 from ..data import Responses
+from ..data.recipes import call
 from ..models import DoseResponse, PopulationGP
 from .diagnostics import ConvergenceWarning, DoubtWarning
 from .population.result import PopulationFit
@@ -33,6 +34,8 @@ def fit(model: Any, *data: Any, **options: Any) -> Any:
             f"fit takes a PopulationGP or a DoseResponse, or Responses, not {type(model)}"
         )
     result = run(model, *data, **options)
+    given = dict(zip(("model", "responses"), (model, *data), strict=False))
+    result.recipe = call("fit", given, options | {"random_seed": result.seed})
     for problem in result.convergence_problems:
         warnings.warn(problem, ConvergenceWarning, stacklevel=2)
     for problem in result.model_problems:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
 
@@ -14,7 +15,7 @@ def described_priors(model: pm.Model, names: Any = None) -> dict[str, str]:
     def argument(x: Any) -> str:
         if parents := [rv.name for rv in model.free_RVs if rv in ancestors([x])]:
             return f"f({', '.join(parents)})"
-        values = np.ravel(x.eval(mode="FAST_COMPILE"))
+        values = np.ravel(x.data if isinstance(x, Constant) else x.eval(mode="FAST_COMPILE"))
         return " ".join(f"{value:.4g}" for value in values[:8]) + " ..." * (len(values) > 8)
 
     found = {}

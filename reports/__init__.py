@@ -5,10 +5,14 @@ from .pages.page import Report
 from .plots.responses import plot_dose_response, plot_effective_doses
 from .plots.choices import plot_contour, plot_tradeoff
 from .plots.covariates import plot_covariates
+from .plots.checks import plot_predictions, plot_predictive_check, plot_residuals
 from .plots.population import (
-    plot_curves, plot_exposure, plot_individuals, plot_predictive_check, plot_residuals,
+    plot_curves,
+    plot_exposure,
+    plot_groups,
+    plot_individuals,
     plot_typical,
-)  # fmt: skip
+)
 from .plots.sequential import (
     plot_history, plot_operating_characteristics, plot_overdose, plot_pathways, plot_smc,
     plot_target, plot_utilities,
@@ -16,8 +20,8 @@ from .plots.sequential import (
 
 __all__ = [
     "Report", "plot_contour", "plot_covariates", "plot_curves", "plot_dose_response",
-    "plot_effective_doses", "plot_exposure", "plot_history", "plot_individuals",
-    "plot_operating_characteristics", "plot_overdose", "plot_pathways", "plot_predictive_check",
-    "plot_residuals", "plot_smc", "plot_target", "plot_tradeoff", "plot_typical", "plot_utilities",
-    "report",
+    "plot_effective_doses", "plot_exposure", "plot_groups", "plot_history", "plot_individuals",
+    "plot_operating_characteristics", "plot_overdose", "plot_pathways", "plot_predictions",
+    "plot_predictive_check", "plot_residuals", "plot_smc", "plot_target", "plot_tradeoff",
+    "plot_typical", "plot_utilities", "report",
 ]  # fmt: skip

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..recipes import remembered
 from ..tables.cells import Cells, Floats, Mask, combine, to_labels
 from ..tables.clock import hours_in
 from ..tables.files import Source, read_table
@@ -44,6 +45,7 @@ class _Records(NamedTuple):
     course: Cells
 
 
+@remembered
 def read_concentrations(
     source: Source,
     *,

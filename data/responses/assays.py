@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..recipes import remembered
 from ..tables.cells import Floats, Mask, clean, each, split_quantity
 from ..tables.files import Source, read_table
 from ..tables.headers import UNIT, all_names, candidates, named, spelling, split_header
@@ -36,6 +37,7 @@ _COUNTS = {*AFFECTED.split(), *UNAFFECTED.split(), *OPPOSITES, "number"}
 _FAR_ABOVE = 3  # log units, from the other doses up to a 0 that may stand for the control
 
 
+@remembered
 def read_responses(
     source: Source,
     *,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..recipes import remembered
 from ..tables.cells import Cells, Floats, each, label_key, to_labels
 from ..tables.clock import date_to_hours, day_comes_first, durations, hours_in, is_clock, moments
 from ..tables.files import Sheet, Source, read_table
@@ -45,6 +46,7 @@ OPTIONS = (
 _MENTIONS = re.compile(r"\b((not|non|in|un) ?evaluable|pending|back ?fill|placebo|withdr[ae]w)")
 
 
+@remembered
 def read_patients(
     source: Source,
     *,

@@ -13,9 +13,10 @@ from ...data import DataError, Regimen
 from ...models import PopulationGP
 from ...models.arrays import Array
 from ..diagnostics import Diagnosed, convergence_problems, diagnose, leave_one_out, scalar_draws
+from ..display import Displayed, Part, as_text
 from ..provenance import described_priors
 from ..summaries import FIELDS
-from . import storage
+from . import overview, storage
 from .checks import agreement, pointwise, replicates
 from .checks.extrapolation import extrapolations
 from .checks.problems import model_problems
@@ -36,7 +37,7 @@ from .curves.patient import KineticSubject
 from .questions import ExposureQuestions
 
 
-class PopulationFit(ExposureQuestions, Diagnosed):
+class PopulationFit(ExposureQuestions, Diagnosed, Displayed):
     """The posterior of a `PopulationGP`. `idata` is its ArviZ data, from `fit` or `pm.sample`.
 
     Summaries are in the study's units, with the median, an equal-tailed interval of probability
@@ -105,6 +106,15 @@ class PopulationFit(ExposureQuestions, Diagnosed):
         found |= {"chains": sizes["chain"], "draws": sizes["draw"]} | model.options | model.fixed
         return found | ({} if model.lost_priors else described_priors(model.pymc, model.sampled))
 
+    @property
+    def recipe(self) -> str | None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        """The call that gives it again. It is kept in `idata`, and so in a saved fit."""
+        return self.idata.attrs.get("recipe")
+
+    @recipe.setter
+    def recipe(self, code: str) -> None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        self.idata.attrs["recipe"] = code
+
     @cached_property
     def parameters(self) -> dict[str, Array]:
         return scalar_draws({x: np.asarray(self.idata["posterior"][x]) for x in self.model.sampled})
@@ -123,6 +133,17 @@ class PopulationFit(ExposureQuestions, Diagnosed):
     @cached_property
     def model_problems(self) -> list[str]:
         return model_problems(self.curves, self.parameters)
+
+    @cached_property
+    def problems(self) -> list[str]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        """Reasons not to trust the answers, in words. Empty if there are none.
+
+        The classic model's predictive check can take longer than its fit, so `fit` leaves that out.
+        """
+        misfit = (
+            [] if self.model.kind == "default" else replicates.problems(self.predictive_check())
+        )
+        return self.convergence_problems + self.model_problems + misfit
 
     def _under(self, regimen: Regimen | None) -> Any:
         return self.curves if regimen is None else self._kinetic(regimen)
@@ -237,6 +258,11 @@ class PopulationFit(ExposureQuestions, Diagnosed):
             p_wild=samples, p_wild_subject=subjects[self.model.rows["subject"]]
         )
 
+    def fitted(self) -> pd.DataFrame:
+        """The samples, beside the median subject's curve under the same doses, and their own."""
+        population, individual = self.curves.fitted()[:, self.model.rows["sample"]]
+        return self.samples.assign(population=population, individual=individual)
+
     def mean_check(self) -> pd.DataFrame:
         """The samples' own mean beside the population's, by group and time."""
         if self.model.kind != "default":
@@ -265,6 +291,14 @@ class PopulationFit(ExposureQuestions, Diagnosed):
         """
         posterior = self.idata["posterior"].to_dataset()
         return self.idata if by == "sample" else pointwise.thinned(self.curves, posterior, by)
+
+    def for_arviz(self, by: Literal["sample", "subject"] = "sample") -> xr.DataTree:
+        """The parameters, with every group that ArviZ's checks need, thinned as for `loo`.
+
+        `posterior_predictive` draws each sample again given its subject's others, to match the
+        log-likelihood by sample. Both it and `observed_data` are on the model's scale.
+        """
+        return pointwise.thinned(self.curves, self.idata["posterior"].to_dataset(), by, checks=True)
 
     def loo(self, by: Literal["sample", "subject"] = "sample") -> Any:
         """ArviZ's leave-one-out result, which `az.compare` takes. It is quick at any size.
@@ -320,5 +354,8 @@ class PopulationFit(ExposureQuestions, Diagnosed):
                     result[variable].attrs["units"] = unit
         return result
 
+    def overview(self) -> list[Part]:
+        return overview.parts(self)
+
     def __repr__(self) -> str:
-        return "\n".join([repr(self.model), "", self._verdict(), *self.departures])
+        return as_text([repr(self.model), *self._parameters_and_verdict(), self.departures])

@@ -12,6 +12,7 @@ from ...data import DataError, Responses, read_responses
 from ...models import DoseResponse
 from ...models.arrays import Array
 from ..diagnostics import Diagnosed, convergence_problems, scalar_draws
+from ..display import Part, as_text
 from ..seeds import chosen_seed
 from .design.design import check_particles
 from .posterior.belief import Belief
@@ -45,7 +46,10 @@ class DoseResponseFit(DoseResponseResult, Diagnosed):
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        return as_idata(self.runs, self.rows, self._draws, self.seed)
+        return self._as_arviz(whole=False)
+
+    def _as_arviz(self, whole: bool) -> xr.DataTree:
+        return as_idata(self.runs, self.rows, self._draws, self.seed, whole)
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
@@ -66,9 +70,12 @@ class DoseResponseFit(DoseResponseResult, Diagnosed):
     def model_problems(self) -> list[str]:
         return model_problems(self.posterior, self.runs[0].counts)
 
-    def __repr__(self) -> str:
+    def overview(self) -> list[Part]:
         size = f"{len(self.outcomes)} subjects, log evidence {self.log_evidence:.2f}"
-        return "\n".join([f"{self.model!r}: {size}", *self._target_lines(), "", self._verdict()])
+        return [f"{self.model!r}: {size}", *self._target_lines(), *self._parameters_and_verdict()]
+
+    def __repr__(self) -> str:
+        return as_text(self.overview())
 
 
 def fit_assay(

@@ -50,16 +50,25 @@ class AveragedFit(DoseResponseFit):
         each = (self.runs[k : k + self._chains] for k in range(0, len(self.runs), self._chains))
         return [x for x in zip(each, self._counts.tolist(), strict=True) if x[1]]
 
-    @cached_property
-    def idata(self) -> xr.DataTree:
-        """The variables that all shapes have, with a draw from each as often as it is probable."""
-        trees = [as_idata(runs, self.rows, count, self.seed) for runs, count in self._shapes()]
+    def _as_arviz(self, whole: bool) -> xr.DataTree:
+        """The variables that all shapes have, with a draw from each as often as it is probable.
+
+        Each shape's log prior is centred, so that power-scaling it leaves the shapes' weights.
+        """
+        trees = [
+            as_idata(runs, self.rows, count, self.seed, whole) for runs, count in self._shapes()
+        ]
         order = generator(self.seed, Stream.RESAMPLING).permutation(self._draws)
         tree = trees[0].drop_nodes("smc")
-        for group, names in ("posterior", _COMMON), ("log_likelihood", ["response"]):
-            if group in tree:
-                joined = xr.concat([x[group].to_dataset()[names] for x in trees], "draw")
-                tree[group] = joined.isel(draw=order).assign_coords(draw=np.arange(self._draws))
+        for own in trees if whole else ():
+            total = own["log_prior"].to_dataset().to_dataarray().sum("variable")
+            own["log_prior"] = xr.Dataset({"all": total - total.mean()})
+        names = dict.fromkeys(("posterior", "prior"), _COMMON) | {"log_prior": ["all"]}
+        for group in (x for x in list(tree.children) if "draw" in tree[x].dims):
+            parts = [x[group].to_dataset()[names.get(group, ["response"])] for x in trees]
+            tree[group] = (
+                xr.concat(parts, "draw").isel(draw=order).assign_coords(draw=np.arange(self._draws))
+            )
         return tree
 
     @cached_property

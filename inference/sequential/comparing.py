@@ -12,19 +12,22 @@ from ...data import DataError, Responses
 from ...data.tables.cells import label_key
 from ...models.arrays import Array
 from ...models.dose_response.targets import Aim
+from ..display import INTERVAL, Displayed, Part, as_text, percent, readable, verdict
 from ..seeds import Stream, generator
 from ..summaries import FIELDS, summarise_draws, summary_table
 from .posterior.answers import doses_at, hill_slopes
 from .smc.weights import systematic
 
-_DRAWS, _MOST_SHOWN = 4000, 12
+_DRAWS, _MOST_SHOWN = 4000, 24
 
 
-class AssayFit:
+class AssayFit(Displayed):
     """What `fit` gives for responses with no model. `fits` has each group's fit, or "all".
 
     With groups, each answer's index starts with the group, in the file's order.
     """
+
+    recipe: str  # the call that gives it again
 
     def __init__(
         self,
@@ -98,6 +101,11 @@ class AssayFit:
         trees = {name: x.idata for name, x in self.fits.items()}
         return trees["all"] if self.groups is None else trees
 
+    def for_arviz(self) -> Any:
+        """`idata`, and the groups `prior`, `log_prior` and `posterior_predictive`."""
+        trees = {name: x.for_arviz() for name, x in self.fits.items()}
+        return trees["all"] if self.groups is None else trees
+
     def _log_draws(self, group: Any, measure: Callable[[Any], Array]) -> Array:
         """Curves that were fitted together keep their draws paired."""
         keys = list(map(label_key, self.fits))
@@ -156,13 +164,16 @@ class AssayFit:
         """Reasons not to trust the answers, in words. Empty if there are none."""
         return self.convergence_problems + self.model_problems
 
+    def overview(self) -> list[Part]:
+        curves = dict(list(self.fits.items())[:_MOST_SHOWN])
+        doses = pd.DataFrame([x.effective_dose().iloc[0] for x in curves.values()])
+        shares = pd.DataFrame([x.model_probabilities for x in curves.values()]).map(percent)
+        table = pd.concat([x.reset_index(drop=True) for x in (doses[INTERVAL], shares)], axis=1)
+        table = table.set_axis(pd.Index(curves, name="group")) if self.groups else table
+        unit = f" in {self.units['dose']}" if "dose" in self.units else ""
+        some = f", for the first {len(curves)} of {len(self.fits)}" * (len(curves) < len(self.fits))
+        head = f"{self.responses.name}: {self.quantity()}{unit}, and each shape's weight{some}"
+        return [head, readable(table, self.quantity()), self.notes, *verdict(self.problems)]
+
     def __repr__(self) -> str:
-        table = (
-            self.effective_dose().droplevel("fraction") if self.groups else self.effective_dose()
-        )
-        shown = table[["median", "lower", "upper"]].to_string(
-            float_format="{:.3g}".format, max_rows=_MOST_SHOWN
-        )
-        weights = self.weights.to_string(float_format="{:.2f}".format, max_rows=_MOST_SHOWN)
-        head = f"{self.responses.name}: {self.quantity()}, with 95% intervals"
-        return "\n".join([head, shown, "", weights, "", *self.notes, *self.problems])
+        return as_text(self.overview())

@@ -1,5 +1,7 @@
 """A trial's patients as tables, and in a sentence."""
 
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import pandas as pd
 
 from ...data.responses.outcomes import BACKFILL, EVALUABLE, NOT_EVALUABLE, PENDING, PLACEBO
 from ...models.arrays import Array
-from ...models.dose_response.rows import MISSING
+from ...models.dose_response.rows import MISSING, Rows
 from .course import Patient, weight
 from .ledger import Ledger
 
@@ -35,6 +37,24 @@ def patients(ledger: Ledger) -> pd.DataFrame:
     columns["follow_up"] = np.array([x.follow_up for x in everyone], float)
     columns["weight"] = np.array([weight(design, x) * design.informs(x.dose) for x in everyone])
     return pd.DataFrame(columns)
+
+
+def as_entered(rows: Rows, patients: Sequence[Patient]) -> dict[str, Any]:
+    """The arguments of `observe` that give these patients."""
+
+    def known(values: Iterable[float]) -> list[Any]:
+        return [None if not math.isfinite(x) else int(x) if x % 1 == 0 else x for x in values]
+
+    found = {"dose": [x.dose for x in patients], rows.response: known(x.response for x in patients)}
+    found |= {name: known(x.others[k] for x in patients) for k, name in enumerate(rows.others)}
+    found |= {y: [rows.label(y, x.given[k]) for x in patients] for k, y in enumerate(rows.strata)}
+    for name in "cohort", "patient", "status", "role":
+        if set(values := [getattr(x, name) for x in patients]) != {Patient._field_defaults[name]}:
+            found[name] = values
+    times = known(x.follow_up for x in patients)
+    if set(times) != {None}:
+        found["follow_up"] = times
+    return found
 
 
 def outcomes(ledger: Ledger) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ...models import DoseResponse
+from ..display import Displayed, interval
 from ..provenance import described_priors
 from .design.design import dose_grid
 from .posterior import answers, misfit
@@ -15,13 +16,19 @@ from .posterior.rivals import Posterior
 from .smc.cloud import Update
 
 
-class DoseResponseResult:
+class DoseResponseResult(Displayed):
     """`model` is the model, or the first of several rivals, over which answers are averaged."""
 
     model: DoseResponse
     posterior: Posterior
     units: dict[str, str]
     headers: Mapping[str, str]  # the source's, by role
+
+    _as_arviz: Any
+
+    def for_arviz(self) -> Any:
+        """`idata`, and the groups `prior`, `log_prior` and `posterior_predictive`."""
+        return self._as_arviz(whole=True)
 
     def target(self, prob: float = 0.95) -> pd.Series:
         """The target dose, clipped to the dose range, and the probability that it lies outside."""
@@ -126,5 +133,5 @@ class DoseResponseResult:
         return found | described_priors(self.model.pymc)
 
     def _target_lines(self) -> list[str]:
-        line = self.quantity() + " {median:.4g} (95% interval {lower:.4g} to {upper:.4g})."
-        return [line.format(**self.target())] if self.has_target else []
+        unit = f" {self.units['dose']}" if "dose" in self.units else ""
+        return [f"{self.quantity()} {interval(self.target(), unit)}."] if self.has_target else []

@@ -10,10 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from ...data import DataError
+from ...data.recipes import call
 from ...data.responses.outcomes import EVALUABLE
 from ...models.arrays import Array
 from ...models.dose_response.doses import Dose, dose_index, dose_text
 from ...models.dose_response.rows import Row
+from ..display import Part, verdict
 from ..seeds import Seed, chosen_seed
 from ..summaries import FIELDS
 from . import listing
@@ -75,6 +77,20 @@ class Trial(DoseResponseResult):
         prior = prior_posterior(self.design, self.particles, seed)
         prior.given = self.given
         return prior
+
+    def after(self, dose: Any, *outcomes: Any, **values: Any) -> Self:
+        """A copy that has also had these patients, who are given as for `observe`."""
+        twin = self.branch()
+        twin.observe(dose, *outcomes, **values)
+        return twin
+
+    @property
+    def recipe(self) -> str:
+        options = {"particles": self.particles, "random_seed": self.random_seed}
+        code = call("Trial", {"design": self.design}, options)
+        if self._entered:
+            code += call(".after", {}, listing.as_entered(self.model.rows, self._entered))
+        return code + call(".at", {}, self.stratum) * (self.given != self.design.given)
 
     @property
     def entered(self) -> tuple[Patient, ...]:
@@ -384,15 +400,22 @@ class Trial(DoseResponseResult):
     def model_probabilities(self) -> pd.Series:
         return pd.Series(self.posterior.probabilities, self.posterior.names, name="probability")
 
-    @property
-    def idata(self) -> Any:
-        """ArviZ data; for rivals, a dict of them, which `az.compare` takes."""
+    def _as_arviz(self, whole: bool) -> Any:
         if not self.posterior.beliefs:
             raise ValueError("a rule-based design has no model, and so no ArviZ data")
         rows = listing.rows(self._now.ledger)
         draws = self.particles, self.random_seed
-        trees = [as_idata([belief], rows, *draws) for belief in self.posterior.beliefs]
+        trees = [as_idata([belief], rows, *draws, whole) for belief in self.posterior.beliefs]
         return dict(zip(self.posterior.names, trees, strict=True)) if len(trees) > 1 else trees[0]
+
+    @property
+    def idata(self) -> Any:
+        """ArviZ data; for rivals, a dict of them, which `az.compare` takes."""
+        return self._as_arviz(whole=False)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | ({"particles": self.particles} if self.posterior.beliefs else {})
 
     @property
     def problems(self) -> list[str]:
@@ -402,8 +425,25 @@ class Trial(DoseResponseResult):
         checked = row_problems if self.model.rows.wide else model_problems
         found = checked(self.posterior, ledger.counts) if self.posterior.beliefs else []
         found += contour.unreachable(self.design)
+        if self.design.avoids_chance and not self.posterior.exact and self._is_close_call():
+            found.insert(0, "The decision is too close to call, so the safer one was taken.")
         left_out = f"{unused} on placebo had a toxicity, which the model leaves out."
         return [left_out, *found] if unused else found
+
+    def _is_close_call(self) -> bool:
+        return self._has_stratum and self.decide().close_call
+
+    @property
+    def _has_stratum(self) -> bool:
+        return len(self.given) == len(self.model.rows.strata)
+
+    def overview(self) -> list[Part]:
+        found: list[Part] = [repr(self.design).partition("\n")[0]]
+        if self._has_stratum:
+            found += replace(self.recommend(), account=self.account).overview()
+        else:
+            found += [self.account, "For a stratum's decision, ask `at` or `recommend` for it."]
+        return [*found, *self._target_lines(), *verdict(self.problems)]
 
     def __repr__(self) -> str:
         size = f"{len(self._entered)} subjects so far."

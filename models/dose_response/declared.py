@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,9 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from ...data import DataError
 from ...data.responses.words import TOXICITY, words
 from ...data.tables.cells import label_key, label_text
+from ..arrays import Array
 from ..compiled.tensor import pt
-from .rows import Row, Rows
+from .rows import MISSING, Row, Rows
 
 # A trial's tables and methods have these names already.
 _RESERVED = {
@@ -152,15 +153,33 @@ class Declared:
                 without, with_it = (graph_replace(graphs[k], x, strict=False) for x in swaps)
                 if without is not graphs[k]:
                     graphs[k] = (1 - chance) * without + chance * with_it
-        # An observed variable's length may come from a dimension or from its responses.
-        dims = [x for rv in self.observed for x in model.named_vars_to_dims.get(rv.name, ())]
-        swaps: Any = dict.fromkeys({model.dim_lengths.get(x) for x in dims} - {None}, length)
+        swaps: Any = dict.fromkeys(self._lengths(), length)
         swaps |= {x: pt.zeros((length,), x.dtype) for x in self.responses}
         graphs = graph_replace(graphs, swaps, strict=False)
         graphs[: len(centres)] = [
             pt.atleast_1d(x.astype("float64")) for x in graphs[: len(centres)]
         ]
         return graphs
+
+    def for_rows(
+        self, rows: Array, columns: Sequence[str], parameters: Mapping[Any, Any]
+    ) -> list[Any]:
+        """The outcomes as random variables, for these rows and in terms of other `parameters`."""
+        fields = iter(np.where(rows == MISSING, 0, rows).T)
+        swaps = dict.fromkeys(self._lengths(), pt.as_tensor(len(rows), dtype="int64"))
+        for x in *self.doses, *self.responses, *([self.model[x] for x in columns] or self.columns):
+            own = (
+                np.column_stack(list(islice(fields, x.get_value().shape[1])))
+                if x.ndim == 2
+                else next(fields)
+            )
+            swaps[x] = pt.as_tensor(own.astype(x.dtype))
+        return clone_replace(self.observed, swaps | dict(parameters), rebuild_strict=False)
+
+    def _lengths(self) -> set[Any]:
+        """An observed variable's length may come from a dimension, or from its responses."""
+        dims = [x for rv in self.observed for x in self.model.named_vars_to_dims.get(rv.name, ())]
+        return {self.model.dim_lengths.get(x) for x in dims} - {None}
 
     def check_strata(self, given: Row) -> None:
         """Compiled code does not check an index, so each new stratum is tried in Python."""

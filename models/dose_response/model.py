@@ -11,6 +11,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 
 from ...data import DataError
+from ...data.recipes import remembered
 from ..arrays import Array
 from ..compiled.portable import Portable
 from ..priors import Prior
@@ -56,6 +57,7 @@ class DoseResponse(Portable):
     has_plateau = False
     _like: Any = None  # a model with the same graphs
 
+    @remembered
     def __init__(
         self,
         model: pm.Model,
@@ -83,6 +85,7 @@ class DoseResponse(Portable):
         self._given = None if nodes is None else _weighted(self.graphs.from_values(nodes), weights)
 
     @classmethod
+    @remembered
     def binary(
         cls,
         dose_range: tuple[float, float],
@@ -130,6 +133,7 @@ class DoseResponse(Portable):
         return self
 
     @classmethod
+    @remembered
     def count(
         cls,
         dose_range: tuple[float, float],
@@ -161,6 +165,7 @@ class DoseResponse(Portable):
         return cls._assay(assays.count(curve, family, aim), curve, family, aim, ends)
 
     @classmethod
+    @remembered
     def continuous(
         cls,
         dose_range: tuple[float, float],
@@ -210,6 +215,7 @@ class DoseResponse(Portable):
         return self
 
     @classmethod
+    @remembered
     def crm(
         cls,
         skeleton: Any,
@@ -247,6 +253,7 @@ class DoseResponse(Portable):
         return self
 
     @classmethod
+    @remembered
     def blrm(cls, reference_dose: float, mean: Any, cov: Any, target: float) -> Self:
         """The two-parameter logistic model: logit p = a + exp(b) log(dose / `reference_dose`).
 
@@ -266,6 +273,7 @@ class DoseResponse(Portable):
         return self
 
     @classmethod
+    @remembered
     def combination(
         cls,
         reference_doses: Any,
@@ -303,6 +311,7 @@ class DoseResponse(Portable):
         return self
 
     @classmethod
+    @remembered
     def efftox(
         cls,
         doses: Any,

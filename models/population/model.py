@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 from ...data import DataError, Study
 from ...data.errors import name_rows
 from ...data.pk.covariates import without_groups_of
+from ...data.recipes import remembered
 from ..arrays import Array
 from ..compiled.portable import Portable
 from ..priors import Prior, declare
@@ -54,6 +55,7 @@ class PopulationGP(Portable):
     lost_priors: tuple[str, ...] = ()  # replaced before a fit was saved, and not given on loading
     options: dict[str, Any]
 
+    @remembered
     def __init__(
         self,
         study: Study,
@@ -101,6 +103,7 @@ class PopulationGP(Portable):
         vars(self.pymc)["population"] = SimpleNamespace(**vars(self))  # for `PopulationGibbs`
 
     @staticmethod
+    @remembered
     def classic(
         study: Study,
         *,

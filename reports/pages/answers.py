@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ...inference.display import INTERVAL
 from ..plots.doses import Fitted, dose_label, log_base
 from .page import Report
 
 type Curves = Mapping[Any, Fitted]  # by group, or under None if there are no groups
 
-INTERVAL = ["median", "lower", "upper"]
 _OUTSIDE = {"p_below": 3, "p_above": 3}  # and their decimals
 
 
@@ -22,16 +22,17 @@ class Answer(NamedTuple):
     name: str
     table: pd.DataFrame | None
     caption: str
+    what: str = "estimate"
 
 
 def add_answers(page: Report, answers: Iterable[Answer]) -> None:
     for section, own in groupby(answers, lambda x: x.section):
         page.section(section)
-        for _, name, table, caption in own:
+        for _, name, table, caption, what in own:
             if table is None:
                 page.bullets([caption])
             else:
-                page.table(name, table, caption, whole=True)
+                page.table(name, table, caption, whole=True, what=what)
 
 
 def by_group(curves: Mapping[Any, Any], answer: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
@@ -48,15 +49,12 @@ def in_unit(result: Any) -> str:
 def dose_answers(curves: Curves, fractions: Sequence[float], risk: float) -> list[Answer]:
     first = next(iter(curves.values()))
     table = by_group(curves, lambda x: x.effective_dose(fractions).set_index("quantity"))
-    caption = (
-        "Each is that share of the way from the control to the plateau, with a 95% interval. "
-        "p_below and p_above are the probabilities that it lies outside the doses."
-    )
-    caption += f" The scale is {label}." if (label := dose_label(first)) != "dose" else ""
-    found = [Answer("Effective doses", "effective_doses", _bounded(table), caption)]
+    caption = "Each is that share of the way from the control to the plateau."
+    what = dose_label(first).replace(" (", " in ").removesuffix(")")
+    found = [Answer("Effective doses", "effective_doses", _bounded(table), caption, what)]
     found += _benchmarks(curves, risk)
     if first.posterior.dose_range[0] >= 0 and not log_base(first):
-        caption = f"At the {first.quantity(0.5)}, with a 95% interval."
+        caption = f"At the {first.quantity(0.5)}."
         caption += " Probits are for a tenfold dose." * (first.model.outcomes == "binary")
         table = by_group(curves, lambda x: x.slope()[INTERVAL])
         found.append(Answer("Slope", "slopes", table, caption))
@@ -94,11 +92,11 @@ def fit_answers(curves: Curves) -> list[Answer]:
     index = pd.Index(["all" if x is None else x for x in checks], name="group")
     p_values = pd.DataFrame([x.attrs for x in checks.values()], index)
     caption = (
-        "A small p_value says that the doses' own means lie too far from the curve, and a small "
-        "p_reversal that the response first moves the other way."
+        "A small p says that the doses' own means lie too far from the curve or, for a reversal, "
+        "that the response first moves the other way."
     )
     means = by_group(checks, lambda x: x.round({"z": 2}))
     return [
         Answer("Lack of fit", "lack_of_fit", p_values, caption),
-        Answer("Lack of fit", "dose_means", means, "z is each mean's distance from the curve."),
+        Answer("Lack of fit", "dose_means", means, "Each dose's own mean beside the curve."),
     ]

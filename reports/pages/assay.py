@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from ...inference import AssayFit
+from ...inference.display import INTERVAL, figure, interval
 from ..plots.doses import curve_doses
 from ..plots.responses import MOST_INTERVALS, MOST_PANELS, plot_dose_response, plot_effective_doses
 from .answers import (
-    INTERVAL,
     Answer,
     Curves,
     add_answers,
@@ -19,26 +19,26 @@ from .answers import (
     fit_answers,
     in_unit,
 )
-from .page import Report, number
-from .sections import add_notes, add_record, digest, interval
+from .page import Report
+from .sections import add_notes, add_record, digest
 
 _PASSED = "The runs agree, the doses span the effect, and the curve fits each dose's own mean."
-_MOST_SAID, _MOST_PROBLEMS, _MOST_DRAWN = 6, 10, 120
+_MOST_SAID, _MOST_DRAWN = 6, 120
 
 
 def assay_report(
     result: AssayFit, fractions: Sequence[float], risk: float, reference: Any
 ) -> Report:
     curves: Curves = result.fits if result.groups else {None: result.fits["all"]}
-    problems = result.problems
-    shown = problems[:_MOST_PROBLEMS]
-    if more := len(problems) - len(shown):
-        shown.append(f"{more} more are listed near the end.")
     responses = result.responses
     medians = [x.effective_dose().iloc[0] for x in result.fits.values()]
     halves = pd.DataFrame(medians, pd.Index(result.fits, name="group"))
     page = Report(
-        f"Assay: {responses.name}", _opening(result, halves), shown, _PASSED, responses.account
+        f"Assay: {responses.name}",
+        _opening(result, halves),
+        result.problems,
+        _PASSED,
+        responses.account,
     )
     answers = [*dose_answers(curves, fractions, risk), _weights(result)]
     if len(curves) > 1 or reference is not None:
@@ -54,9 +54,6 @@ def assay_report(
         _add_curves(page, result)
         _add_exports(page, answers)
     page.export("curves", lambda: _curve_table(curves))
-    if more:
-        page.section("More reasons for care")
-        page.bullets(problems[_MOST_PROBLEMS:])
     add_notes(page, result.notes)
     rows = responses.outcomes if responses.tanks is None else responses.tanks
     page.export("outcomes", lambda: rows.rename_axis("row"))
@@ -88,7 +85,7 @@ def _side(row: pd.Series) -> str:
 
 def _estimate(row: pd.Series, unit: str) -> str:
     if side := _side(row):
-        ends = f"{number(row['lower'])} to {number(row['upper'])}{unit}"
+        ends = f"{figure(row['lower'])} to {figure(row['upper'])}{unit}"
         return f"probably {side} (95% interval {ends}, by extrapolation)"
     return interval(row, unit)
 
@@ -99,7 +96,7 @@ def _add_summary(
     """A row for each of many curves, then their EC50s from the lowest up."""
     tables = {x.name: x.table for x in answers if x.table is not None}
     name = result.quantity()
-    table = halves[INTERVAL].rename(columns={"median": name})
+    table = halves[INTERVAL].copy()
     table["outside"] = [_side(row).partition(" ")[0] for _, row in halves.iterrows()]
     if "benchmark_doses" in tables:
         table["BMDL"] = tables["benchmark_doses"]["BMDL"].droplevel("risk")
@@ -113,7 +110,7 @@ def _add_summary(
         f"“{tables['potency']['reference'].iloc[0]}”; the likeliest shape; and the lesser p-value "
         "for lack of fit."
     )
-    page.table("summary", table, caption, whole=True)
+    page.table("summary", table, caption, whole=True, what=name)
     ranked = list(halves["median"].sort_values(kind="stable").index[:_MOST_DRAWN])
     for groups in batched(ranked, MOST_INTERVALS):
         caption = "From the lowest up. A hollow mark is probably outside that curve's doses."
@@ -137,8 +134,8 @@ def _add_curves(page: Report, result: AssayFit) -> None:
         "The expected response with its 95% interval, beside each dose's mean (dots) and any "
         f"replicates (crosses). The dotted line is the {result.quantity()}."
     )
-    for groups in batched(names, MOST_PANELS):
-        page.figure(plot_dose_response(result, groups=groups), caption)
+    for number, groups in enumerate(batched(names, MOST_PANELS)):
+        page.figure(plot_dose_response(result, groups=groups), caption, main=not number)
     if len(names) < len(result.fits):
         page.bullets([f"The first {len(names)} curves are drawn; curves.csv has them all."])
 

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ...inference import PopulationFit, Trial
+from ...inference.display import percent, readable
 from ..plots.style import INK, intervals, panel, plain
 from .page import Report
-from .sections import add_notes, add_record, checked_loo, digest
+from .sections import add_notes, add_record, checked_loo, digest, influential
 
 
 def _data(fit: Any) -> pd.DataFrame:
@@ -26,8 +27,8 @@ def comparison_report(fits: Mapping[str, Any]) -> Report:
         raise ValueError("a comparison needs two or more fits of the same data")
     loos, problems = {}, []
     for name, fit in fits.items():
-        loos[name], influential = checked_loo(fit)
-        problems += [f"{name}: {problem}" for problem in (*fit.problems, *influential)]
+        loos[name] = checked_loo(fit)
+        problems += [f"{name}: {problem}" for problem in fit.problems]
     if any(loo is None for loo in loos.values()):
         raise ValueError("leave-one-out needs two or more outcomes, and at most 100 million values")
     with warnings.catch_warnings(action="ignore"):
@@ -40,7 +41,12 @@ def comparison_report(fits: Mapping[str, Any]) -> Report:
     error = table["dse"][second]
     clear = "clearly" if gap > max(4, 2 * error) else "but not clearly"
     lead = f"it leads “{second}” by {gap:.1f} ± {error:.1f} in elpd"
-    passed = "Every fit converged, and no observation is influential."
+    lead_by_row = np.abs(np.asarray(loos[best].elpd_i) - np.asarray(loos[second].elpd_i))
+    for name in best, second:
+        high, rows = influential(fits[name], loos[name])
+        if np.nansum(lead_by_row[high]) > max(gap / 2, 1):
+            problems.append(f"{name}: Pareto k is high in {rows}, on which much of the lead rests.")
+    passed = "Every fit converged, and no influential observation decides the ranking."
     answer = f"“{best}” predicts best, {clear}: {lead}."
     page = Report("Comparison of models", answer, problems, passed)
     ax = panel(None, "elpd below the best, ± 2 standard errors", "", "Leave-one-out")
@@ -51,7 +57,11 @@ def comparison_report(fits: Mapping[str, Any]) -> Report:
     ax.set_yticks(places, map(plain, table.index))
     ax.set_ylim(len(table) - 0.5, -0.5)
     page.figure(ax.figure, "An interval that reaches 0 does not separate that model from the best.")
-    page.table("comparison", table, "Higher elpd predicts better. The weights are for stacking.")
+    caption = "Higher elpd predicts better. The weights are for stacking."
+    shown = (
+        table.rename(columns={"p": "p_loo"}).round(1).assign(weight=table["weight"].map(percent))
+    )
+    page.laid_out("comparison", table, caption, [readable(shown).set_index("model")])
     page.section("Diagnostics")
     if diagnosed := {name: x.diagnostics for name, x in fits.items() if not isinstance(x, Trial)}:
         table = pd.concat(diagnosed, names=["model"])

@@ -3,30 +3,27 @@
 import pandas as pd
 
 from ...inference import Recommendation, Trial
+from ...inference.display import figure, interval, percent
 from ...models.dose_response.doses import dose_text
 from ..plots import sequential as plots
 from ..plots.choices import plot_contour, plot_tradeoff
 from ..plots.doses import dose_in_units, dose_label, in_stratum
 from ..plots.responses import plot_dose_response
-from .page import Report, number
-from .sections import add_notes, add_record, digest, interval
+from .page import Report
+from .sections import add_notes, add_record, digest
 
 _LARGEST_TREE = 6  # patients in a cohort, for a picture of the pathways
-_CHANCES = {"p_under": "P(under)", "p_target": "P(on target)", "p_over": "P(overdose)"}
 
 
 def decision_report(trial: Trial) -> Report:
     decision = trial.recommend()
     patients = trial.patients
-    problems = trial.problems
-    if decision.close_call:
-        problems.insert(0, "The decision is too close to call, so the safer one was taken.")
     rows = trial.model.rows
     passed = "The outcomes inform the decision, and do not drift from the model."
     passed = passed if _has_model(trial) else "The decision follows from the counts alone."
     title = f"Dose decision after {len(in_stratum(trial, patients))} patients"
     title += f" with {rows.described(trial.given)}" if trial.given else ""
-    page = Report(title, headline(trial, decision), problems, passed, trial.account)
+    page = Report(title, headline(trial, decision), trial.problems, passed, trial.account)
     page.section("Reasons")
     page.bullets([decision.reason])
 
@@ -44,10 +41,7 @@ def decision_report(trial: Trial) -> Report:
         page.figure(plot_tradeoff(trial), "The best admissible dose is nearest the lower right.")
     if rows.drugs == 2 and trial.design.interval:
         page.figure(plot_contour(trial), "The contour of tolerable doses.")
-        edge = trial.contour().rename(
-            columns={"subjects": "evaluable", "mean": "toxicity"} | _CHANCES
-        )
-        edge = edge.assign(**{x: edge[x].map(_percent) for x in edge.columns[1:]})
+        edge = trial.contour().rename(columns={"subjects": "evaluable", "mean": "P(toxicity)"})
         page.table(
             "contour", edge, "The highest tolerable doses. Those not tried rest on the model."
         )
@@ -103,20 +97,14 @@ def headline(trial: Trial, decision: Recommendation) -> str:
     return f"Stop enrolment. The selected dose is {dose_in_units(trial, selected)}{so_far}."
 
 
-def _percent(x: float) -> str:
-    return "<1%" if x < 0.005 else ">99%" if x > 0.995 else f"{x:.0%}"
-
-
 def _with_interval(table: pd.DataFrame, kind: str = "binary") -> list[str]:
-    rows = table[["mean", "lower", "upper"]].map(_percent if kind == "binary" else number)
+    rows = table[["mean", "lower", "upper"]].map(percent if kind == "binary" else figure)
     return ["{} ({} to {})".format(*row) for row in rows.to_numpy()]
 
 
 def _chances(trial: Trial, table: pd.DataFrame, outcome: str) -> pd.DataFrame:
-    names = {} if trial.model.rows.place(outcome) else dict(_CHANCES)
-    if limit := trial.design.limits.get(outcome):
-        names[f"p_{outcome}_above"] = f"P({outcome} > {limit:g})"
-    return table.filter(list(names)).map(_percent).rename(columns=names)
+    names = [] if trial.model.rows.place(outcome) else ["p_under", "p_target", "p_over"]
+    return table.filter([*names, f"p_{outcome}_above"]).rename(columns=table.attrs)
 
 
 def _toxicity(trial: Trial, table: pd.DataFrame) -> pd.DataFrame:

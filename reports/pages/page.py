@@ -15,15 +15,12 @@ import pandas as pd
 from matplotlib import pyplot as plt
 
 from ...data.replacing import replaced
+from ...inference.display import readable
 from ...models.dose_response.doses import dose_text
 
-_MOST_ROWS, _MOST_WHOLE = 80, 1000
+_MOST_ROWS, _MOST_WHOLE = 30, 1000
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__ or "", ""), autoescape=True)
-
-
-def number(x: float) -> str:
-    return f"{x:,.0f}" if 1000 <= abs(x) < 1e12 else f"{x:.4g}"
 
 
 class Report:
@@ -35,6 +32,9 @@ class Report:
         self.basis = basis  # what the answer was read from, which comes before it
         self.title, self.answer, self.passed = title, answer, passed
         self.problems = list(problems)
+        self.code = ""  # Python that makes it again
+        self._pictures: list[bytes] = []
+        self.shown: dict[str, pd.DataFrame] = {}  # the tables as the page has them
         self._parts, self._exports = [], {}
 
     def section(self, heading: str) -> None:
@@ -45,6 +45,10 @@ class Report:
 
     def verbatim(self, text: str) -> None:
         self._parts.append({"verbatim": text})
+
+    def script(self) -> None:
+        """Show the `code` here."""
+        self._parts.append({"script": True})
 
     def signatures(self, *roles: str) -> None:
         self._parts.append({"signers": roles})
@@ -57,15 +61,24 @@ class Report:
     def tables(self) -> dict[str, pd.DataFrame]:
         return {name: _flat(make()) for name, make in self._exports.items()}
 
-    def table(self, name: str, data: pd.DataFrame, caption: str, whole: bool = False) -> None:
-        """Show a table, or unless `whole` the start of a long one, and keep it for export."""
+    def table(
+        self,
+        name: str,
+        data: pd.DataFrame,
+        caption: str,
+        whole: bool = False,
+        what: str = "estimate",
+    ) -> None:
+        """Show a table, or unless `whole` the start of a long one, and keep it for export.
+
+        `what` heads its column of estimates.
+        """
         self.export(name, lambda: data)
-        table = _flat(data)
         most = _MOST_WHOLE if whole else _MOST_ROWS
-        if len(table) > most:
-            caption += f" The first {most} of {len(table):,} rows; {name}.csv has them all."
-        shown = table.head(most)
-        self._show(shown.dropna(axis=1, how="all") if len(shown) else shown, caption)
+        if len(data) > most:
+            caption += f" The first {most} of {len(data):,} rows; {name}.csv has them all."
+        self.shown[name] = readable(data.head(most), what)
+        self._show(self.shown[name], caption)
 
     def laid_out(
         self, name: str, data: pd.DataFrame, caption: str, layouts: Iterable[pd.DataFrame]
@@ -73,17 +86,16 @@ class Report:
         """Keep a table's numbers for export, and show its `layouts` under one caption."""
         self.export(name, lambda: data)
         for k, layout in enumerate(layouts):
-            self._show(_flat(layout), "" if k else caption, estimates=True)
+            self._show(_flat(layout), "" if k else caption)
 
-    def _show(self, shown: pd.DataFrame, caption: str, estimates: bool = False) -> None:
-        """Among `estimates`, a line may break before an interval but not within it."""
-        rows = [list(map(_cell, row)) for row in shown.itertuples(index=False)]
-        part = {"caption": caption, "headers": list(shown), "rows": rows}
-        self._parts.append(part | {"estimates": estimates})
+    def _show(self, shown: pd.DataFrame, caption: str) -> None:
+        rows = shown.astype(object).fillna("").astype(str).to_numpy().tolist()
+        self._parts.append({"caption": caption, "headers": list(shown), "rows": rows})
 
-    def figure(self, figure: Any, caption: str) -> None:
+    def figure(self, figure: Any, caption: str, main: bool = False) -> None:
         figure.savefig(stream := io.BytesIO(), format="png", dpi=110)
         plt.close(figure)
+        self._pictures += [stream.getvalue()] * main
         self._parts.append({"caption": caption, "png": b64encode(stream.getvalue()).decode()})
 
     @property
@@ -93,6 +105,18 @@ class Report:
     def save(self, path: str | PathLike[str]) -> None:
         with replaced(path) as partial:
             partial.write_text(self.html, "utf-8")
+
+    def save_pictures(self, path: str | PathLike[str]) -> None:
+        """Write the main pictures as one PNG, each under the last."""
+        pictures = [plt.imread(io.BytesIO(x)) for x in self._pictures]
+        width = max(x.shape[1] for x in pictures)
+        pads = [((0, 0), (0, width - x.shape[1]), (0, 0)) for x in pictures]
+        plt.imsave(
+            path,
+            np.vstack(
+                [np.pad(x, y, constant_values=1) for x, y in zip(pictures, pads, strict=True)]
+            ),
+        )
 
     def save_tables(self, folder: str | PathLike[str]) -> None:
         """Write each table as NAME.csv. Text that a spreadsheet would run gets a leading quote."""
@@ -111,10 +135,6 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
 
 def _dose(value: Any) -> Any:
     return dose_text(value) if type(value) is tuple else value
-
-
-def _cell(value: Any) -> str:
-    return "" if pd.isna(value) else number(value) if isinstance(value, float) else str(value)
 
 
 def _inert(value: Any) -> Any:

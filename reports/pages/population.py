@@ -1,17 +1,21 @@
 """What the report of a population fit says."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from matplotlib import pyplot as plt
 
 from ...inference import PopulationFit
+from ...inference.display import interval, readable
 from ...inference.population.exposure import printed
-from ..plots import population
+from ..plots import checks, population
 from ..plots.population import as_studied
 from .page import Report
-from .sections import add_chains, add_loo, add_notes, add_record, checked_loo, digest, interval
+from .sections import add_chains, add_loo, add_notes, add_record, digest
 from .study_tables import add_covariates, add_parameters, add_study_tables, blocks
 
-_MOST_OUTSIDE, _MOST_EXTRAPOLATED = 0.25, 0.2
+_MOST_MEANS = 12
 _MOST_DECORRELATED = 250  # samples a subject, for prediction errors from 1,000 replicates
 
 
@@ -19,12 +23,9 @@ _MOST_DECORRELATED = 250  # samples a subject, for prediction errors from 1,000 
 def population_report(result: PopulationFit, log: bool) -> Report:
     study, samples = result.study, result.samples
     exposure = result.exposure()
-    check = result.predictive_check()
-    loo, influential = checked_loo(result)
-    problems = [*result.problems, *influential, *_problems(exposure, check)]
-    passed = "The chains agree, and the model replicates the study."
+    passed = "The chains agree, and the curves follow the samples."
     title = f"Concentration curves: {study.name}"
-    page = Report(title, _answer(result, exposure), problems, passed)
+    page = Report(title, _answer(result, exposure), result.problems, passed)
     regular = result.regular
     differ = (
         "Dosing histories differ, so" if not regular.any() else "Where dosing histories differ,"
@@ -34,7 +35,13 @@ def population_report(result: PopulationFit, log: bool) -> Report:
         caption += f" {differ} it is the curve after a single dose, and no samples are drawn."
     elif aside := int(result.timeline["clock"].isna().sum()):
         caption += f" Samples that follow other doses ({aside}) are fitted, but not drawn."
-    page.figure(population.plot_typical(result, log=log), caption)
+    if result.groups is None:
+        figure = _both_views(population.plot_typical, result)
+        page.figure(figure, f"{caption} The right is on a log axis.", main=True)
+    else:
+        shared = "Each group's mean curve. The right is on a log axis."
+        page.figure(_both_views(population.plot_groups, result), shared)
+        page.figure(population.plot_typical(result, log=log), caption, main=True)
 
     page.section("Exposure")
     caption = "Medians with 95% intervals, of the population's mean or of its median subject."
@@ -43,10 +50,7 @@ def population_report(result: PopulationFit, log: bool) -> Report:
         caption += " A subject's own exposure runs from their first dose to their last sample."
     caption += " exposure.csv has more quantities." * (result.model.kind == "default")
     page.laid_out("exposure", exposure, caption, blocks(printed.exposure(exposure, study.label)))
-    if "extrapolation" in exposure:
-        page.bullets(exposure["extrapolation"].unique())
-    if result.departures:
-        page.bullets(result.departures)
+    page.bullets([*printed.cautions(exposure), *result.departures])
     if result.groups is not None:
         caption = f"Each group's AUC{', beside the classical estimate' * int(regular.any())}."
         page.figure(population.plot_exposure(result), caption)
@@ -61,21 +65,25 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     if not regular.all():
         caption += f" {differ} each runs from the subject's first dose."
     caption += " A hollow triangle is a limit, and points to the value."
-    caption += " A cross marks a wild sample." * (result.model.kind == "default")
-    page.figure(population.plot_individuals(result, log=log), caption)
+    caption += " A cross marks a wild sample, and an orange tick a dose." * (
+        result.model.kind == "default"
+    )
+    page.figure(population.plot_individuals(result, log=log), caption, main=True)
     page.export("subject_exposure", as_studied()(lambda: result.exposure(by="subject")))
     times = np.unique(np.quantile(result.timeline["time"], np.linspace(0, 1, 25), method="nearest"))
     page.export("typical", as_studied()(lambda: result.typical(times).to_dataframe()))
 
     page.section("Diagnostics")
-    add_chains(page, result)
-    add_loo(page, loo)
+    caption = "The samples should scatter evenly about each line."
+    page.figure(checks.plot_predictions(result, log=result.model.scale.positive), caption)
+    page.export("predictions", lambda: result.fitted().rename_axis("row"))
     caption = "Visual predictive check: each line should stay in its band."
-    page.figure(population.draw_predictive_check(result, check, log=True, ax=None), caption)
+    page.figure(checks.plot_predictive_check(result), caption)
     if samples.groupby("subject").size().max() <= _MOST_DECORRELATED:
         caption = "About 95% of the errors should lie between the dashed lines."
-        page.figure(population.plot_residuals(result), caption)
-
+        page.figure(checks.plot_residuals(result), caption)
+    add_chains(page, result)
+    add_loo(page, result)
     if result.model.kind == "default":
         _add_agreement(page, result)
 
@@ -87,12 +95,23 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     return page
 
 
+def _both_views(plot: Any, result: PopulationFit) -> Any:
+    figure = plt.figure(figsize=(10, 3.8), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    plot(result, ax=left)
+    plot(result, ax=right, log=True)
+    if legend := (right if result.groups is None else left).get_legend():
+        legend.remove()
+    return figure
+
+
 def _add_agreement(page: Report, result: PopulationFit) -> None:
-    caption = (
-        "The samples' mean beside the model's for the same doses, without wild values. "
-        "z is the log of their ratio, in standard errors."
-    )
-    page.table("mean_check", result.mean_check(), caption)
+    caption = "The samples' mean beside the model's for the same doses, without wild values."
+    table = result.mean_check()
+    worst = table.iloc[np.sort(np.argsort(-table["z"].abs().fillna(0).to_numpy())[:_MOST_MEANS])]
+    caption += " These are the furthest apart; mean_check.csv has all." * (len(worst) < len(table))
+    shown = readable(worst.droplevel("group") if result.groups is None else worst)
+    page.laid_out("mean_check", table, caption, [shown.set_index(shown.columns[0])])
     table = result.wild().rename_axis("row")
     samples = table[table["p_wild"] > population.WILD].drop(columns="p_wild_subject")
     subjects = table[table["p_wild_subject"] > population.WILD].drop_duplicates("subject")
@@ -130,14 +149,3 @@ def _answer(result: PopulationFit, exposure: pd.DataFrame) -> str:
     span = f"from {row['start']:g} to {row['end']:g}{time}{dose.rstrip()}"
     peak = interval(exposure.loc["cmax"], height)
     return f"Mean AUC {span} is {interval(row, area)}. Cmax is {peak}."
-
-
-def _problems(exposure: pd.DataFrame, check: pd.DataFrame) -> list[str]:
-    rows = check[check.index.get_level_values("statistic") != "censored"]
-    found = []
-    outside = 1 - rows["observed"].between(rows["lower"], rows["upper"]).mean()
-    if outside > _MOST_OUTSIDE:
-        found.append(f"{outside:.0%} of the percentiles lie outside their replicates' range.")
-    if _rows(exposure, "extrapolated")["median"].max() > _MOST_EXTRAPOLATED:
-        found.append("Over 20% of AUC to infinity is extrapolated: rely on the AUC in the window.")
-    return found

@@ -7,35 +7,39 @@ from hashlib import sha256
 from typing import Any
 
 import arviz as az
-import numpy as np
 import pandas as pd
 
-from ...inference import PopulationFit
+from ...data.errors import name_rows
+from ...inference import PopulationFit, Trial
 from ...inference.diagnostics import leave_one_out
 from ...inference.provenance import versions
-from .page import Report, number
+from .page import Report
 
-
-def interval(row: Any, unit: str = "") -> str:
-    median, lower, upper = (number(row[x]) for x in ("median", "lower", "upper"))
-    return f"{median}{unit} (95% interval {lower} to {upper})"
+_RANKED = 3  # parameters, in the picture of the chains
 
 
 def digest(table: pd.DataFrame) -> str:
     return sha256(table.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
 
 
-def checked_loo(result: Any) -> tuple[Any, list[str]]:
-    """ArviZ's LOO, or None if the data are too few or too many for it, and any problem with it."""
+def checked_loo(result: Any) -> Any:
+    """ArviZ's LOO, or None if the data are too few or too many for it."""
     population = isinstance(result, PopulationFit)
     idata = result.idata
     if "log_likelihood" not in idata or len(result.samples if population else result.outcomes) < 2:
-        return None, []
+        return None
     with warnings.catch_warnings(action="ignore"):  # the report says it in words
-        loo = result.loo() if population else leave_one_out(idata)
-    count = int((loo.pareto_k > loo.good_k).sum())
-    problem = f"{count} of {int(loo.pareto_k.count())} observations checked have a high Pareto k"
-    return loo, [f"{problem}: each sways the fit by itself, so check them."] if count else []
+        return result.loo() if population else leave_one_out(idata)
+
+
+def influential(result: Any, loo: Any) -> tuple[Any, str]:
+    """Which observations have a high Pareto k, and their rows in words."""
+    high = (loo.pareto_k > loo.good_k).to_numpy()
+    if isinstance(result, PopulationFit):
+        return high, name_rows(result.samples.index[high])
+    tanks = getattr(getattr(result, "responses", None), "tanks", None)
+    rows = result.outcomes if tanks is None or len(tanks) != len(high) else tanks
+    return high, name_rows(rows.index[high].unique() + isinstance(result, Trial))
 
 
 def _figure(plot: Any, data: Any, width: float, height: float, **options: Any) -> Any:
@@ -44,15 +48,18 @@ def _figure(plot: Any, data: Any, width: float, height: float, **options: Any) -
         return plot(data, figure_kwargs=size, **options).viz["figure"].item()
 
 
-def add_loo(report: Report, loo: Any) -> None:
-    if loo is None:
+def add_loo(report: Report, result: Any) -> None:
+    if (loo := checked_loo(result)) is None:
         report.bullets(["Leave-one-out is left out at this size."])
         return
     row = {"elpd": loo.elpd, "se": loo.se, "p_loo": loo.p, "largest_k": float(loo.pareto_k.max())}
     table = pd.DataFrame([row], pd.Index(["observation"], name="left_out"))
-    report.table("loo", table, "Leave-one-out cross-validation.")
-    caption = f"Pareto k for each observation. Above {loo.good_k:.2f}, it is influential."
-    report.figure(_figure(az.plot_khat, loo, 7, 2.8), caption)
+    caption = "Leave-one-out cross-validation, for comparing models."
+    high, rows = influential(result, loo)
+    if high.any():
+        caption += f" Pareto k is above {loo.good_k:.2f} in {rows}, so the elpd is less sure there."
+        caption += " That does not bear on the estimates above."
+    report.table("loo", table, caption)
 
 
 def add_chains(report: Report, result: Any) -> None:
@@ -62,13 +69,14 @@ def add_chains(report: Report, result: Any) -> None:
     report.table("parameters", table, caption)
     chains, length = next(iter(draws.values())).shape
     if chains > 1:
-        kept = {name: x[:, :: max(length // 250, 1)] for name, x in list(draws.items())[:12]}
-        columns = min(len(kept), 4)
-        size = 2.4 * columns + 0.5, 1.9 * np.ceil(len(kept) / columns) + 0.3
+        worst = table["r_hat"].nlargest(_RANKED).index
+        kept = {name: draws[name][:, :: max(length // 100, 1)] for name in worst}
         style = {"method": "envelope", "stats": {"ecdf_pit": {"n_simulations": 400}}}
-        data = az.from_dict({"posterior": kept})
-        caption = "Ranks of thinned draws. Each chain's line should stay within the envelope."
-        report.figure(_figure(az.plot_rank, data, *size, col_wrap=columns, **style), caption)
+        figure = _figure(
+            az.plot_rank, az.from_dict({"posterior": kept}), 2.4 * len(kept) + 0.5, 2.2, **style
+        )
+        caption = "Ranks where R-hat is highest. Each chain should stay in the envelope."
+        report.figure(figure, caption)
 
 
 def add_notes(report: Report, notes: Sequence[str]) -> None:
@@ -78,6 +86,7 @@ def add_notes(report: Report, notes: Sequence[str]) -> None:
 
 def add_record(report: Report, description: str, settings: Mapping[str, Any]) -> None:
     report.section("To reproduce this")
+    report.script()
     packages = ", ".join(f"{name} {version}" for name, version in versions().items())
     lines = [description, *(f"{name}: {value}" for name, value in settings.items())]
     report.verbatim("\n".join([*lines, f"Python {platform.python_version()}, {packages}"]))

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from ...inference import DoseResponseFit, Recommendation, Trial
+from ...inference.display import interval
 from ..plots import sequential as plots
 from ..plots.responses import plot_dose_response
 from .answers import add_answers, dose_answers, fit_answers, in_unit
 from .page import Report
-from .sections import add_chains, add_loo, add_notes, add_record, checked_loo, digest, interval
+from .sections import add_chains, add_loo, add_notes, add_record, digest
 
 _PASSED = "The outcomes inform the curve, and do not drift from it."
 
@@ -20,12 +21,9 @@ def dose_response_report(
         f"The {name} is {interval(result.target(), in_unit(result))}." if result.has_target else ""
     )
     rivals = isinstance(result, Trial) and len(result.design.models) > 1
-    loo, influential = (None, []) if rivals else checked_loo(result)
-    problems = result.problems + influential
+    problems = result.problems
     if isinstance(result, Trial):
         decision = result.recommend()
-        if decision.close_call:
-            problems.insert(0, "The decision is too close to call, so the safer one was taken.")
         title = f"Trial after {len(result.outcomes)} subjects"
         page = Report(title, f"{decision.reason} {answer}", problems, _PASSED, result.account)
         _add_decision(page, result, decision)
@@ -62,7 +60,8 @@ def dose_response_report(
         page.figure(plots.plot_smc(result), caption)
     else:
         page.bullets(["The posterior is computed on fixed nodes, so it depends on no seed."])
-    add_loo(page, loo)
+    if not rivals:
+        add_loo(page, result)
     add_notes(page, result.notes)
     outcomes = result.outcomes  # as they are now: a trial goes on
     page.export("outcomes", lambda: outcomes.rename_axis("row"))
@@ -80,7 +79,7 @@ def _target_name(result: Trial | DoseResponseFit) -> str:
 
 
 def _add_decision(page: Report, trial: Trial, decision: Recommendation) -> None:
-    page.table("decision", decision.table, "The decision, dose by dose.")
+    page.table("decision", decision.table, "The decision, dose by dose.", whole=True)
     if "p_over" in decision.table:
         page.figure(plots.plot_overdose(trial), "Where each dose's toxicity probably lies.")
     page.figure(plots.plot_utilities(trial), "The highest admissible utility wins.")

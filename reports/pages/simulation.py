@@ -4,6 +4,7 @@ import xarray as xr
 
 from ...inference import operating_characteristics, simulation_table
 from ...inference.sequential.simulation.characteristics import as_rivals, best_level, level_labels
+from ...inference.sequential.simulation.printed import overall_table, printed_table
 from ..plots.sequential import plot_operating_characteristics
 from .page import Report
 from .sections import add_record
@@ -26,20 +27,20 @@ def simulation_report(runs: xr.Dataset) -> Report:
     page = Report(f"{runs.sizes['trial']:,} simulated trials", answer, problems, passed)
     page.section("Operating characteristics")
     caption = f"Means over trials. Where {_hopeless(runs)}, selecting none is correct."
-    page.table("protocol_table", simulation_table(runs).round(2), caption, whole=True)
+    rivals = runs.sizes["design"] > 1
+    protocol = simulation_table(runs)
+    page.laid_out("protocol_table", protocol.round(2), caption, [printed_table(protocol, rivals)])
     shown = "Selection and allocation, ± 2 Monte Carlo errors."
     for name, scenario in scenarios.items():
         caption = f"Scenario {name}. " * several + shown
         page.figure(plot_operating_characteristics(scenario), caption)
-    overall = table[table.index.get_level_values("dose").isna()].droplevel("dose")
-    cells = overall.apply(lambda row: f"{row['estimate']:.3g} ± {row['mcse']:.2g}", axis=1)
     caption = "Means over trials, ± their Monte Carlo error."
-    page.table("overall", cells.unstack("design", sort=False), caption, whole=True)
+    page.laid_out("overall", overall := overall_table(table), caption, [overall])
     page.export("characteristics", lambda: table)
     by_trial = [x for x in runs if "trial" in runs[x].dims and "subject" not in runs[x].dims]
     page.export("trials", runs[by_trial].drop_vars("level_dose", errors="ignore").to_dataframe)
     settings = {"subjects": runs.sizes["subject"], "truth": runs["truth"].values.round(6).tolist()}
-    settings |= runs.attrs
+    settings |= {name: x for name, x in runs.attrs.items() if name != "recipe"}
     add_record(page, settings.pop("designs", ""), settings)
     return page
 
@@ -55,12 +56,17 @@ def _answer(runs: xr.Dataset) -> str:
     if best is None:
         usual = {x: level_labels(runs)[table[x]["selected"].argmax()] for x in names}
         return " ".join(f"{x} most often selects {dose}." for x, dose in usual.items())
-    shares = "; ".join(f"{x} in {table[x]['correct_selection'].item():.0%}" for x in names)
+
+    def shares(measure: str) -> str:
+        each = {x: f"in {table[x][measure].item():.0%} of trials" for x in names}
+        return "; ".join(f"{y} under {x}" if len(names) > 1 else y for x, y in each.items())
+
     if best < 0:
-        return f"{_hopeless(runs).capitalize()}. Trials select none: {shares}."
+        return f"{_hopeless(runs).capitalize()}. None is selected {shares('correct_selection')}."
     which = "best dose" if "true_utility" in runs else "dose nearest the target"
-    answer = f"The {which} is {level_labels(runs)[best]}. Trials select it: {shares}."
+    answer = (
+        f"The {which} is {level_labels(runs)[best]}. It is selected {shares('correct_selection')}."
+    )
     if "acceptable" not in runs:
         return answer
-    shares = "; ".join(f"{x} in {table[x]['acceptable_selection'].item():.0%}" for x in names)
-    return f"{answer} They select an acceptable dose: {shares}."
+    return f"{answer} An acceptable dose is selected {shares('acceptable_selection')}."

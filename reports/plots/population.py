@@ -13,21 +13,18 @@ from matplotlib.axes import Axes
 
 from ...inference import ExtrapolationWarning, PopulationFit
 from ...models.arrays import Array
-from .style import BAND, INK, PALE, band, dots, intervals, panel, panels, plain
+from .style import INK, band, dots, intervals, panel, panels, plain
 
 WILD = 0.5  # the probability above which a sample or a subject is called wild
-_MOST_PANELS = 12
+_MOST_PANELS, _MOST_BANDS = 12, 4
+_COLOURS = INK, "#d55e00", "#009e73", "#7b3294", "#56b4e9"
+_LINES = "-", "--", "-.", ":"
 _MOST_TIMES = 1500  # along a subject's doses
-_MARKS: dict[int, Any] = {
+MARKS: dict[int, Any] = {
     0: {"marker": "o", "label": "samples"},
     -1: {"marker": "v", "fillstyle": "none", "label": "below this limit"},
     1: {"marker": "^", "fillstyle": "none", "label": "above this limit"},
 }
-_PERCENTILES = (
-    ("p5", PALE, "--", "5th and 95th percentiles"),
-    ("p95", PALE, "--", None),
-    ("p50", BAND, "-", "median"),
-)
 
 
 @contextmanager
@@ -70,22 +67,22 @@ def _dosed_times(result: PopulationFit, profile: Any, end: float) -> Array:
     return np.unique(np.concatenate([np.linspace(0, end, 80), after.ravel(), *marks]).clip(0, end))
 
 
-def _time_label(result: PopulationFit, since: str) -> str:
+def time_label(result: PopulationFit, since: str) -> str:
     """With irregular dosing, a time has to say which dose it counts from."""
     return result.study.label("time") + f"\nsince {since} dose" * (not result.regular.any())
 
 
-def _time_panels(
+def time_panels(
     result: PopulationFit, ax: Any, count: int, since: str, **shared: Any
 ) -> list[Axes]:
     return panels(
-        ax, count, _time_label(result, since), result.study.label("concentration"), **shared
+        ax, count, time_label(result, since), result.study.label("concentration"), **shared
     )
 
 
 def _draw(ax: Axes, curve: xr.Dataset, samples: pd.DataFrame, label: str) -> None:
     band(ax, curve["time"], curve, label)
-    for side, marks in _MARKS.items():
+    for side, marks in MARKS.items():
         if len(rows := samples[samples["side"] == side]):
             ax.plot(rows["time"], rows["concentration"], **dots(len(samples)) | marks)
     if len(rows := samples[samples["wild"]]):
@@ -98,7 +95,7 @@ def _legend(axes: list[Axes], small: bool) -> None:
     axes[0].legend(found.values(), found, frameon=False, fontsize="x-small" if small else None)
 
 
-def _frame(ax: Axes, values: Any, log: bool) -> None:
+def frame(ax: Axes, values: Any, log: bool) -> None:
     """Frame the data: a band can be far wider where nothing was sampled."""
     values = np.asarray(values)
     if log:
@@ -122,7 +119,7 @@ def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) ->
     curves, regular = result.typical(_times(result)), result.regular
     grouped = "group" in curves.dims
     samples = _samples(result)
-    axes = _time_panels(result, ax, len(regular), "the", sharey=log)
+    axes = time_panels(result, ax, len(regular), "the", sharey=log)
     heights = []
     for group, each in enumerate(axes):
         curve = _sampled_span(result, curves.isel(group=group) if grouped else curves, group)
@@ -130,13 +127,13 @@ def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) ->
         _draw(each, curve, own, "population mean")
         heights.append(own["concentration"] if len(own) else curve["median"])
         if not log:
-            _frame(each, heights[-1], log)
+            frame(each, heights[-1], log)
         if result.groups is not None:
             single = "" if regular[group] else "\nafter a single dose"
             each.set_title(plain(f"{result.groups[group]}{single}"), fontsize="small")
     if log:
         for each in axes:
-            _frame(each, np.concatenate(heights), log)
+            frame(each, np.concatenate(heights), log)
     if not grouped:
         title = "Typical curve" if regular[0] else "Typical curve after a single dose"
         if "dose" in curves.attrs:
@@ -144,6 +141,46 @@ def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) ->
         axes[0].set_title(plain(f"{title} {result.study.units.get('dose', '')}".rstrip()))
     _legend(axes, grouped)
     return axes[0].figure
+
+
+@as_studied()
+def plot_groups(result: PopulationFit, *, log: bool = False, ax: Any = None) -> Any:
+    """Every group's mean curve on the same axes. A few have their bands, and a dozen a legend."""
+    curves = result.typical(_times(result))
+    names = ["population mean"] if result.groups is None else list(result.groups)
+    title = "Mean curves" if len(names) > 1 else "Mean curve"
+    ax = panel(ax, time_label(result, "the"), result.study.label("concentration"), title)
+    heights = []
+    for group, name in enumerate(names):
+        curve = _sampled_span(result, curves.isel(group=group, missing_dims="ignore"), group)
+        style = {"color": _COLOURS[group % len(_COLOURS)], "ls": _LINES[group % len(_LINES)]}
+        ax.plot(curve["time"], curve["median"], label=f" {plain(name)}", **style)
+        if len(names) <= _MOST_BANDS:
+            ends = curve["time"], curve["lower"], curve["upper"]
+            ax.fill_between(*ends, color=style["color"], alpha=0.15, lw=0)
+        first = result.timeline.query("group == @group and time > 0")["time"].min()
+        heights.append(curve["median"].sel(time=slice(first, None)))
+    frame(ax, np.concatenate(heights), log)
+    if 1 < len(names) <= _MOST_PANELS:
+        ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    return ax.figure
+
+
+def _mark_doses(ax: Axes, result: PopulationFit, profile: Any, end: float) -> None:
+    """A tick for each dose, and a bar for an infusion, if there is more to see than one at 0."""
+    starts, stops = result.dose_times(*profile)
+    shown = (starts >= 0) & (starts <= end)
+    if stops[shown].any():
+        style: Any = {
+            "color": "darkorange",
+            "transform": ax.get_xaxis_transform(),
+            "clip_on": False,
+        }
+        ax.plot(starts[shown], np.zeros(shown.sum()), ls="", marker=2, ms=7, label="dose", **style)
+        lasting = shown & (stops > starts)
+        ax.hlines(
+            [0.01] * lasting.sum(), starts[lasting], stops[lasting].clip(max=end), lw=3, **style
+        )
 
 
 @as_studied()
@@ -167,7 +204,7 @@ def plot_individuals(
         (k, x) for k, code in enumerate(codes) for x in np.flatnonzero(profiles["subject"] == code)
     ]
     shared = log or result.groups is None
-    axes = _time_panels(result, ax, len(shown), "first", sharey=shared, sharex=regular.all())
+    axes = time_panels(result, ax, len(shown), "first", sharey=shared, sharex=regular.all())
     heights = [samples["concentration"]] if regular.all() else []
     for each, (place, profile) in zip(axes, shown, strict=True):
         code, group = codes[place], profiles["group"].iloc[profile]
@@ -180,14 +217,16 @@ def plot_individuals(
             curve = result.individual(times, subjects=everyone[[code]]).isel(subject=0)
         curve = curve.isel(group=group) if "group" in curve.dims else curve
         _draw(each, curve, own, "curve")
+        if result.model.kind == "default":
+            _mark_doses(each, result, (code, group), float(curve["time"][-1]))
         name = "" if result.groups is None else f"\n{result.groups[group]}"
         each.set_title(plain(f"subject {everyone[code]}{name}"), fontsize="small")
         if not regular.all():
             heights += [own["concentration"], [curve["median"].max()]]
         if not shared:
-            _frame(each, np.r_[own["concentration"], curve["median"]], log)
+            frame(each, np.r_[own["concentration"], curve["median"]], log)
     if shared:
-        _frame(axes[0], np.concatenate(heights), log)
+        frame(axes[0], np.concatenate(heights), log)
     return axes[0].figure
 
 
@@ -220,41 +259,4 @@ def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
         ax.set(xscale="log", xlim=(low / 2, 2 * high))
     ax.set_ylim(len(table) - 0.4, -0.6)
     ax.legend(frameon=False)
-    return ax.figure
-
-
-def plot_predictive_check(result: PopulationFit, *, log: bool = True, ax: Any = None) -> Any:
-    """The samples' 5th, 50th and 95th percentiles, over the 95% range of their replicates."""
-    return draw_predictive_check(result, result.predictive_check(), log, ax)
-
-
-def draw_predictive_check(result: PopulationFit, table: pd.DataFrame, log: bool, ax: Any) -> Any:
-    grouped = result.groups is not None
-    parts = list(table.reset_index().groupby("group", sort=False))
-    axes = _time_panels(result, ax, len(parts), "last", sharey=log)
-    for each, (group, rows) in zip(axes, parts, strict=True):
-        for name, shade, line, label in _PERCENTILES:
-            x = rows[rows["statistic"] == name]
-            each.fill_between(x["time"], x["lower"], x["upper"], color=shade, lw=0)
-            each.plot(x["time"], x["observed"], line, color="black", marker=".", lw=1, label=label)
-        samples = result.study.samples
-        _frame(each, samples["concentration"] if log else rows["observed"], log)
-        title = plain(group) if grouped else "Observed (lines) and replicated (bands)"
-        each.set_title(title, fontsize="small" if grouped else None)
-    axes[0].legend(frameon=False, fontsize="x-small" if grouped else None)
-    return axes[0].figure
-
-
-def plot_residuals(result: PopulationFit, *, ax: Any = None) -> Any:
-    """Normalised prediction errors over time. About 95% should lie between the dashed lines."""
-    errors = result.prediction_errors()
-    ax = panel(ax, _time_label(result, "last"), "normalised prediction error", "Prediction errors")
-    for level, line in (0, "-"), (-1.96, "--"), (1.96, "--"):
-        ax.axhline(level, color=INK, ls=line, lw=0.8)
-    for side, marks in _MARKS.items():
-        if len(rows := errors[result.timeline["side"].to_numpy() == side]):
-            label = {"label": f"{marks['label'].replace('this', 'a')} (imputed)" if side else None}
-            ax.plot(rows["time"], rows["npde"], **dots(len(errors)) | marks | label)
-    if errors["censored"].any():
-        ax.legend(frameon=False)
     return ax.figure

@@ -32,7 +32,7 @@ def test_the_command_answers_as_python_does(command, tmp_path):
     options = {"shapes": ["log-logistic"], "draws": 400, "random_seed": 3, "progressbar": False}
     result = fit(read_responses("plate.csv"), **options)
     assert code == 0 and "in 2 groups" in output.out and "--group false pools" in output.out
-    assert f"The EC50 of “A” is {result.effective_dose()['median'].iloc[0]:.4g} μM" in output.out
+    assert f"The EC50 of “A” is {result.effective_dose()['median'].iloc[0]:.3f} μM" in output.out
     folder = tmp_path / "plate-report"
     saved = pd.read_csv(folder / "effective_doses.csv")
     np.testing.assert_allclose(saved["median"], result.effective_dose(0.25)["median"])
@@ -41,7 +41,7 @@ def test_the_command_answers_as_python_does(command, tmp_path):
 
     code, output = command(f"plate.csv {QUICK} --group false")
     assert code == 0 and "The EC50 is" in output.out and not (folder / "potency.csv").exists()
-    assert "group: False" in (folder / "report.html").read_text("utf-8")
+    assert "group=False" in (folder / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def test_fit_prints_estimates_and_saves_a_picture(tmp_path, monkeypatch, capsys)
     )
     assert main(["fit", "pk.csv", "--draws", "100"]) == 0
     output = capsys.readouterr().out
-    assert all(word in output for word in ("24 samples", "noise_sd", "r_hat", "Population mean"))
+    assert all(word in output for word in ("24 samples", "AUC₀₋₂₄", "Half-life", "Population mean"))
     assert imread("pk-report/curves.png").std() > 0.05
     assert {"report.html", "exposure.csv", "doses.csv", "fit.nc"} <= {
         x.name for x in tmp_path.glob("*/*")

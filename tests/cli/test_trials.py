@@ -80,7 +80,7 @@ def test_simulate_compares_designs(command):
         *shlex.split("simulate p.toml --truth 0 0 0 1 --trials 20 --compare 3+3 boin")
     )
     assert code == 0 and all(
-        word in output.out for word in ("3+3", "BOIN", "overdosed", "12.000 ± 0.000")
+        word in output.out for word in ("3+3", "BOIN", "overdosed", "12.0 ± 0")
     )
 
 

@@ -4,7 +4,7 @@ At each draw, the curve is made linear, with slopes Z, about the mode of the sub
 effects u. With the likelihood's curvature W, they are then normal, with the precision I + Zᵀ W Z.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -103,16 +103,15 @@ class _Laplace:
         self.force = np.matvec(weighted, (self.target - curve).reshape(self.shape)) - prior * self.u
         self.step = np.linalg.solve(self.precision, self.force[..., None])[..., 0]
 
-    def by_sample(self) -> Array:
-        """Each sample is taken out of the normal, and scored by its own likelihood."""
+    def left_out(self) -> tuple[Array, Array]:
+        """Each sample is taken out of the normal: the curve there, and the sample's SD about it."""
         z, curve, logged = self.z, self.curve, self.curves.scale.positive
         variance = ((z @ np.linalg.inv(self.precision)) * z).sum(axis=-1).reshape(curve.shape)
         left = np.maximum(1 - variance * self.weight, 1e-9)
         fitted = curve + np.matvec(z, self.step).reshape(curve.shape)
         without = self.target + (fitted - self.target) / left
         steepness = 1.0 if logged else np.exp(np.minimum(without, 300)) / self.design.unit
-        spread = np.sqrt(self.sd**2 + steepness**2 * variance / left)
-        return mixture(self.samples, logged, without, spread)[0]
+        return without, np.sqrt(self.sd**2 + steepness**2 * variance / left)
 
     def by_subject(self) -> Array:
         """p(y) = p(y | u) p(u) / p(u | y)."""
@@ -124,13 +123,28 @@ class _Laplace:
         return self.logs.reshape(self.shape).sum(axis=-1) + prior - posterior
 
 
+def _by_sample(curves: KineticCurves, indices: Array, measure: Callable[..., Array]) -> Array:
+    curves, model = curves.at(indices), curves.model
+    found = np.empty((len(indices), len(model.rows)))
+    for rows in _blocks(curves):
+        laplace = _Laplace(curves, rows)
+        found[:, rows["sample"]] = measure(laplace, *laplace.left_out())
+    return found[:, model.rows["sample"]]
+
+
 def by_sample(curves: KineticCurves, indices: Array) -> Array:
     """log p(each sample | its subject's others), by draw, in the study's order."""
-    curves, model = curves.at(indices), curves.model
-    scores = np.empty((len(indices), len(model.rows)))
-    for rows in _blocks(curves):
-        scores[:, rows["sample"]] = _Laplace(curves, rows).by_sample()
-    return scores[:, model.rows["sample"]]
+    logged = curves.scale.positive
+    return _by_sample(curves, indices, lambda x, *normal: mixture(x.samples, logged, *normal)[0])
+
+
+def redrawn(curves: KineticCurves, indices: Array, rng: np.random.Generator) -> Array:
+    """A draw of each sample given its subject's others, on the model's scale, and never wild."""
+
+    def draw(laplace: _Laplace, curve: Array, sd: Array) -> Array:
+        return rng.normal(curves.scale.from_log(curve), sd * laplace.design.unit)
+
+    return _by_sample(curves, indices, draw)
 
 
 def by_subject(curves: KineticCurves, indices: Array) -> Array:

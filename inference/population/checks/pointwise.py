@@ -18,6 +18,8 @@ from xarray.core import indexing
 from ....data import DataError
 from ....models.arrays import Array
 from ....models.population import solver
+from ... import workflow
+from ...seeds import Stream, generator
 from ..curves.gaussian import Curves, Draw
 from ..curves.kinetic import KineticCurves
 from . import leave_out
@@ -74,8 +76,27 @@ def by_subject(curves: Curves, indices: Array) -> tuple[Array, Array]:
     return codes, (np.array(result) + jacobian)[:, codes]
 
 
-def thinned(curves: Curves, whole: xr.Dataset, by: str) -> xr.DataTree:
-    """The posterior, with fewer draws if the study is large, and its log-likelihood."""
+def redrawn(curves: Curves, indices: Array) -> Array:
+    """(draw, sample), from the distribution that `by_sample` scores, and censored as each was."""
+    rows, rng = curves.model.rows, generator(curves.seed, Stream.REPLICATES)
+    value, side = rows["value"].to_numpy(), rows["side"].to_numpy()
+    if isinstance(curves, KineticCurves):
+        values = leave_out.redrawn(curves, indices, rng)
+    else:
+        values = np.empty((len(indices), len(rows)))
+        for place, draw in enumerate(map(curves.draw, indices)):
+            z, root = standardised(curves, draw)
+            values[place] = rng.normal(
+                value - draw.depths(curves.whole.sample) - z / root, 1 / root
+            )
+    return np.where(side * (values - value) > 0, value, values)
+
+
+def thinned(curves: Curves, whole: xr.Dataset, by: str, checks: bool = False) -> xr.DataTree:
+    """The posterior, with fewer draws if the study is large, and its log-likelihood.
+
+    With `checks`, it also has the groups for ArviZ's prior and predictive checks.
+    """
     if by not in ("sample", "subject"):
         raise ValueError(f"by must be 'sample' or 'subject', not {by!r}")
     costly = isinstance(curves, KineticCurves) or (by == "subject" and "depth" in whole)
@@ -92,7 +113,22 @@ def thinned(curves: Curves, whole: xr.Dataset, by: str) -> xr.DataTree:
         values = by_sample(curves, indices.ravel())
         coords["observation"] = curves.model.rows["position"].to_numpy()
     scores = xr.Dataset({"y": (list(coords), values.reshape(*indices.shape, -1))}, coords)
-    return xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": scores})
+    groups = {"posterior": posterior, "log_likelihood": scores}
+    if checks:
+        model = curves.model
+        model.require_priors()
+        coords = {x: coords[x] for x in ("chain", "draw")} | {
+            "observation": model.rows["position"].to_numpy()
+        }
+        values = redrawn(curves, indices.ravel()).reshape(*indices.shape, -1)
+        groups["posterior_predictive"] = again = xr.Dataset({"y": (list(coords), values)}, coords)
+        groups["observed_data"] = xr.Dataset(
+            {"y": ("observation", model.rows["value"].to_numpy())},
+            {"observation": again["observation"]},
+        )
+        groups["prior"] = workflow.prior(model.pymc, posterior, generator(curves.seed, Stream.OWN))
+        groups["log_prior"] = workflow.log_prior(model.pymc, posterior)
+    return xr.DataTree.from_dict(groups)
 
 
 @dataclass(eq=False)

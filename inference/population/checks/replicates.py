@@ -13,6 +13,7 @@ from ..curves.gaussian import Curves
 from ..exposure.window import time_bins
 
 _PERCENTILES = (5, 50, 95)
+_MOST_OUTSIDE = 0.25
 
 
 def replicates(curves: Curves, count: int) -> Array:
@@ -48,6 +49,19 @@ def predictive_check(curves: Curves, count: int, prob: float) -> pd.DataFrame:
             found.append([group, part["time"].median(), name, len(part), *row])
     columns = ["group", "time", "statistic", "samples", "observed", "median", "lower", "upper"]
     return pd.DataFrame(found, columns=columns).set_index(columns[curves.model.groups is None : 3])
+
+
+def problems(check: pd.DataFrame) -> list[str]:
+    """From a `predictive_check`: too many percentiles that its replicates do not reach."""
+    rows = check[check.index.get_level_values("statistic") != "censored"]
+    outside = ~rows["observed"].between(rows["lower"], rows["upper"])
+    if outside.mean() <= _MOST_OUTSIDE:
+        return []
+    worst = outside.groupby(level="time").mean().idxmax()
+    found = (
+        f"{outside.mean():.0%} of the samples' percentiles lie outside the model's range for them"
+    )
+    return [f"{found}, as at time {worst:.3g}. See predictive_check()."]
 
 
 def prediction_errors(curves: Curves, count: int) -> Array:

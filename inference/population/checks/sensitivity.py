@@ -3,12 +3,11 @@
 import warnings
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pymc as pm
 import xarray as xr
 
 from ....models.arrays import Array
+from ... import workflow
 from ..curves.gaussian import Curves
 from ..curves.grids import typical_grid
 from ..curves.kinetic import KineticCurves
@@ -30,14 +29,13 @@ def prior_sensitivity(curves: Curves, idata: Any, parameters: dict[str, Array]) 
     exposure = typical_draws(curves, window, grid, "mean", len(indices))
     for g, group in enumerate([""] if model.groups is None else " of " + model.groups):
         draws |= {f"auc{group}": exposure[:, g, AUC], f"cmax{group}": exposure[:, g, CMAX]}
-    options: Any = {"model": model.pymc, "extend_inferencedata": False, "progressbar": False}
-    each: Any = pm.stats.compute_log_prior(idata, var_names=model.sampled, **options)
-    log_prior = sum(each[x].values.reshape(curves.total, -1).sum(axis=1) for x in model.sampled)
+    each = workflow.log_prior(model.pymc, idata["posterior"].to_dataset()[model.sampled])
+    log_prior = each.to_dataarray().sum("variable").to_numpy().ravel()
 
     def dataset(variables: dict[str, Any]) -> xr.Dataset:
         return xr.Dataset({name: (("chain", "draw"), x[None]) for name, x in variables.items()})
 
-    groups = {"posterior": draws, "log_prior": {"all": np.asarray(log_prior)[indices]}}
+    groups = {"posterior": draws, "log_prior": {"all": log_prior[indices]}}
     tree = xr.DataTree.from_dict({name: dataset(x) for name, x in groups.items()})
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's use of xarray
         distances = arviz_stats.psense(tree, group="prior")

@@ -121,6 +121,14 @@ class Curves:
             fields[:, places] = summarise_mixture(means, variances, prob, self.scale)
         return fields
 
+    def fitted(self) -> Array:
+        """At the samples, in the solver's order: the median subject's curve, then their own."""
+        curves = []
+        for draw in self.draws[:: len(self.draws) // 50 + 1]:
+            mean, terms = self.whole.at(draw)
+            curves.append([mean + draw.shared.curve(terms)[0], mean + self.smoothed(draw).mean])
+        return self.scale.concentration(np.mean(curves, axis=0)[:, np.argsort(self.whole.sample)])
+
     def completed(self) -> Array:
         """The samples in the solver's order, with one draw of each censored value."""
         values = self.model.sorted_rows["value"].to_numpy()

@@ -21,6 +21,7 @@ from .averages import lifts, responses
 from .regimens import dosed
 
 JUST_BEFORE = 1e-6  # a time at which a later dose is given is its trough
+_FITTED_DRAWS = 100
 _BLOCK_CELLS = 4_000_000  # parts × draws held at once
 
 
@@ -240,6 +241,12 @@ class KineticCurves:
         for places, logs, sd in self.resized(count).strangers().blocks(self.samples, rng):
             result[:, places] = self.scale.from_log(logs) + sd * rng.standard_normal(sd.shape)
         return result[:, self.model.rows["sample"]]
+
+    def fitted(self) -> Array:
+        """At the samples, in the solver's order: the median subject's curve, then their own."""
+        some = self.resized(min(self.total, _FITTED_DRAWS))
+        logs = [np.median(x.at_targets(self.samples), axis=0) for x in (some.strangers(), some)]
+        return concentrations(np.array(logs))
 
     def strangers(self) -> Self:
         """The same doses, given to new subjects."""

@@ -1,11 +1,13 @@
 """The answers as a study report prints them, with groups side by side and units in headers."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
+from ...display import INTERVAL, as_given, estimate, figure
 from .crossovers import LIMITS
 
 EXPOSURE = ("auc", "cmax", "c0", "tmax", "ctrough", "half_life", "auc_inf", "extrapolated")
@@ -27,35 +29,8 @@ _NAMES = {
 _ENDINGS = {"per_dose": "/ dose", "accumulation": "accumulation", "sex_ratio": "sex ratio"}
 _ENDINGS |= {"dose_ratio": "over the dose below", "exponent": "dose exponent"}
 _NAMES |= {f"{x}_{y}": f"{_NAMES[x]} {z}" for y, z in _ENDINGS.items() for x in ("auc", "cmax")}
-_SUMMARY = ("median", "lower", "upper")
-
-
-def _decimals(x: float, digits: int) -> int:
-    """Those that give so many significant figures. They are negative for a large number."""
-    return digits - 1 - int(f"{x:.{digits - 1}e}".partition("e")[2])
-
-
-def figure(x: float, decimals: int | None = None) -> str:
-    """To three significant figures, by default."""
-    if not math.isfinite(x):
-        return "" if math.isnan(x) else "∞"
-    decimals = _decimals(x, 3) if decimals is None else decimals
-    if x == 0 or not 1e-5 <= abs(x) < 1e10:
-        return f"{x:.3g}"
-    return f"{round(x, decimals):,.{max(decimals, 0)}f}"
-
-
-def estimate(median: float, lower: float, upper: float) -> str:
-    """As in "102 (90 to 117)": an end has no more decimals than the median, but two figures."""
-    if not math.isfinite(median) or math.isnan(lower) or lower == upper:
-        return figure(median)
-
-    def end(x: float) -> str:
-        if not math.isfinite(x):
-            return figure(x)
-        return figure(x, min(_decimals(x, 3), max(_decimals(median, 3), _decimals(x, 2))))
-
-    return f"{figure(median)} ({end(lower)} to {end(upper)})"
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_MOST_EXTRAPOLATED = 0.2
 
 
 def name(quantity: Any, unit: str = "") -> str:
@@ -63,7 +38,7 @@ def name(quantity: Any, unit: str = "") -> str:
 
 
 def _estimates(
-    table: pd.DataFrame, columns: Sequence[str] = _SUMMARY, times: Any = 1, write: Any = estimate
+    table: pd.DataFrame, columns: Sequence[str] = INTERVAL, times: Any = 1, write: Any = estimate
 ) -> pd.Series:
     values = table[list(columns)].mul(times, axis=0).to_numpy(float)
     return pd.Series([write(*row) for row in values], table.index)
@@ -73,6 +48,14 @@ def _with_ends(column: str) -> list[str]:
     return [column, f"{column}_lower", f"{column}_upper"]
 
 
+def auc_name(table: pd.DataFrame) -> str:
+    """With the window as a subscript, if all the groups share one."""
+    windows = table[["start", "end"]].drop_duplicates() if "start" in table else ()
+    if len(windows) != 1 or not np.isfinite(ends := np.ravel(windows)).all():
+        return "AUC"
+    return "AUC{:.4g}₋{:.4g}".format(*ends).translate(_SUBSCRIPTS) if ends.max() < 1e4 else "AUC"
+
+
 def _side_by_side(table: pd.DataFrame, cells: pd.Series, order: Sequence[str]) -> pd.DataFrame:
     """A row for each quantity that is in `order`, and a column for each group."""
     flat = table.assign(cell=cells).reset_index()
@@ -80,7 +63,10 @@ def _side_by_side(table: pd.DataFrame, cells: pd.Series, order: Sequence[str]) -
     units = dict(zip(flat["quantity"], flat["unit"], strict=True))
     wide = flat.pivot(index="quantity", columns="group", values="cell")
     wide = wide.reindex(index=[x for x in order if x in units], columns=flat["group"].unique())
-    return wide.rename(index=lambda x: name(x, units[x])).fillna("").rename_axis(columns=None)
+    names = {x: name(x, unit) for x, unit in units.items() if x in _NAMES}
+    if "auc" in names:
+        names["auc"] = names["auc"].replace("AUC", auc_name(flat[flat["quantity"] == "auc"]))
+    return wide.rename(index=names).fillna("").rename_axis(columns=None)
 
 
 def by_group(table: pd.DataFrame, quantities: Sequence[str] = tuple(_NAMES)) -> pd.DataFrame:
@@ -102,6 +88,27 @@ def exposure(
     heads["Window" + label("time").removeprefix("time")] = [f"{a:.4g} to {b:.4g}" for a, b in ends]
     above = pd.DataFrame(list(heads.values()), list(heads), wide.columns)
     return pd.concat([above, wide]).rename_axis("quantity")
+
+
+def cautions(table: pd.DataFrame) -> list[str]:
+    """Which of an `exposure`'s figures reach beyond the study."""
+    found = [x for x in table.get("extrapolation", pd.Series()).unique() if x]
+    shares = table["median"][table.index.get_level_values("quantity") == "extrapolated"]
+    if shares.max() > _MOST_EXTRAPOLATED:
+        found.append("Over 20% of AUC to infinity is extrapolated: rely on the AUC in the window.")
+    return found
+
+
+def curves(typical: xr.Dataset, label: Callable[[str], str]) -> pd.DataFrame:
+    """A row for each time, and a column for each group."""
+    table = typical.to_dataframe()
+    cells = _estimates(table)
+    wide = (
+        cells.unstack("group", sort=False)
+        if "group" in typical.dims
+        else cells.to_frame("all subjects")
+    )
+    return wide.rename(index=as_given).rename_axis(index=label("time"), columns=None)
 
 
 def parameters(table: pd.DataFrame, spread: pd.DataFrame) -> pd.DataFrame:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 
 from ....models.arrays import Array
 from ....models.dose_response.doses import Dose, amounts, as_dose, dose_index, dose_text, listed
+from ...display import Displayed, Part, as_text, readable
 from .design import Design
 from .lookahead import Lookahead
 from .rules import WaitForCohort
@@ -20,8 +20,8 @@ from .state import State
 _MOST_NAMED = 4
 
 
-@dataclass(frozen=True)
-class Recommendation:
+@dataclass(frozen=True, repr=False)
+class Recommendation(Displayed):
     """The next cohort's `dose` and `cohort_size`, or None if the trial should `stop`; and why.
 
     `unsafe` says that it stops because no dose is acceptable. `close_call` says that Monte Carlo
@@ -44,17 +44,12 @@ class Recommendation:
         """By dose: the utility, the rules against it, and P(under, in and over the interval)."""
         return self._table()
 
-    @property
-    def _shown(self) -> pd.DataFrame:
-        return self.table.rename(columns=self.table.attrs)
-
-    def _repr_html_(self) -> str:
-        text = "".join(f"<p>{escape(x)}</p>" for x in (self.account, self.reason) if x)
-        return text + self._shown.to_html(float_format="{:.3g}".format)
+    def overview(self) -> list[Part]:
+        table = self.table.rename(columns=self.table.attrs)
+        return [*filter(None, (self.account, self.reason)), readable(table)]
 
     def __repr__(self) -> str:
-        table = self._shown.to_string(float_format="{:.3g}".format)
-        return "\n".join(filter(None, [self.account, self.reason, table]))
+        return as_text(self.overview())
 
 
 def scored(design: Design, look: Lookahead) -> Array:
@@ -146,6 +141,10 @@ def _by_dose(
     )
     if design.escalates:
         found.attrs = {"subjects": "patients", "responses": "toxicities"}
+    found.attrs |= {f"p_{x}_above": f"P({x} > {y:g})" for x, y in design.limits.items()}
+    for name, kind in zip(rows.outcomes, rows.kinds, strict=True) if rows.others else ():
+        words = {"mean_{}": "P({})", "{}_total": "with {}"} if kind == "binary" else {}
+        found.attrs |= {x.format(name): y.format(name) for x, y in words.items()}
     return found
 
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ....data import DataError
+from ....data.recipes import remembered
 from ....data.responses.patients import OPTIONS
 from ....data.tables.clock import hours_in, to_hours
 from ....models import DoseResponse
@@ -91,6 +92,7 @@ class Design:
     particles: int
     random_seed: int
 
+    @remembered
     def __init__(
         self,
         model: Any,

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ....data.recipes import written
 from ....models.arrays import Array
 from ....models.dose_response.doses import (
     Dose,
@@ -74,6 +75,8 @@ class Combined(Rule):
             raise TypeError("only rules can be combined")
         self.parts, self.word = parts, word
         names = [f"({x.name})" if isinstance(x, Combined) else x.name for x in parts]
+        recipes = (written(x, f"rule_{k}") for k, x in enumerate(parts, 1))
+        self.recipe = f"({(' & ' if word == 'and' else ' | ').join(recipes)})"
         vars(self).update(name=f" {word} ".join(names), guards=any(x.guards for x in parts))
 
     def excludes(self, state: State) -> Array | bool:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from ....models import DoseResponse
 from ....models.arrays import Array
 from ....models.dose_response.doses import drug_names
 from ....models.dose_response.rows import MISSING
+from ... import workflow
 from ...seeds import Stream, generator
 from ..smc.cloud import Update
 from ..smc.weights import systematic
@@ -33,12 +35,25 @@ def resampled(runs: Runs, draws: int, seed: int) -> tuple[xr.Dataset, list[tuple
     return posterior, chosen
 
 
-def as_idata(runs: Runs, rows: Array, draws: int, seed: int) -> xr.DataTree:
+def _replicated(model: DoseResponse, posterior: xr.Dataset, rows: Array, seed: int) -> xr.Dataset:
+    if not 0 < posterior["chain"].size * posterior["draw"].size * len(rows) <= _MOST_POINTWISE:
+        raise ValueError(f"replicates need an outcome, and at most {_MOST_POINTWISE:,} values")
+    values = {rv: rv.type() for rv in model.pymc.free_RVs}
+    graphs = model.declared.for_rows(rows, model.columns, values)
+    draws = {x: posterior[rv.name].to_numpy() for rv, x in values.items()}
+    found = workflow.for_each_draw(graphs, draws, generator(seed, Stream.REPLICATES))
+    dims = "chain", "draw", "subject"
+    variables = {name: (dims, x) for name, x in zip(model.rows.outcomes, found, strict=True)}
+    return xr.Dataset(variables, {x: posterior[x].to_numpy() for x in dims[:2]})
+
+
+def as_idata(runs: Runs, rows: Array, draws: int, seed: int, whole: bool = False) -> xr.DataTree:
     """Equally weighted draws, with a chain for each independent run. `rows` are the observations.
 
     `log_likelihood` has a value for each subject, of all their outcomes together, and is left out
     above 100 million values. The group
     `smc` has the history: ESS, acceptance, moves, sweeps and evidence after each update.
+    The `whole` also has the groups for prior and predictive checks.
     """
     model = runs[0].model
     drugs, outcomes, strata = model.rows.drugs, model.rows.outcomes, model.rows.strata
@@ -67,6 +82,13 @@ def as_idata(runs: Runs, rows: Array, draws: int, seed: int) -> xr.DataTree:
         coords = {name: posterior[name].values for name in ("chain", "draw")} | subject
         values = {"_and_".join(outcomes): (list(coords), pointwise[..., at])}
         groups["log_likelihood"] = xr.Dataset(values, coords)
+    if whole:
+        fresh = [Belief(model, draws, seed, run) for run in range(len(runs))]
+        groups["prior"], _ = resampled(fresh, draws, seed)
+        groups["log_prior"] = workflow.log_prior(model.pymc, posterior)
+        groups["posterior_predictive"] = _replicated(model, posterior, rows, seed).assign_coords(
+            subject
+        )
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"model": model.name, "random_seed": str(seed)}
     return tree

@@ -14,6 +14,7 @@ import xarray as xr
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
+from ....data.recipes import call
 from ....models.arrays import Array
 from ....models.dose_response.doses import dose_text, listed
 from ...seeds import chosen_seed
@@ -131,6 +132,11 @@ def simulate_trials(
     runs = runs.merge(described(curves, levels, designs), combine_attrs="no_conflicts")
     runs.attrs = {"random_seed": str(seed), "designs": "\n".join(map(repr, designs))} | runs.attrs
     runs.attrs |= {"window": clock.window, "accrual": clock.accrual} if clock else {}
+    options = {"window": window, "accrual": accrual, "onset": onset}
+    options = {"subjects": subjects, "trials": trials, "random_seed": seed} | {
+        x: y for x, y in options.items() if y
+    }
+    runs.attrs["recipe"] = call("simulate_trials", {"design": design, "truth": truth}, options)
     if not curve_names:
         target = runs["true_target"].item()
         runs = runs.drop_vars("true_target")

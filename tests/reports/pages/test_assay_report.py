@@ -6,9 +6,9 @@ from matplotlib import pyplot as plt
 from posology import reports
 from posology.data import read_responses
 from posology.inference import Design, Trial, fit
+from posology.inference.display import figure
 from posology.models import DoseResponse
 from posology.reports import report
-from posology.reports.pages.page import number
 
 QUIET = {"progressbar": False, "random_seed": 1}
 SMALL = QUIET | {"shapes": ["log-logistic"], "draws": 400}
@@ -107,7 +107,7 @@ def test_effective_doses_are_drawn_with_their_intervals(screen):
 
 def test_a_report_opens_with_each_curves_answer_and_keeps_text_as_text(pair, tmp_path):
     page = report(pair, fractions=[0.1, 0.5], risk=0.2, reference=HOSTILE)
-    median, lower, upper = map(number, pair.effective_dose().iloc[0][["median", "lower", "upper"]])
+    median, lower, upper = map(figure, pair.effective_dose().iloc[0][["median", "lower", "upper"]])
     assert page.answer.startswith(
         f"The IC50 of “A” is {median} uM (95% interval {lower} to {upper})"
     )
@@ -131,7 +131,7 @@ def test_many_curves_have_a_row_each(screen):
     assert page.answer.startswith("Over 13 curves, the IC50 runs from 0.")
     assert page.answer.endswith("for “C2”. For 1 of them it is probably outside the doses.")
     summary = page.tables["summary"].set_index("group")
-    np.testing.assert_allclose(summary["IC50"], screen.effective_dose()["median"])
+    np.testing.assert_allclose(summary["median"], screen.effective_dose()["median"])
     np.testing.assert_allclose(summary["BMDL"], screen.benchmark_dose()["lower"])
     assert summary["potency"]["C1"] == screen.potency("C1", "C0")["median"]
     assert summary["outside"][summary["outside"] != ""].to_dict() == {"C3": "above"}
@@ -149,7 +149,7 @@ def test_a_single_model_names_its_quantity(lethal):
     table = pd.DataFrame({"conc": [0, 1, 3, 10, 30, 100], "n": 20, "dead": [1, 1, 4, 10, 17, 20]})
     result = fit(lethal, table, draws=500, chains=2, **QUIET)
     page = report(result)
-    assert page.answer.startswith(f"The LC50 is {number(result.target()['median'])} ")
+    assert page.answer.startswith(f"The LC50 is {figure(result.target()['median'])} ")
     assert page.tables["effective_doses"]["quantity"].tolist() == ["LC10", "LC20", "LC50"]
     assert page.tables["dose_means"]["observed"].tolist() == (table["dead"] / 20).tolist()
     assert_log_with_control(reports.plot_dose_response(result).axes[0])

@@ -57,11 +57,11 @@ def test_a_population_report_is_whole_in_one_file_and_keeps_text_as_text(populat
     assert (
         page.html.index("Mean AUC")
         < page.html.index("Treat this with care")
-        < page.html.index("r_hat")
+        < page.html.index("R-hat</th>")
     )
     assert all(
         word in page.html
-        for word in ("mcse_mean", "Pareto k", "predictive check", "random_seed: 1")
+        for word in ("Monte Carlo error", "Pareto k", "predictive check", "random_seed: 1")
     )
     page.save_tables(tmp_path)
     saved = pd.read_csv(tmp_path / "subject_exposure.csv")
@@ -83,6 +83,64 @@ def test_the_curve_that_is_drawn_is_the_fitted_one(population, trial):
     np.testing.assert_allclose(bars.datavalues, trial.recommend().table["p_over"])
 
 
+def test_groups_share_axes_and_predictions_lie_beside_their_samples(population):
+    lines = reports.plot_groups(population, log=True).axes[0].lines
+    for group, line in enumerate(lines):
+        expected = population.typical(line.get_xdata())["median"][group]
+        np.testing.assert_allclose(line.get_ydata(), expected)
+    assert len(lines) == 2 and lines[0].axes.get_yscale() == "log"
+    samples = population.samples
+    _, own = (_marks(ax)["samples"] for ax in reports.plot_predictions(population).axes)
+    np.testing.assert_allclose(own[:, 1], samples["concentration"])
+    np.testing.assert_allclose(own[:, 0], population.predict(samples)["median"], rtol=0.02)
+
+
+def test_the_classic_models_predictions_are_its_curves():
+    table = paper_study(4).sample(frac=1, random_state=0)
+    result = fit(PopulationGP.classic(read_concentrations(table)), **SMALL)
+    found = result.fitted()
+    np.testing.assert_allclose(found["individual"], result.predict(found)["mean"], rtol=0.02)
+    typical = result.typical(np.unique(found["time"]))["mean"].sel(time=found["time"].to_numpy())
+    np.testing.assert_allclose(found["population"], typical, rtol=0.02)
+
+
+def test_the_checks_and_the_exposure_are_drawn_at_their_values(population):
+    errors = reports.plot_residuals(population).axes[0].lines[-1].get_xydata()
+    np.testing.assert_allclose(errors, population.prediction_errors()[["time", "npde"]])
+    medians = _marks(reports.plot_predictive_check(population).axes[0])["median"]
+    check = population.predictive_check().xs("p50", level="statistic").loc[population.groups[0]]
+    np.testing.assert_allclose(medians, check.reset_index()[["time", "observed"]])
+    ours, theirs = (x[0].get_xdata() for x in reports.plot_exposure(population).axes[0].containers)
+    np.testing.assert_allclose(
+        np.c_[ours, theirs].astype(float), population.classical()[["median", "bailer_auc"]]
+    )
+    curve = _marks(reports.plot_curves(population).axes[2])["curve"]
+    own = population.individual(curve[:, 0], subjects=population.subjects[:1])["median"]
+    np.testing.assert_allclose(curve[:, 1], own.squeeze())
+
+
+def test_a_trials_plots_are_drawn_at_its_values(trial):
+    line = reports.plot_utilities(trial).axes[0].lines[0]
+    np.testing.assert_allclose(line.get_ydata(), trial.utilities())
+    marks = _marks(reports.plot_history(trial).axes[0])
+    assert marks["toxicity"].tolist() == [[5, 2]] and len(marks["no toxicity"]) == 5
+    texts = [x.get_text() for x in reports.plot_pathways(trial, 1).axes[0].texts[1:]]
+    assert texts == [f"{k} → {x:g}" for k, x in enumerate(trial.pathways(1)["dose_2"])]
+    bars = reports.plot_target(trial).axes[0].patches
+    assert sum(x.get_height() for x in bars) == pytest.approx(
+        1 - trial.target()["p_outside"], abs=0.01
+    )
+    assay = Trial(Design(DoseResponse.binary((0, 10)))).after([1, 5, 9], [0, 1, 1])
+    ess = _marks(reports.plot_smc(assay).axes[0])["ESS"][:, 1]
+    np.testing.assert_allclose(ess, assay.idata["smc"]["ess"][0] / 2000)
+    runs = simulate_trials(trial.design, [0, 0.25, 0.6, 0.9], trials=10, **QUIET)
+    selected, treated = (
+        x.containers[-1].datavalues for x in reports.plot_operating_characteristics(runs).axes
+    )
+    np.testing.assert_allclose(selected, [(runs["selected"] == x).mean() for x in (1, 2, 3, 4)])
+    np.testing.assert_allclose(treated, [(runs["dose"] == x).sum() / 10 for x in (1, 2, 3, 4)])
+
+
 def _marks(ax):
     return {line.get_label(): line.get_xydata() for line in ax.lines}
 
@@ -100,6 +158,7 @@ def test_irregular_dosing_is_drawn_and_worded_as_such():
     assert time[-1] == own["TIME"].max()
     jumps = time[1:][np.diff(height) > 1]
     np.testing.assert_allclose(jumps, own.query("EVID == 1")["TIME"][1:], atol=1e-3)
+    np.testing.assert_allclose(marks["dose"][:, 0], own.query("EVID == 1")["TIME"])
     page = report(result)
     assert "after a single dose of 100" in page.answer and "for a single dose" in page.html
     assert len(page.tables["doses"]) == table["EVID"].sum()

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from posology.data import read_concentrations
 from posology.inference import fit
-from posology.inference.population.exposure.printed import estimate
+from posology.inference.display import estimate
 from posology.models import PopulationGP
 from posology.reports import plot_covariates, report
 from tests.crossovers import OPTIONS, crossover
@@ -40,7 +40,7 @@ def test_the_page_prints_the_designs_tables_and_the_csv_keeps_their_numbers(resu
     page, ratios = report(result), result.bioequivalence()
     cmax = estimate(*100 * ratios.loc["cmax", ["median", "lower", "upper"]])
     text = re.sub(r"</?span.*?>", "", page.html)
-    assert f"<td>{cmax}</td>" in text and "<td>AUC (h·mg/L)</td>" in text
+    assert f"<td>{cmax}</td>" in text and "<td>AUC₀₋₂₄ (h·mg/L)</td>" in text
     assert "<script" not in page.html and "&lt;script&gt;" in page.html
     page.save_tables(tmp_path)
     names = {x.stem for x in tmp_path.iterdir()}
