@@ -3,8 +3,12 @@
 import sys
 import warnings
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from inspect import signature
 from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
 
 from ..data import BUNDLED, load, read_concentrations
 from .output import Output
@@ -36,9 +40,13 @@ def run(options: Namespace) -> None:
             warnings.simplefilter("ignore", category)
         shown = sys.stderr.isatty()
         result = fit(model, draws=options.draws, random_seed=options.seed, progressbar=shown)
-    print(f"\n{in_options(as_text(result.overview()), options)}", flush=True)
+    with TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
+        saved = Path(folder) / "fit.nc"
+        saving = pool.submit(result.save, saved)  # its log-likelihood is slow, and frees the GIL
+        print(f"\n{in_options(as_text(result.overview()), options)}", flush=True)
 
-    from ..reports import report  # after the answer, which needs no Matplotlib
+        from ..reports import report  # after the answer, which needs no Matplotlib
 
-    page = report(result, log=options.log)
-    output.write(page, {"curves.png": page.save_pictures, "fit.nc": result.save})
+        page = report(result, log=options.log)
+        saving.result()
+        output.write(page, {"curves.png": page.save_pictures, "fit.nc": partial(copyfile, saved)})

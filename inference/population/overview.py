@@ -21,7 +21,7 @@ def _answers(result: Any) -> list[Part]:
     study, regular = result.study, result.regular
     single = "" if regular.all() else " after a single dose"
     single += " where dosing histories differ" if single and regular.any() else ""
-    exposure = result.exposure()
+    exposure = result.usual_exposure
     table = printed.exposure(exposure, study.label, (*printed.EXPOSURE, "clearance", "volume"))
     found: list[Part] = [f"Exposure{single}, with 95% intervals:", table.reset_index()]
     if cautions := [*printed.cautions(exposure), *result.departures]:

@@ -147,6 +147,11 @@ class ExposureQuestions:
         return crossovers.bioavailability(self._kinetic(), prob)
 
     @cached_property
+    def usual_exposure(self) -> pd.DataFrame:
+        """`exposure` with its defaults, which every display has."""
+        return self.exposure()
+
+    @cached_property
     def study_tables(self) -> dict[str, pd.DataFrame]:
         """By name, the answers of those of the four methods above that suit the study's design."""
         return designs.answered(self)

@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib import pyplot as plt
 
 from ...inference import PopulationFit
-from ...inference.display import interval, readable
+from ...inference.display import figure, interval, readable
 from ...inference.population.exposure import printed
 from ..plots import checks, population
 from ..plots.population import as_studied
 from .page import Report
-from .sections import add_chains, add_loo, add_notes, add_record, digest
+from .sections import add_chains, add_loo, add_notes, add_record, checked_loo, digest
 from .study_tables import add_covariates, add_parameters, add_study_tables, blocks
 
 _MOST_MEANS = 12
@@ -22,7 +22,7 @@ _MOST_DECORRELATED = 250  # samples a subject, for prediction errors from 1,000 
 @as_studied()
 def population_report(result: PopulationFit, log: bool) -> Report:
     study, samples = result.study, result.samples
-    exposure = result.exposure()
+    exposure = result.usual_exposure
     passed = "The chains agree, and the curves follow the samples."
     title = f"Concentration curves: {study.name}"
     page = Report(title, _answer(result, exposure), result.problems, passed)
@@ -36,8 +36,8 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     elif aside := int(result.timeline["clock"].isna().sum()):
         caption += f" Samples that follow other doses ({aside}) are fitted, but not drawn."
     if result.groups is None:
-        figure = _both_views(population.plot_typical, result)
-        page.figure(figure, f"{caption} The right is on a log axis.", main=True)
+        both = _both_views(population.plot_typical, result)
+        page.figure(both, f"{caption} The right is on a log axis.", main=True)
     else:
         shared = "Each group's mean curve. The right is on a log axis."
         page.figure(_both_views(population.plot_groups, result), shared)
@@ -57,8 +57,6 @@ def population_report(result: PopulationFit, log: bool) -> Report:
         page.export("classical", as_studied()(result.classical))
     if result.model.kind == "default":
         add_study_tables(page, result)
-        add_parameters(page, result, exposure)
-        add_covariates(page, result)
 
     page.section("Subjects")
     caption = "Individual curves."
@@ -72,6 +70,9 @@ def population_report(result: PopulationFit, log: bool) -> Report:
     page.export("subject_exposure", as_studied()(lambda: result.exposure(by="subject")))
     times = np.unique(np.quantile(result.timeline["time"], np.linspace(0, 1, 25), method="nearest"))
     page.export("typical", as_studied()(lambda: result.typical(times).to_dataframe()))
+    if result.model.kind == "default":
+        add_parameters(page, result)
+        add_covariates(page, result)
 
     page.section("Diagnostics")
     caption = "The samples should scatter evenly about each line."
@@ -83,7 +84,7 @@ def population_report(result: PopulationFit, log: bool) -> Report:
         caption = "About 95% of the errors should lie between the dashed lines."
         page.figure(checks.plot_residuals(result), caption)
     add_chains(page, result)
-    add_loo(page, result)
+    add_loo(page, result, checked_loo(result))
     if result.model.kind == "default":
         _add_agreement(page, result)
 
@@ -96,13 +97,12 @@ def population_report(result: PopulationFit, log: bool) -> Report:
 
 
 def _both_views(plot: Any, result: PopulationFit) -> Any:
-    figure = plt.figure(figsize=(10, 3.8), layout="constrained")
-    left, right = figure.subplots(1, 2)
+    left, right = plt.figure(figsize=(10, 3.8), layout="constrained").subplots(1, 2)
     plot(result, ax=left)
     plot(result, ax=right, log=True)
     if legend := (right if result.groups is None else left).get_legend():
         legend.remove()
-    return figure
+    return left.figure
 
 
 def _add_agreement(page: Report, result: PopulationFit) -> None:
@@ -110,6 +110,9 @@ def _add_agreement(page: Report, result: PopulationFit) -> None:
     table = result.mean_check()
     worst = table.iloc[np.sort(np.argsort(-table["z"].abs().fillna(0).to_numpy())[:_MOST_MEANS])]
     caption += " These are the furthest apart; mean_check.csv has all." * (len(worst) < len(table))
+    worst = worst.rename(index=figure, level="time").drop(
+        columns=[] if table["censored"].any() else "censored"
+    )
     shown = readable(worst.droplevel("group") if result.groups is None else worst)
     page.laid_out("mean_check", table, caption, [shown.set_index(shown.columns[0])])
     table = result.wild().rename_axis("row")

@@ -48,8 +48,8 @@ def _figure(plot: Any, data: Any, width: float, height: float, **options: Any) -
         return plot(data, figure_kwargs=size, **options).viz["figure"].item()
 
 
-def add_loo(report: Report, result: Any) -> None:
-    if (loo := checked_loo(result)) is None:
+def add_loo(report: Report, result: Any, loo: Any) -> None:
+    if loo is None:
         report.bullets(["Leave-one-out is left out at this size."])
         return
     row = {"elpd": loo.elpd, "se": loo.se, "p_loo": loo.p, "largest_k": float(loo.pareto_k.max())}

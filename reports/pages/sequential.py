@@ -8,7 +8,7 @@ from ..plots import sequential as plots
 from ..plots.responses import plot_dose_response
 from .answers import add_answers, dose_answers, fit_answers, in_unit
 from .page import Report
-from .sections import add_chains, add_loo, add_notes, add_record, digest
+from .sections import add_chains, add_loo, add_notes, add_record, checked_loo, digest
 
 _PASSED = "The outcomes inform the curve, and do not drift from it."
 
@@ -61,7 +61,7 @@ def dose_response_report(
     else:
         page.bullets(["The posterior is computed on fixed nodes, so it depends on no seed."])
     if not rivals:
-        add_loo(page, result)
+        add_loo(page, result, checked_loo(result))
     add_notes(page, result.notes)
     outcomes = result.outcomes  # as they are now: a trial goes on
     page.export("outcomes", lambda: outcomes.rename_axis("row"))

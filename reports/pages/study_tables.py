@@ -39,8 +39,8 @@ def add_study_tables(page: Report, result: PopulationFit) -> None:
         page.export(f"{name}_printed", wide.copy)
 
 
-def add_parameters(page: Report, result: PopulationFit, exposure: pd.DataFrame) -> None:
-    spread = result.between_subjects()
+def add_parameters(page: Report, result: PopulationFit) -> None:
+    exposure, spread = result.usual_exposure, result.between_subjects()
     caption = "The median subject's, and the geometric CV between subjects, with 95% intervals."
     if "clearance" in exposure.index.get_level_values("quantity"):
         caption += " Volume is that of the terminal phase."
