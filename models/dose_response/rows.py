@@ -98,7 +98,10 @@ class Rows:
         """Rows, as columns, from doses with their strata and a value or array for each outcome."""
         fields = points.reshape(len(points), -1).T
         parts = [*fields[: self.drugs], *outcomes, *fields[self.drugs :]]
-        return np.array(np.broadcast_arrays(*parts), float)
+        table = np.empty((len(parts), np.broadcast(*parts).size))
+        for row, part in zip(table, parts, strict=True):
+            row[:] = part
+        return table
 
     def integrated(self, density: Callable[..., Any], theta: Array, *fields: Array) -> Any:
         """`density` with each `MISSING` outcome integrated out.

@@ -1,30 +1,26 @@
 """The outcomes over which a look-ahead sums, and the table of their probabilities.
 
-Counts are taken one by one while they are few. Otherwise, and for continuous responses, the sum is
-a quadrature on a bounded number of nodes. Each particle's row is normalised, so a particle too
-narrow for the nodes falls to the nearest, as though the response had been rounded.
+Each particle's row is normalised, so a particle too narrow for the nodes falls to the nearest, as
+though the response had been rounded.
 """
 
 import math
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, log_softmax, softmax
 
-from ....data import DataError
 from ....models.arrays import Array
 from ....models.compiled import simd
 from ....models.compiled.jit import kernel, kernel_part
-from ....models.dose_response.doses import as_dose, dose_text
-from ....models.dose_response.rows import MISSING, Rows
+from ....models.dose_response.rows import Rows
 from ..posterior.belief import Belief
+from .nodes import MOST_NODES, outcome_nodes
 
-NEGLECTED = 1e-8
-_MOST_COUNTS, _NODES, _MOST_JOINT = 160, 72, 256
-_LARGEST, _LOG_FLOOR = 1e15, -60.0
+_MOST_JOINT, _LOG_FLOOR = 256, -60.0
 
 
 class Table(NamedTuple):
@@ -48,64 +44,8 @@ def most_columns(rows: Rows, cohort: int) -> int:
     """In a table, for each dose."""
     if rows.kinds == ("binary",):
         return cohort + 1
-    single = math.prod(2 if kind == "binary" else _MOST_COUNTS for kind in rows.kinds)
+    single = math.prod(MOST_NODES[kind] for kind in rows.kinds)
     return single if cohort == 1 else min(math.comb(single + cohort - 1, cohort), _MOST_JOINT)
-
-
-def _reach(beliefs: Sequence[Belief], point: Array, place: int, start: float, step: float) -> float:
-    """Go outward from the most extreme mean until each particle's tail is negligible.
-
-    Past its mode a density falls, so its value at one rung bounds the mass up to the next.
-    """
-    rows = beliefs[0].model.rows
-    whole = rows.kinds[place] == "count"
-    rungs = np.array([start])
-    for first in range(0, 160, 10):
-        rungs = start + step * (1.5 ** np.arange(first, first + 11) - 1)
-        rungs = np.clip(np.round(rungs), -_LARGEST, _LARGEST) if whole else rungs
-        outcomes = [rungs[:-1] if k == place else MISSING for k in range(len(rows.kinds))]
-        logs = [b.log_likelihood(*rows.at_points(point, outcomes)) for b in beliefs]
-        top = np.fmax.reduce([np.fmax.reduce(log) for log in logs])
-        masses = np.exp(np.fmax(top, -np.inf)) * np.maximum(np.abs(np.diff(rungs)), whole)
-        tails = np.cumsum(masses[::-1])[::-1]
-        falling = np.r_[masses[1:] <= masses[:-1], masses[-1] == 0]
-        if (done := (tails < NEGLECTED / 4) & falling).any() and rungs[done.argmax()] != start:
-            return float(rungs[done.argmax()])
-        if done.any() and masses.max() == 0 and whole:
-            return start
-    return float(rungs[-1])
-
-
-def outcome_nodes(beliefs: Sequence[Belief], dose: Any, place: int = 0) -> tuple[Array, Array]:
-    """An outcome's values at one dose that serve all the beliefs, and the width of each."""
-    point = np.array([dose])
-    if (kind := beliefs[0].model.rows.kinds[place]) == "binary":
-        return np.arange(2.0), np.ones(2)
-    reach = partial(_reach, beliefs, point, place)
-    means = np.concatenate([b.expectations(point)[place][:, 0] for b in beliefs])
-    means = np.clip(means[~np.isnan(means)], -_LARGEST, _LARGEST)
-    if not len(means):
-        raise DataError(f"the model cannot take the dose {dose_text(as_dose(dose))}")
-    least, most = means.min(), means.max()
-    if kind == "count":
-        low = reach(math.floor(least), -max(1, math.sqrt(abs(least)))) + 1
-        high = reach(math.ceil(most), max(1, math.sqrt(abs(most))))
-        if high - low < _MOST_COUNTS:
-            return np.arange(low, high + 1), np.ones(int(high - low) + 1)
-        # Steps of 1 at the low end, which widen smoothly: s sinh(k / s) reaches the high end.
-        k = np.arange(_MOST_COUNTS)
-        s = 10.0
-        for _ in range(40):
-            s = k[-1] / math.asinh((high - low) / s)
-        nodes = np.round(low + s * np.sinh(k / s))
-        return nodes, np.gradient(nodes)
-    lower, median, upper = np.quantile(means, [0.25, 0.5, 0.75])
-    step = max((upper - lower) / 4, 1e-9 * abs(median), 1e-100)
-    low, high = reach(least, -step), reach(most, step)
-    # The nodes are densest where the means are, or across part of the noise if that is wider.
-    scale = max(4 * step, min(least - low, high - most) / 30)
-    v = np.linspace(np.asinh((low - median) / scale), np.asinh((high - median) / scale), _NODES)
-    return median + scale * np.sinh(v), np.cosh(v)
 
 
 def _joint(logs: list[Array], weights: Sequence[Array], size: int) -> list[Array]:
@@ -152,12 +92,13 @@ def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> Tables:
     most = most_columns(rows, cohort)  # memory that is never written is free
     found = [blank(belief, len(doses) * most) for belief in beliefs]
     edges = [0]
-    for d, dose in enumerate(doses):
-        each = [outcome_nodes(beliefs, dose, place) for place in range(len(rows.kinds))]
-        nodes = [x.ravel() for x in np.meshgrid(*(x for x, _ in each), indexing="ij")]
+    by_outcome = [outcome_nodes(beliefs, doses, place) for place in range(len(rows.kinds))]
+    for d, each in enumerate(zip(*by_outcome, strict=True)):
+        nodes, widths = zip(*each, strict=True)
+        nodes = [x.ravel() for x in np.meshgrid(*nodes, indexing="ij")] if rows.others else nodes
         fields = rows.at_points(doses[d : d + 1], nodes)
         logs = [b.log_likelihood(*fields).T for b in beliefs]
-        offsets = np.log(reduce(np.kron, [widths for _, widths in each]))
+        offsets = np.log(reduce(np.kron, widths))
         if cohort > 1:
             singles = [log_softmax(np.fmax(log.T + offsets, -1e300), axis=1) for log in logs]
             singles = [np.maximum(log, _LOG_FLOOR) for log in singles]

@@ -13,6 +13,7 @@ from ....models.dose_response.rows import MISSING, Row
 from ....models.dose_response.targets import Aim
 from ...seeds import Stream
 from ..smc.cloud import Cloud
+from .condensed import condensed
 
 _MOST_REFINEMENTS = 12
 
@@ -31,6 +32,7 @@ class Belief(Cloud):
         rng = np.random.Generator(np.random.SFC64([seed, Stream.PARTICLES, run]))  # NumPy's fastest
         self.model = model
         self._described = None
+        self._condensed: tuple[Any, ...] = {}, {}, 0.0
         self._density = model.density()
         theta, log_weights = model.nodes or (model.graphs.draw_prior(particles, rng), 0.0)
         _, _, potential = self._density(theta, *model.no_rows)
@@ -44,6 +46,12 @@ class Belief(Cloud):
         for attempt in range(_MOST_REFINEMENTS if self.lattice else 0):
             if not self._refined(moved=attempt > 0):
                 break
+
+    def log_posterior(self, theta: Array) -> Array:
+        if self._condensed[0] != self.counts:
+            self._condensed = dict(self.counts), *condensed(self.model, self.counts)
+        _, counts, constant = self._condensed
+        return self._summed(theta, counts, with_prior=True) + constant
 
     def _refined(self, moved: bool) -> bool:
         """Lay the lattice anew if the posterior is too narrow for it, or has reached its border.

@@ -13,7 +13,7 @@ from scipy.special import entr
 
 from posology.data import DataError
 from posology.inference import Design, Trial
-from posology.inference.sequential.design.outcomes import outcome_nodes
+from posology.inference.sequential.design.nodes import outcome_nodes
 from posology.inference.sequential.smc.cloud import sweeps_needed
 from posology.models import DoseResponse
 from posology.models.compiled.graphs import _compile
@@ -148,20 +148,48 @@ def test_a_cohorts_information_is_that_of_its_binomial_count():
     assert_allclose(trial.utilities(), expected)
 
 
-def test_counts_are_summed_until_the_rest_is_negligible_and_huge_means_stay_cheap():
-    belief = run(Design(model("poisson"), DOSES), *simulated_outcomes("poisson")).posterior.beliefs[
-        0
-    ]
-    nodes, widths = outcome_nodes([belief], 10.0)
-    assert (widths == 1).all()
-    assert (
-        1 - stats.poisson.pmf(nodes, belief.expected(np.array([10.0]))).sum(axis=1)
-    ).max() < 1e-8
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+@pytest.mark.parametrize("level", [0.5, 8, 60, 400])
+def test_the_nodes_give_the_sum_over_every_count(family, level):
+    design = Design(
+        DoseResponse.count((0, 10), level, family=family, predictor="linear"), [0, 5, 10], "kld"
+    )
+    doses = np.tile([0, 5, 10], 10)
+    trial = run(design, doses, np.random.default_rng(0).poisson(level * np.exp(doses / 5 - 1)))
+    (belief,), counts = trial.posterior.beliefs, np.arange(30 * level + 60)
+    for dose, utility in trial.utilities().items():
+        f = np.exp(belief.log_likelihood(np.full(len(counts), dose), counts))
+        expected = entr(belief.weights @ f).sum() - belief.weights @ entr(f).sum(axis=1)
+        assert utility == pytest.approx(expected, rel=0.002)
 
+
+@pytest.mark.parametrize("subjects", [6, 300])
+def test_the_nodes_give_the_integral_over_a_continuous_response(subjects):
+    design = Design(DoseResponse.continuous((0, 10), 5, predictor="linear"), [0, 5, 10], "kld")
+    doses = np.resize([0, 5, 10], subjects)
+    trial = run(design, doses, np.random.default_rng(0).normal(doses, 1))
+    (belief,), (y, step) = trial.posterior.beliefs, np.linspace(-60, 70, 2000, retstep=True)
+    for dose, utility in trial.utilities().items():
+        f = step * np.exp(belief.log_likelihood(np.full(len(y), dose), y))
+        expected = entr(belief.weights @ f).sum() - belief.weights @ entr(f).sum(axis=1)
+        assert utility == pytest.approx(expected, rel=0.002 if subjects > 6 else 0.01)
+
+
+@pytest.mark.parametrize("kind", ["count", "continuous"])
+def test_condensed_rows_have_the_same_likelihood(kind):
+    doses = np.tile([0.0, 5, 10], 8)
+    responses = 1.0 * np.random.default_rng(0).poisson(3 + doses)
+    design = Design(getattr(DoseResponse, kind)((0, 10), 5, predictor="linear"), DOSES)
+    (belief,) = run(design, doses, responses).posterior.beliefs
+    pointwise, prior, _ = design.model.density()(belief.theta, doses, responses)
+    assert_allclose(belief.log_posterior(belief.theta), pointwise.sum(axis=0) + prior, rtol=1e-10)
+
+
+def test_huge_counts_stay_cheap():
     trial = Trial(
         Design(DoseResponse.count((0, 10), 1e9, predictor="linear"), DOSES, "kld"), particles=500
     )
-    assert len(outcome_nodes(trial.posterior.beliefs, 10.0)[0]) <= 160
+    assert len(outcome_nodes(trial.posterior.beliefs, np.array([10.0]))[0][0]) <= 160
     assert (trial.utilities() > 0).all()
 
     trial = Trial(Design(DoseResponse.count((0, 10), 1e5, predictor="linear"), DOSES, "kld"))
