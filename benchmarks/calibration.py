@@ -23,7 +23,18 @@ CASES = {
     "power": (partial(calibration.trial, kind="power"), without_the_proposal_density),
     "conjugate": (partial(calibration.classic, sampler="conjugate"), with_n_for_the_rank),
     "classic": (partial(calibration.classic, sampler="gibbs"), without_the_proposal_density),
-    "default": (calibration.default, calibration.with_limits_as_measured),
+    **{
+        x: (partial(calibration.default, design=x), calibration.with_limits_as_measured)
+        for x in ("groups", "histories")
+    },
+    **{
+        x: (partial(calibration.dose_response, name=x), without_the_proposal_density)
+        for x in calibration.ASSAYS
+    },
+    **{
+        x: (partial(calibration.dose_response, name=x), calibration.without_the_sobol_density)
+        for x in ("efftox", "combination")
+    },
 }
 
 
@@ -34,6 +45,7 @@ def replicate(name, planted, seed):
 
 
 def study(name, planted, count):
+    replicate(name, False, 0)  # compiled once, before the workers fork
     with ProcessPoolExecutor() as pool:
         ranks = list(pool.map(partial(replicate, name, planted), range(count), chunksize=5))
     found, values = calibration.p_values(ranks), np.array([list(x.values()) for x in ranks])
@@ -49,6 +61,6 @@ def study(name, planted, count):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 1000
+    count = int(sys.argv[1]) if sys.argv[1:] else 500
     for name in sys.argv[2:] or CASES:
-        show(name, [study(name, False, count), study(name, True, count // 4)])
+        show(name, [study(name, False, count), study(name, True, count // 5)])

@@ -7,7 +7,7 @@ formulas or, for the default model, from its PyMC graph, and never from a sample
 
 import warnings
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from unittest.mock import patch
 
 import numpy as np
@@ -24,8 +24,12 @@ from posology.inference import ConjugateGibbs, Design, Trial, fit
 from posology.inference.mixture import Mixture
 from posology.inference.population.curves.kinetic import KineticCurves
 from posology.inference.population.samplers.sweep.chain import Problem
+from posology.inference.sequential.assay import counted, sampled
+from posology.inference.sequential.posterior import sobol
+from posology.inference.sequential.posterior.record import resampled
 from posology.models import DoseResponse, PopulationGP
-from tests import dense
+from posology.models.dose_response.sigmoids import SHAPES
+from tests import dense, designs
 from tests.simulated import paper_study, paper_subset
 
 DRAWS, BINS = 99, 10
@@ -63,6 +67,8 @@ def _population_ranks(model, truth, curves, rng, thin, **options):
     found = {
         name: rank(x, draws[name].values.reshape(DRAWS, -1)[:, 0], rng) for name, x in truth.items()
     }
+    if not curves:
+        return found
     time, subject, group = model.rows[["time", "subject", "group"]].iloc[row]
     drawn = result.draw_curves(
         [time], draws=DRAWS, subjects=[model.subjects[int(subject)]], kind="median", random_seed=rng
@@ -96,24 +102,59 @@ def classic(seed, sampler):
 
 
 @cache
-def _template():
-    """Two groups of six subjects, with four samples each. It fixes every data-derived scale."""
-    table = paper_study(12).iloc[[8 * s + k for s in range(12) for k in range(s % 2, 8, 2)]]
-    table = table.assign(group=table["subject"] > 6)
-    return PopulationGP(read_concentrations(table, group="group", route="extravascular"))
+def _template(design):
+    """It fixes every scale that comes from the data.
+
+    "groups" has two of six subjects, with four samples each. "histories" has an infusion and then
+    a steady state, or up to four irregular oral doses, and two covariates.
+    """
+    if design == "groups":
+        table = paper_study(12).iloc[[8 * s + k for s in range(12) for k in range(s % 2, 8, 2)]]
+        table = table.assign(group=table["subject"] > 6)
+        return PopulationGP(read_concentrations(table, group="group", route="extravascular"))
+    rng, rows = np.random.default_rng(0), []
+    for subject in range(12):
+        doses = [[0, 0, 0, 0.5, "infusion"]] if subject < 3 else [[0, 1, 12, 0, "oral"]]
+        if subject > 5:
+            doses = [
+                [x, 0, 0, 0, "oral"] for x in np.r_[0, np.cumsum(rng.uniform(6, 14, subject % 4))]
+            ]
+        rows += [[subject, 100 * rng.uniform(0.7, 1.3), np.nan, *x] for x in doses]
+        for lag in np.array([0.6, 2, 5, 11]) * rng.uniform(0.8, 1.05, 4):
+            rows.append(
+                [
+                    subject,
+                    0,
+                    8 * np.exp(-0.15 * lag) - 6 * np.exp(-lag),
+                    doses[-1][0] + lag,
+                    0,
+                    0,
+                    0,
+                    "",
+                ]
+            )
+    table = pd.DataFrame(rows, columns=["ID", "AMT", "DV", "TIME", "SS", "II", "DUR", "ROUTE"])
+    table = table.assign(
+        weight=50 + 5 * (table["ID"] * 5 % 12), site=np.where(table["ID"] % 2, "a", "b")
+    )
+    return PopulationGP(read_concentrations(table, group=False), covariates=["weight", "site"])
+
+
+def _seeded(function, seed):
+    reseed_rngs([x for x in function.get_shared() if isinstance(x.type, RandomGeneratorType)], seed)
+    return function()
 
 
 @cache
-def _prior():
-    model = _template().pymc
+def _prior(design):
+    model = _template(design).pymc
     return pm.compile([], [*model.free_RVs, model["y"]], mode="FAST_COMPILE")
 
 
-def default(seed, censored=10):
-    """The default model with groups. The limit is set so that the lowest 10 of 48 are censored."""
-    rng, model = np.random.default_rng(seed), copy(_template())
-    reseed_rngs([x for x in _prior().get_shared() if isinstance(x.type, RandomGeneratorType)], seed)
-    *values, y = _prior()()
+def default(seed, design="groups", censored=10):
+    """The default model, whose prior has wild samples and subjects. 10 of 48 are censored."""
+    rng, model = np.random.default_rng(seed), copy(_template(design))
+    *values, y = _seeded(_prior(design), seed)
     drawn = dict(zip(model.pymc.free_RVs, values, strict=True))
     posterior = xr.Dataset(
         {
@@ -128,8 +169,9 @@ def default(seed, censored=10):
     model.rows = model.rows.assign(
         value=value, concentration=np.exp(value), censored=y < limit, side=-1 * (y < limit)
     )
-    truth = {name: posterior[name].item() for name in model.sampled}
-    return _population_ranks(model, truth, curves, rng, thin=8)
+    names = [*model.sampled, *(x for x in ("covariate_effect", "subject_level") if x in posterior)]
+    truth = {name: posterior[name].values.flat[0] for name in names}
+    return _population_ranks(model, truth, curves if design == "groups" else (), rng, thin=6)
 
 
 @cache
@@ -170,6 +212,55 @@ def trial(seed, kind, subjects=30, particles=2000):
     draws["target"] = draws["target"].clip(0, 1)
     truth = {"slope": slope, "intercept": intercept, "power": power, "target": target}
     return {name: rank(x, draws[name].values, rng) for name, x in truth.items() if name in draws}
+
+
+ASSAYS = {
+    **{x: partial(DoseResponse.continuous, response_range=(0, 100), predictor=x) for x in SHAPES},
+    "binary sigmoid": partial(DoseResponse.binary, predictor="log-logistic"),
+    "tanks": partial(DoseResponse.binary, predictor="log-normal", overdispersed=True),
+    "count sigmoid": partial(DoseResponse.count, family="negative_binomial", predictor="weibull-1"),
+}
+
+
+@cache
+def _simulator(name):
+    """The model, 24 rows, and a function that draws its variables and then those rows' outcomes."""
+    if name in ASSAYS:
+        model, doses = ASSAYS[name]((0, 100)), np.r_[0, np.geomspace(0.1, 100, 7)]
+    else:
+        model = designs.efftox() if name == "efftox" else designs.combination()
+        doses = np.array(designs.DOSES if name == "efftox" else designs.PAIRS)
+    rows = np.full((24, len(model.no_rows)), 10.0)  # a tank has ten
+    rows[:, : model.rows.drugs] = doses[np.arange(24) % len(doses)].reshape(24, -1)
+    own = {rv: rv for rv in model.pymc.free_RVs}
+    graphs = [*model.variables, *model.declared.for_rows(rows, model.columns, own)]
+    return model, doses, rows, pm.compile([], graphs, mode="FAST_COMPILE")
+
+
+def dose_response(seed, name):
+    """An assay as `fit` samples it, or a trial on its Sobol set, with some efficacy missing."""
+    model, doses, rows, simulate = _simulator(name)
+    rng, rows, drugs = np.random.default_rng(seed), rows.copy(), model.rows.drugs
+    values = _seeded(simulate, seed)
+    outcomes = np.array(values[len(model.variables) :], float)
+    if name in ASSAYS:
+        rows[:, 1] = outcomes[0]
+        draws, _ = resampled(sampled(model, counted(rows), 800, 1, seed), DRAWS, seed)
+    else:
+        outcomes[1:, ::5] = np.nan
+        given = dict(zip((model.rows.response, *model.rows.others), outcomes, strict=True))
+        run = Trial(Design(model, doses), random_seed=seed).after(
+            rows[:, :drugs].squeeze(), **given
+        )
+        draws = run.idata["posterior"].to_dataset().isel(draw=slice(DRAWS))
+    truth = zip(model.variables, values, strict=False)
+    return {x.name: rank(y, draws[x.name].values, rng) for x, y in truth}
+
+
+def without_the_sobol_density():
+    """A planted error: the nodes are weighted by the root of the t's density."""
+    right = sobol._standard
+    return patch.object(sobol, "_standard", lambda *x: (right(*x)[0], 0.5 * right(*x)[1]))
 
 
 def without_the_proposal_density():

@@ -19,6 +19,13 @@ def test_smc_is_calibrated_and_the_check_sees_a_planted_error():
         assert least_p(replicate, 200) < 1e-4
 
 
+def test_the_sobol_set_is_calibrated_and_the_check_sees_a_planted_error():
+    replicate = partial(calibration.dose_response, name="combination")
+    assert least_p(replicate, 60) > 0.01
+    with calibration.without_the_sobol_density():
+        assert least_p(replicate, 60) < 0.001
+
+
 @pytest.mark.parametrize("sampler", ["gibbs", "conjugate"])
 def test_the_gibbs_steps_are_calibrated(sampler):
     assert least_p(partial(calibration.classic, sampler=sampler), 30) > 0.01

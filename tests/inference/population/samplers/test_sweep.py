@@ -7,12 +7,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from posology.data import read_concentrations
 from posology.inference import PopulationFit, PopulationGibbs, fit
 from posology.inference.diagnostics import scalar_draws
 from posology.inference.population.samplers.sweep.chain import Problem
 from posology.inference.population.samplers.sweep.tuning import started
 from posology.models import PopulationGP
 from posology.models.population.kinetic import blocks, laplace, mixtures
+from tests.compartments import SCENARIOS, simulate
 from tests.dosing import mixed_study, trough_study
 
 QUIET = {"progressbar": False, "random_seed": 1, "cores": 1, "chains": 2}
@@ -91,17 +93,28 @@ def test_samples_that_say_nothing_leave_the_prior():
     )
 
 
-@pytest.mark.slow
-def test_the_sweep_and_nuts_agree():
-    model = PopulationGP(mixed_study(), covariates=["weight"])
-    ours, theirs = (
-        fit(model, draws=600, **QUIET),
-        fit(model, sampler="nuts", draws=500, tune=400, **QUIET),
-    )
+def one_dose():
+    """Small enough for NUTS to be quick: four boluses, with noise that leaves no narrow ridge."""
+    table, options = simulate(SCENARIOS["bolus2"], "sparse", 0, subjects=4, noise=0.3)
+    return PopulationGP(read_concentrations(table, **options), priors={"noise_sd": 0.3})
+
+
+def everything():
+    return PopulationGP(mixed_study(), covariates=["weight"])
+
+
+@pytest.mark.parametrize(
+    ("build", "tune", "draws"),
+    [(one_dose, 200, 300), pytest.param(everything, 400, 500, marks=pytest.mark.slow)],
+)
+def test_the_sweep_and_nuts_agree(build, tune, draws):
+    model = build()
+    ours = fit(model, draws=600, **QUIET)
+    theirs = fit(model, sampler="nuts", draws=draws, tune=tune, **QUIET)
     both = [x.parameters | x.curves.landmarks() for x in (ours, theirs)]
     for draws, result in zip(both, (ours, theirs), strict=True):
-        effects = result.idata.posterior["covariate_effect"].values
-        draws |= scalar_draws({"covariate_effect": np.arcsinh(effects)})
+        effects = result.idata.posterior.to_dataset().get("covariate_effect")
+        draws |= {} if effects is None else scalar_draws({"effect": np.arcsinh(effects.values)})
     for name in both[0]:
         draws = [x[name] if x[name].min() < 0 else np.log(x[name]) for x in both]
         error = np.hypot(*(az.mcse(x) for x in draws))
