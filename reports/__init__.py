@@ -1,5 +1,6 @@
 """Plots, and self-contained HTML reports."""
 
+from ..inference.display import readable
 from .pages.builders import report
 from .pages.page import Report
 from .plots.responses import plot_dose_response, plot_effective_doses
@@ -23,5 +24,5 @@ __all__ = [
     "plot_effective_doses", "plot_exposure", "plot_groups", "plot_history", "plot_individuals",
     "plot_operating_characteristics", "plot_overdose", "plot_pathways", "plot_predictions",
     "plot_predictive_check", "plot_residuals", "plot_smc", "plot_target", "plot_tradeoff",
-    "plot_typical", "plot_utilities", "report",
+    "plot_typical", "plot_utilities", "readable", "report",
 ]  # fmt: skip

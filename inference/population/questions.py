@@ -114,9 +114,12 @@ class ExposureQuestions:
         """AUC and Cmax of `test` over `reference`: two groups, or two levels of a factor.
 
         Levels, such as "F" and "M" or days 28 and 1, are compared within each combination of the
-        other factors, and then over "all" of them by the geometric mean.
+        other factors, and then over "all" of them by the geometric mean. A crossover's ratio is
+        within subjects, as in `bioequivalence`.
         """
-        return comparisons.ratio(self.curves, (test, reference), (start, end), kind, prob)
+        return comparisons.ratio(
+            self.curves, (test, reference), (start, end), kind, prob, crossovers.log_ratios
+        )
 
     def dose_exponent(
         self, start: Time = None, end: Time = None, *, kind: Kind = "mean", prob: float = 0.95

@@ -1,6 +1,6 @@
 """Ratios between groups, and how exposure grows with dose."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -87,11 +87,16 @@ def group_draws(curves: AnyCurves, window: Window, kind: Kind, table: Any = None
     return np.maximum(typical_draws(curves, window, grid, kind), 1e-300)
 
 
-def ratio(curves: Curves, levels: Any, span: Span, kind: Kind, prob: float) -> pd.DataFrame:
-    """Each pair's ratio, and then their geometric mean."""
-    pairs = sides(curves.model, *levels)
-    logs = np.log(group_draws(curves, common_window(curves.model, span), kind)[..., [AUC, CMAX]])
+def ratio(
+    curves: Curves, levels: Any, span: Span, kind: Kind, prob: float, crossed: Callable[..., Any]
+) -> pd.DataFrame:
+    """Each pair's ratio, and then their geometric mean. `crossed` gives that of a crossover."""
+    pairs, window = sides(curves.model, *levels), common_window(curves.model, span)
+    logs = np.log(group_draws(curves, window, kind)[..., [AUC, CMAX]])
     found = {name: logs[:, a].mean(1) - logs[:, b].mean(1) for name, (a, b) in pairs.items()}
+    for name, pair in pairs.items():
+        if (within := crossed(curves, pair, window, len(logs))) is not None:
+            found[name] = within
     found["all"] = np.mean(list(found.values()), axis=0)
     tables = {name: summary_table(np.exp(x), prob, _COMPARED) for name, x in found.items()}
     return pd.concat(tables, names=["within"]).assign(kind=kind)

@@ -16,6 +16,7 @@ from scipy.special import stdtrit
 from ....data import DataError
 from ....models import PopulationGP
 from ....models.arrays import Array
+from ...seeds import Stream, generator
 from ...summaries import levels, summary_table
 from ..checks.agreement import wild_probabilities
 from ..checks.extrapolation import extrapolations
@@ -166,6 +167,30 @@ def _ratios(curves: KineticCurves, pair: tuple[Array, Array], end: Time, prob: f
     table = table.assign(start=window.start[0], end=end)
     beyond = extrapolations(curves, profiles[["subject", "group", "dose"]].assign(time=end))
     return table.assign(extrapolation=" ".join(beyond)) if beyond else table
+
+
+def log_ratios(curves: Any, pair: tuple[Array, Array], window: Window, count: int) -> Array | None:
+    """`count` draws for AUC and Cmax, if the pair is a crossover and the window starts at 0.
+
+    The groups' own curves would pull the ratio toward 1.
+    """
+    model, groups = curves.model, np.concatenate(pair)
+    if (
+        model.kind != "default"
+        or window.start.any()
+        or not model.form.profiles.regular[groups].all()
+    ):
+        return None
+    profiles = _profiles(model, *pair)
+    if (
+        effect := _effect(np.zeros(len(profiles)), profiles)
+    ) is None or effect.design != "crossover":
+        return None
+    draws, rng = _draws(curves, window, profiles), generator(curves.seed, Stream.OWN)
+    t = stdtrit(effect.contrast.df, (rng.permutation(count) + 0.5) / count)
+    effects: Any = [_effect(draws[x], profiles) for x in ("auc", "cmax")]
+    pairs = ((np.resize(x, count) for x in effect.contrast[:2]) for effect in effects)
+    return np.transpose([estimate + se * t for estimate, se in pairs])
 
 
 def bioequivalence(

@@ -53,6 +53,12 @@ def test_the_page_prints_the_designs_tables_and_the_csv_keeps_their_numbers(resu
     assert "cv" in saved["between_subjects"]
 
 
+def test_a_crossovers_ratio_is_that_of_its_table(result):
+    fields = ["median", "lower", "upper"]
+    ratios = result.ratio("T", "R", prob=0.9).loc["all"]
+    assert_allclose(ratios[fields], result.bioequivalence().loc[ratios.index, fields], rtol=0.03)
+
+
 def test_the_forest_plot_draws_each_effect_as_a_ratio(result):
     ax = plot_covariates(result).axes[0]
     effects = result.covariate_effects().xs("clearance", level="quantity")
