@@ -34,7 +34,7 @@ def fit(model: Any, *data: Any, **options: Any) -> Any:
             f"fit takes a PopulationGP or a DoseResponse, or Responses, not {type(model)}"
         )
     result = run(model, *data, **options)
-    given = dict(zip(("model", "responses"), (model, *data), strict=False))
+    given: Any = dict(zip(("model", "responses"), (model, *data), strict=False))
     result.recipe = call("fit", given, options | {"random_seed": result.seed})
     for problem in result.convergence_problems:
         warnings.warn(problem, ConvergenceWarning, stacklevel=2)

@@ -106,15 +106,14 @@ class Particles(Metropolis):
         self.discrete = discrete
 
     def _candidate(self, rng: Generator) -> tuple[Any, Any, Any]:
-        """From a single t, half the draws mirror the others. Each still has its distribution."""
+        """Half the draws mirror the others. Each still has the same distribution."""
         size = len(self.state.theta)
-        centre, *others = self.proposal.centres
-        theta = self.proposal.draw(size if others else (size + 1) // 2, rng)
-        theta = theta if others else _mirrored(theta, centre)[:size]
+        (centre,) = self.proposal.centres
+        theta = _mirrored(self.proposal.draw((size + 1) // 2, rng), centre)[:size]
         return theta, self.proposal.log_density(theta), -np.log(rng.random(size))
 
     def _increment(self, rng: Generator) -> tuple[Any, Any]:
-        root = np.linalg.cholesky(self.proposal.pooled_scale)
+        (root,) = self.proposal.roots
         step = self.step_size * rng.standard_normal(self.state.theta.shape) @ root.T
         return np.where(self.discrete, np.round(step), step), -np.log(rng.random(len(step)))
 

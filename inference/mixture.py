@@ -3,14 +3,12 @@
 import math
 
 import numpy as np
-from scipy.special import softmax
 
 from ..models.arrays import Array
 from ..models.compiled import simd
 from ..models.compiled.jit import kernel
 
 _FREEDOM = 7.0
-_COMPONENTS = 4  # of a fitted mixture
 
 
 class Mixture:
@@ -53,35 +51,6 @@ class Mixture:
         if len(parts) == 1 or len(thetas) == 1:  # the simplest way is then the quickest
             return parts.ravel() if len(parts) == 1 else np.logaddexp.reduce(parts)
         return (top := parts.max(axis=0)) + np.log(np.exp(parts - top).sum(axis=0))
-
-
-def fitted_mixture(
-    thetas: Array, log_weights: Array, guess: Array, rng: np.random.Generator
-) -> Mixture:
-    """Expectation-maximisation, with each scale matrix shrunk toward that of all the draws."""
-    weights = np.minimum(softmax(log_weights), len(thetas) ** -0.5)  # no single draw takes over
-    thetas, weights = thetas[weights > 1e-5], weights[weights > 1e-5]
-    weights /= weights.sum()
-    effective, prior_draws = 1 / (weights @ weights), 1.5 * thetas.shape[1]
-
-    def scale(share: Array, centre: Array, prior: Array) -> Array:
-        deviations = thetas - centre
-        spread = effective * (deviations.T * share) @ deviations
-        return (spread + prior_draws * prior) / (effective * share.sum() + prior_draws)
-
-    mean = weights @ thetas
-    overall = scale(weights, mean, guess)
-    centres = (mean + thetas[rng.choice(len(thetas), _COMPONENTS, p=weights)]) / 2
-    mixture = Mixture(
-        np.full(_COMPONENTS, 1 / _COMPONENTS), centres, np.array([overall] * _COMPONENTS)
-    )
-    for _ in range(10):
-        shares = softmax(mixture.by_component(thetas), axis=0) * weights + 1e-300
-        centres = shares @ thetas / shares.sum(axis=1, keepdims=True)
-        masses = shares.sum(axis=1) + 0.05
-        scales = np.array([scale(*pair, overall) for pair in zip(shares, centres, strict=True)])
-        mixture = Mixture(masses / masses.sum(), centres, 0.9 * scales)  # a t exceeds its scale
-    return mixture
 
 
 @kernel

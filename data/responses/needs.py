@@ -56,7 +56,7 @@ def find_columns(
 ) -> tuple[Table, dict[str, Any]]:
     """The table, with a column for each drug, and the options with a header for each need."""
     aliases = dict.fromkeys(("toxicity", needs.toxicity), "response") | needs.purposes
-    found = {aliases.get(x, x): y for x, y in options.items() if y is not None}
+    found: Any = {aliases.get(x, x): y for x, y in options.items() if y is not None}
     spoken_for = [x for y in (*found.values(), ignore) for x in np.ravel(y).tolist()]
     taken = {named(table.headers, x, "") for x in spoken_for if _names_one(table, x)}
     for name, purpose in needs.purposes.items():
@@ -113,7 +113,8 @@ def _efficacies(table: Table, headers: list[str]) -> list[str]:
 def _drug_columns(table: Table, needs: Needs, stated: Any, taken: Any) -> tuple[Table, list[str]]:
     """A column for each drug, in the protocol's order."""
     free = [x for x in table.headers if x not in taken and "level" not in words(x)]
-    headers = [x for x in free if kind_in(table, x) == "dose"]
+    kinds = ("dose",) if table.kept.any() else ("dose", "treatment")  # no cell shows "Drug A" yet
+    headers = [x for x in free if kind_in(table, x) in kinds]
     headers = [named(table.headers, x, "dose") for x in np.ravel(stated)] if stated else headers
     if len(headers) == 1:
         return _split(table, headers[0], needs.drugs)

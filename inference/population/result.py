@@ -135,7 +135,7 @@ class PopulationFit(ExposureQuestions, Diagnosed, Displayed):
         return model_problems(self.curves, self.parameters)
 
     @cached_property
-    def problems(self) -> list[str]:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def problems(self) -> list[str]:  # pyright: ignore[reportIncompatibleMethodOverride]
         """Reasons not to trust the answers, in words. Empty if there are none.
 
         The classic model's predictive check can take longer than its fit, so `fit` leaves that out.

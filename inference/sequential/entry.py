@@ -204,7 +204,7 @@ def table_patients(design: Design, read: Responses, named_dose: bool) -> tuple[l
     labels = {
         x: table[x] for x in ("cohort", "patient", "status", "role", "follow_up") if x in table
     }
-    values = {x: table[x] for x in table if x not in ("dose", *labels)}
+    values = {str(x): table[x] for x in table if x not in ("dose", *labels)}
     for name in (x for x in (*rows.others, *rows.strata) if x not in values):
         raise DataError(f"these outcomes were read without {name}, which the model needs")
     if rows.others and rows.response not in values:

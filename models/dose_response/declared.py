@@ -201,7 +201,8 @@ class Declared:
                 continue
             graphs = clone_replace([node.outputs[0], *indices], swaps, rebuild_strict=False)
             try:
-                _, *found = pytensor.function([], graphs, mode="FAST_COMPILE")()
+                function: Any = pytensor.function([], graphs, mode="FAST_COMPILE")
+                _, *found = function()
             except IndexError:
                 found = [-1]
             if any(np.min(x) < 0 for x in found):

@@ -104,7 +104,7 @@ def _draw_combinations(ax: Any, trial: Trial, small: bool, outcome: str) -> None
     places = np.arange(len(levels))
     ax.vlines(places, curve["lower"], curve["upper"], color=BAND, lw=7, label="95% interval")
     ax.plot(places, curve["median"], "_", color=INK, ms=12, mew=2, label="median")
-    seen = in_stratum(trial, trial.outcomes)
+    seen: Any = in_stratum(trial, trial.outcomes)
     _draw_observed(ax, trial, seen.assign(dose=list(map(levels.get, seen["dose"]))), small, outcome)
     combinations_axis(ax, list(levels))
 

@@ -8,11 +8,12 @@ from scipy.special import softmax
 
 from ....models.arrays import Array
 from ...metropolis import Generator, LogDensity
-from ...mixture import Mixture, fitted_mixture
+from ...mixture import Mixture
 from .densities import curvature, mode
 
 type Patch = tuple[Array, Array]  # a centre and a scale
 
+_COMPONENTS = 4
 _DRAWS_A_DIMENSION = 60
 _FLATTEN, _WIDE_SHARE = 0.5, 0.25
 _SCOUTS = 0.25  # the share of the first round that is drawn from far away
@@ -46,9 +47,9 @@ def fit_proposal(log_density: LogDensity, peak: Array, rng: Generator, rounds: i
         points = np.vstack([points, latest])
         log_p = np.r_[log_p, found]
         log_q = np.logaddexp.reduce([q.log_density(points) for q in tried])
-        close = fitted_mixture(points, log_p - log_q, laplace.pooled_scale, rng)
+        close = _weighted_fit(points, log_p - log_q, laplace.pooled_scale, rng)
         # A fit to the flattened density reaches into the arms that the close fit misses.
-        wide = fitted_mixture(points, _FLATTEN * log_p - log_q, laplace.pooled_scale, rng)
+        wide = _weighted_fit(points, _FLATTEN * log_p - log_q, laplace.pooled_scale, rng)
         proposal = _blend(close, wide, _WIDE_SHARE)
         away = _SEARCH_SDS * laplace.roots[0] @ rng.standard_normal(len(peak))
         for start in laplace.centres[0] + away, laplace.centres[0] - away, latest[own.argmax()]:
@@ -129,3 +130,28 @@ def _blend(first: Mixture, second: Mixture, share: float) -> Mixture:
     weights = np.r_[(1 - share) * first.weights, share * second.weights]
     centres, scales = np.r_[first.centres, second.centres], np.r_[first.scales, second.scales]
     return Mixture(weights, centres, scales)
+
+
+def _weighted_fit(thetas: Array, log_weights: Array, guess: Array, rng: Generator) -> Mixture:
+    """Expectation-maximisation, with each scale matrix shrunk toward that of all the draws."""
+    weights = np.minimum(softmax(log_weights), len(thetas) ** -0.5)  # no single draw takes over
+    thetas, weights = thetas[weights > 1e-5], weights[weights > 1e-5]
+    weights /= weights.sum()
+    effective, prior_draws = 1 / (weights @ weights), 1.5 * thetas.shape[1]
+
+    def scale(share: Array, centre: Array, prior: Array) -> Array:
+        deviations = thetas - centre
+        spread = effective * (deviations.T * share) @ deviations
+        return (spread + prior_draws * prior) / (effective * share.sum() + prior_draws)
+
+    mean = weights @ thetas
+    overall = scale(weights, mean, guess)
+    centres = (mean + thetas[rng.choice(len(thetas), _COMPONENTS, p=weights)]) / 2
+    mixture = _even(centres, [overall] * _COMPONENTS)
+    for _ in range(10):
+        shares = softmax(mixture.by_component(thetas), axis=0) * weights + 1e-300
+        centres = shares @ thetas / shares.sum(axis=1, keepdims=True)
+        masses = shares.sum(axis=1) + 0.05
+        scales = np.array([scale(*pair, overall) for pair in zip(shares, centres, strict=True)])
+        mixture = Mixture(masses / masses.sum(), centres, 0.9 * scales)  # a t exceeds its scale
+    return mixture

@@ -15,7 +15,7 @@ def table(design: Design, course: Any, look: Lookahead) -> pd.DataFrame:
     """With no overdose control, a dose is tolerable if its mean is not above the interval."""
     state = course.state(look, final=False)
     guards = [x for x in design.rules if isinstance(x, OverdoseControl)]
-    toxic = [x.excludes(state) for x in guards] or [look.mean() > look.interval[1]]
+    toxic: Any = [x.excludes(state) for x in guards] or [look.mean() > look.interval[1]]
     order = at_most(design.doses)
     tolerable = ~order[np.any(toxic, axis=0)].any(axis=0)
     highest = tolerable & (order[:, tolerable].sum(axis=1) == 1)

@@ -222,7 +222,7 @@ class Design:
         return dict(self.model.limits) | own
 
     @cached_property
-    def shared(self) -> dict[str, Any]:
+    def shared(self) -> dict[Any, Any]:
         """Tables on fixed nodes, which every trial of this design can reuse."""
         return {}
 

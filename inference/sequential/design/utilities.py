@@ -1,6 +1,7 @@
 """The built-in utilities. m is an outcome's predictive probability, and a hat means "after it"."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -123,7 +124,7 @@ def tradeoff(look: Lookahead) -> Array:
     worth = look.model.tradeoff
     if worth is None:
         raise ValueError("tradeoff needs a model of efficacy and toxicity, such as efftox")
-    both = look.chance_of_all() if isinstance(worth, Scores) else None
+    both: Any = look.chance_of_all() if isinstance(worth, Scores) else None
     return worth(look.mean("efficacy"), look.mean("toxicity"), both)
 
 

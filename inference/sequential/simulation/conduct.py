@@ -43,7 +43,7 @@ class Run(NamedTuple):
     response: Array
     others: Array  # by patient and further outcome
     selected: Any
-    target: float
+    target: Any
     duration: float
 
 

@@ -12,7 +12,7 @@ import cloudpickle
 import numpy as np
 import xarray as xr
 from rich.progress import track
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ....data.recipes import call
 from ....models.arrays import Array
@@ -33,7 +33,7 @@ def _loaded(job: bytes) -> Any:
     """A worker unpacks a job once. One trial is run here, so that threads never compile at once."""
     cases, subjects, seed = cloudpickle.loads(job)  # made by `simulate_trials` alone
     _warm(cases, seed)
-    return cases, subjects, seed
+    return cases, subjects, seed, ThreadpoolController()  # which takes milliseconds to make
 
 
 def _warm(cases: list[partial[list[Run]]], seed: int) -> None:
@@ -44,8 +44,8 @@ def _warm(cases: list[partial[list[Run]]], seed: int) -> None:
 def _run_trials(job: bytes, numbers: range) -> list[Array]:
     """Each of a `Run`'s fields, by trial, case and stratum."""
     with _LOADING:
-        cases, subjects, seed = _loaded(job)
-    with threadpool_limits(1):
+        cases, subjects, seed, threads = _loaded(job)
+    with threads.limit(limits=1):
         runs = [[case(subjects, seed, k) for case in cases] for k in numbers]
     fields = range(len(Run._fields))
     return [np.array([[[x[k] for x in case] for case in row] for row in runs]) for k in fields]
@@ -126,7 +126,7 @@ def simulate_trials(
         list(design) if isinstance(design, Mapping) else distinct_names([x.name for x in designs])
     )
     coords = {"scenario": curve_names or [""], "design": names, "trial": np.arange(trials)}
-    runs = _dataset(Run(*fields), coords, designs[0])
+    runs = _dataset(fields, coords, designs[0])
     labels = levels if rows.drugs == 1 else list(map(dose_text, listed(levels)))
     runs = runs.assign_coords(subject=np.arange(1, subjects + 1), level=labels)
     runs = runs.merge(described(curves, levels, designs), combine_attrs="no_conflicts")
@@ -145,10 +145,10 @@ def simulate_trials(
     return runs.squeeze(["scenario"] * (not curve_names) + ["design"] * (not rivals), drop=True)
 
 
-def _dataset(fields: Any, coords: dict[str, Any], design: Design) -> xr.Dataset:
+def _dataset(fields: list[Array], coords: dict[str, Any], design: Design) -> xr.Dataset:
     """From `Run`s' fields by trial, (scenario, design) and stratum. Each stratum is a scenario."""
     drug = ("drug",) * (design.doses.ndim - 1)
-    dims = Run(("subject", *drug), ("subject",), ("subject", "outcome"), drug, (), ())
+    dims = ("subject", *drug), ("subject",), ("subject", "outcome"), drug, (), ()
     runs = xr.Dataset(coords=coords)
     for name, own, x in zip(Run._fields, dims, fields, strict=True):
         trials, cases, *rest = x.shape

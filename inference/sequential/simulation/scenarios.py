@@ -62,7 +62,7 @@ def described(curves: list[Scenario], levels: Array, designs: list[Design]) -> x
     dims = "scenario", "level"
     rows = designs[0].model.rows
     means = [[list(map(x.mean, listed(levels))) for x in (c.first, *c.others)] for c in curves]
-    toxicity, *others = np.moveaxis(means, 1, 0)
+    toxicity, *others = np.moveaxis(np.array(means), 1, 0)
     found = xr.Dataset({"truth": (dims, toxicity)}, attrs=_references(designs))
     for name, values in zip(rows.others, others, strict=True):
         found[f"true_{'other_' * (name == 'response')}{name}"] = dims, values

@@ -13,17 +13,18 @@ from scipy.special import expit
 from ....data import DataError
 from ....models.arrays import Array
 from ...metropolis import Particles
-from ...mixture import Mixture, fitted_mixture
+from ...mixture import Mixture
 from .weights import accumulate, reweighted, systematic
 
 type Density = Callable[[Array, Sequence[Any]], tuple[Array, Array]]
 """(particles, observations) → the log prior, and the log-likelihood by observation and particle."""
 
 _RESAMPLE, _TEMPER_TO, _COLLAPSE = 0.5, 0.4, 0.2  # ESS, as shares of that after the last move
-_POOR_FIT = 0.25  # the acceptance under which a proposal needs help
+_POOR_FIT = 0.25  # the acceptance under which a random walk joins the independence proposal
 _MOST_SWEEPS, _MOST_STAGES = 100, 500
 _BRIDGE_STEPS, _MOST_ROUNDS = 8, 6
 _MOST_CACHED, _MOST_FETCHED = 256, 24
+_MANY = 8000  # particles, for which a column costs more than a call
 _ONCE = np.ones(1)
 
 
@@ -111,7 +112,7 @@ class Cloud:
         if (column := self._columns.get(key)) is None:
             # A call costs more than a column, so the first takes in what is likely to come again.
             likely = () if self._columns else (x for x, count in self.counts.items() if count > 1)
-            keys = [key, *islice(likely, _MOST_FETCHED)]
+            keys = [key, *islice(likely, _MOST_FETCHED * (len(self.theta) < _MANY))]
             if len(self._columns) >= _MOST_CACHED:
                 self._columns.clear()
             _, pointwise = self.density(self.theta, keys)
@@ -201,7 +202,7 @@ class Cloud:
     def rejuvenate(self) -> tuple[float, int]:
         """Resample, then move by Metropolis-Hastings. Returns the acceptance and the sweeps run.
 
-        The first sweep sets how many follow. If a t fits poorly, a mixture of them is tried first.
+        The first sweep sets how many follow.
         """
         size = len(self.theta)
         proposal = self._proposal()
@@ -221,14 +222,6 @@ class Cloud:
 
         move = random_walk if self.discrete.any() else independence
         acceptance = move()
-        if acceptance < _POOR_FIT and move is independence:
-            particles.proposal = fitted_mixture(
-                self.theta, self._log_weights, proposal.scales[0], self.rng
-            )
-            particles.state = particles.at(
-                particles.state.theta, lambda _: particles.state.log_density
-            )
-            acceptance = move()
         sweeps = sweeps_needed(acceptance)
         for _ in range(sweeps - 1):
             move()
