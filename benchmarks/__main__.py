@@ -39,6 +39,7 @@ parts = {
     "default": population_speed.default,
     "dosing": dosing_speed.run,
     "trial": partial(trial_speed.run, options.old_python),
+    "responses": trial_speed.other_responses,
     "assays": partial(assay_speed.run, options.old_python),
     "escalation": escalation_speed.run,
     "rows": rows_speed.run,

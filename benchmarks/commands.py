@@ -1,5 +1,6 @@
 """New processes: each command of the command line, and the time to a first answer."""
 
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -17,8 +18,24 @@ from posology.data import load
 from posology.inference import Design, Trial, fit
 from posology.models import DoseResponse, PopulationGP
 """
+_COMMAND = """
+import sys, tempfile
+from posology.cli import main
+with tempfile.TemporaryDirectory() as folder:
+    sys.exit(main(["fit", "theophylline", "-o", folder]))
+"""
+# Prints the seconds that numba spends on kinds of study that the caches have not met.
+_OTHER_KINDS = """
+import sys, warnings
+from numba.core import event
+from posology.reports import report
+from tests.dosing import mixed_study
+warnings.simplefilter("ignore")
+with event.install_timer("numba:compile", lambda x: print("compiled", x, file=sys.stderr)):
+    report(fit(PopulationGP(mixed_study(6), covariates=["weight"]), draws=50, cores=1)).tables
+"""
 _JOBS = {
-    "default fit": 'fit(PopulationGP(load("theophylline")), random_seed=1).typical([1, 2, 4])',
+    "posology fit": _COMMAND,
     "classic fit": 'fit(PopulationGP.classic(load("theophylline")), random_seed=1).typical([1, 2])',
     "trial": """
 trial = Trial(Design(DoseResponse.binary((0, 100)), range(0, 101, 5)))
@@ -70,7 +87,7 @@ def every_command():
 
 def first_answers():
     """Whole processes, from start to exit. Python's own bytecode is cached for all of them."""
-    scripts = {name: _IMPORTS + job for name, job in _JOBS.items()}
+    scripts = {name: _IMPORTS * (job != _COMMAND) + job for name, job in _JOBS.items()}
     bytecode, rows, targets = {"PYTHONDONTWRITEBYTECODE": ""}, [], []
 
     def caches(folder):
@@ -86,12 +103,17 @@ def first_answers():
         with tempfile.TemporaryDirectory() as folder:
             cold, megabytes, said = python(script, folder)
             pairs = [
-                [python(x, folder)[0] for x in (script, "import pymc, arviz")] for _ in range(5)
+                [python(x, folder)[0] for x in (script, "import pymc, arviz")] for _ in range(3)
             ]
+            if script == _COMMAND:
+                more = re.search(r"compiled (\S+)", python(_IMPORTS + _OTHER_KINDS, folder)[2])
+                work = "Groups, censoring, covariates and histories: s of new compilation"
+                targets.append(target(work, float(more[1]) if more else 0.0, 10, False))
         warm, imports = np.median(pairs, axis=0)
         row = {"job": name, "cold": cold, "dense nutpie": dense, "MB": megabytes}
         rows.append(row | {"says so": "compiling" in said, "warm": warm, "imports": imports})
-        targets.append(target(f"First {name}, warm: over the imports", warm / imports, 1.5, False))
+        most = 3 if script == _COMMAND else 1.5
+        targets.append(target(f"First {name}, warm: over the imports", warm / imports, most, False))
         targets.append(target(f"First {name}, cold: over dense nutpie", cold / dense, 1, False))
     show("Seconds to a first answer", rows)
     return targets

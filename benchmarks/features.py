@@ -41,6 +41,22 @@ def grouped_study(subjects):
     return table.assign(dose=dose, sex=sex, concentration=table["concentration"] * dose / 10)
 
 
+def everything(subjects):
+    """Four groups, a limit, distinct times, a covariate, and one to four irregular doses each."""
+    rng, rows = np.random.default_rng(5), []
+    for subject in range(subjects):
+        given = np.r_[0, np.cumsum(rng.uniform(8, 16, subject % 4))]
+        weight, rate, absorption = rng.lognormal(np.log([70, 0.15, 1.2]), 0.25)
+        own = subject, "ABCD"[subject // 4 % 4], weight
+        rows += [(*own, time, 100, np.nan) for time in given]
+        for time in given[-1] + np.array([0.5, 1, 2, 4, 8, 24]) * rng.uniform(0.9, 1.1, 6):
+            level = (np.exp(-rate * (time - given)) - np.exp(-absorption * (time - given))).sum()
+            rows.append((*own, time, 0, 700 / weight * level * rng.lognormal(0, 0.1)))
+    table = pd.DataFrame(rows, columns=["ID", "arm", "weight", "TIME", "AMT", "DV"])
+    study = read_concentrations(table, group="arm", lloq=0.3, route="oral")
+    return PopulationGP(study, covariates=["weight"])
+
+
 def assay(subjects):
     rng = np.random.default_rng(0)
     doses = rng.choice(DOSES, subjects)
@@ -71,7 +87,8 @@ def population(subjects, folder):
         "fit, distinct times": lambda: quiet_fit(PopulationGP(read_concentrations(clock))),
         "fit, 15% censored": lambda: quiet_fit(PopulationGP(read_concentrations(table, lloq=lloq))),
         "fit, four groups": lambda: quiet_fit(PopulationGP(grouped.model.study)),
-        "fit, NUTS, 2 × 100": lambda: quiet_fit(PopulationGP(study), **nuts),
+        "fit, all of those with histories": lambda: quiet_fit(everything(subjects)),
+        "fit, classic by NUTS, 2 × 100": lambda: quiet_fit(PopulationGP.classic(study), **nuts),
         "fit, classic": lambda: quiet_fit(PopulationGP.classic(study)),
         "fit, conjugate": lambda: quiet_fit(PopulationGP.classic(study), sampler="conjugate"),
         **answers(result, folder),
@@ -85,6 +102,7 @@ def population(subjects, folder):
         "predictive_check": result.predictive_check,
         "prediction_errors": result.prediction_errors,
         "prior_sensitivity": result.prior_sensitivity,
+        "for_arviz": result.for_arviz,
         "plot_curves": drawn(reports.plot_curves, result),
         "comparison report": lambda: reports.report({"default": result, "classic": classic}).html,
         "save": lambda: result.save(folder / "again.nc"),
@@ -157,7 +175,7 @@ def sequential(subjects, folder):
 
 
 def every_feature():
-    for features, sizes in (population, (12, 300)), (sequential, (30, 1000)):
+    for features, sizes in (population, (12, 120)), (sequential, (30, 300)):
         rows = {}
         with tempfile.TemporaryDirectory() as folder:
             for warm_up in features(sizes[0] - 4, Path(folder)).values():

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pymc as pm
@@ -39,6 +40,31 @@ def inference_alone():
         return trial.posterior.weights @ trial.posterior.beliefs[0].values["b"]
 
     return run
+
+
+def other_responses():
+    """Count and continuous trials over binary ones, with a line and with the default sigmoid."""
+    kinds = {
+        "binary": (DoseResponse.binary, 0.5, respond),
+        "count": (DoseResponse.count, 10, lambda x, rng: rng.poisson(np.exp(1 + x / 40))),
+        "continuous": (DoseResponse.continuous, 10, lambda x, rng: rng.normal(x / 5, 2)),
+    }
+    rows, targets = [], []
+    for predictor, subjects in product(("linear", "log-logistic"), (100, 1000)):
+        row = {"predictor": predictor, "subjects": subjects}
+        for kind, (build, level, truth) in kinds.items():
+            design = Design(build((0, 100), level, predictor=predictor), DOSES)
+            runs = [
+                (Trial(design, random_seed=k), subjects, np.random.default_rng(k), truth)
+                for k in range(6)
+            ]
+            row[kind] = 1000 * np.median([timed(partial(enrol, *x))[1] for x in runs])
+        rows.append(row)
+        for kind in "count", "continuous":
+            work = f"{subjects} subjects, {predictor}: {kind} over binary"
+            targets.append(target(work, row[kind] / row["binary"], 5, at_least=False))
+    show("Milliseconds for a whole trial", rows)
+    return targets
 
 
 def peers(old_python):

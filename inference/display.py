@@ -121,11 +121,16 @@ def _cells(name: str, column: Any) -> Any:
 
 
 def readable(table: pd.DataFrame, what: str = "estimate") -> pd.DataFrame:
-    """Cells of text under plain headers. A summary's fields become one column, named `what`."""
+    """Cells of text under plain headers. A summary's fields become one column, named `what`.
+
+    If that is "share", every number is instead a probability.
+    """
     flat = table.reset_index(drop=table.index.names == [None]).rename_axis(columns=None)
     if drugs := list(flat.filter(regex=r"^dose_\d+$")) * (table.index.names[:1] == ["dose_1"]):
         flat.insert(0, "dose", list(flat[drugs].itertuples(index=False, name=None)))
         flat = flat.drop(columns=drugs)
+    if what == "share":
+        flat = flat.assign(**{str(x): y.map(percent) for x, y in flat.select_dtypes(float).items()})
     if set(INTERVAL) <= set(flat):
         flat["median"] = [estimate(*x) for x in flat[INTERVAL].to_numpy(float)]
         flat = flat.drop(columns=["lower", "upper", "mean", "sd"], errors="ignore")
@@ -142,14 +147,17 @@ def verdict(problems: Sequence[str]) -> list[Part]:
 
 
 def as_text(parts: Iterable[Part]) -> str:
-    width = max(get_terminal_size((120, 24)).columns, 60)
+    width = max(get_terminal_size((160, 24)).columns, 60)
     lines = []
     for part in parts:
         if isinstance(part, pd.DataFrame):
             labelled = part.set_index(part.columns[0]).rename_axis(
                 index=None, columns=part.columns[0]
             )
-            lines += [labelled.to_string(line_width=width) if len(part) else "", ""]
+            lines += [
+                labelled.to_string(line_width=width).replace("\\\n", "\n") if len(part) else "",
+                "",
+            ]
         else:
             lines += [part] if isinstance(part, str) else [f"  - {x}" for x in part]
     return "\n".join(lines).rstrip()

@@ -106,18 +106,18 @@ def kind_in(table: Table, header: str) -> str | None:
         counts = re.fullmatch("enrolled|dosed", words(header)) and np.isfinite(numbers).all()
         return "people" if counts else kind
     if kind == "dose" and re.search(r"\b(cohort|group)\b", words(header)):
-        return kind if _has_amounts(table, header) else "cohort"
+        return kind if has_amounts(table, header) else "cohort"
     if kind in (None, "treatment"):
         if any(role_of(x) not in ("", ESCALATION) for x in set(cells)):
             return "role"
         if any(status_of(x) not in ("", EVALUABLE) for x in set(cells)) and not kind:
             return "conduct" if all(map(status_of, set(cells))) else None
         drug = re.search(r"\b(drug|agent|partner)\b", words(header)) and np.isfinite(numbers).any()
-        return "dose" if drug or _has_amounts(table, header) else kind
+        return "dose" if drug or has_amounts(table, header) else kind
     return kind
 
 
-def _has_amounts(table: Table, header: str) -> bool:
+def has_amounts(table: Table, header: str) -> bool:
     units = {split_quantity(x)[1] for x in set(_filled(table, header))}
     return any(map(_AMOUNT.fullmatch, units | {split_header(header).unit}))
 

@@ -12,7 +12,7 @@ from ..errors import DataError
 from ..tables.cells import Cells, Floats, each, label_key
 from ..tables.headers import named, spelling, split_header
 from ..tables.table import Table
-from .columns import kind_in, only_one
+from .columns import has_amounts, kind_in, only_one
 from .words import kind_of, role_of, status_of, words, yes_or_no
 
 _BETWEEN_DRUGS = re.compile(r"\s*[+;&]\s*|,\s+|\s*/\s*(?=\d)")
@@ -113,8 +113,10 @@ def _efficacies(table: Table, headers: list[str]) -> list[str]:
 def _drug_columns(table: Table, needs: Needs, stated: Any, taken: Any) -> tuple[Table, list[str]]:
     """A column for each drug, in the protocol's order."""
     free = [x for x in table.headers if x not in taken and "level" not in words(x)]
-    kinds = ("dose",) if table.kept.any() else ("dose", "treatment")  # no cell shows "Drug A" yet
-    headers = [x for x in free if kind_in(table, x) in kinds]
+    headers = [x for x in free if kind_in(table, x) == "dose"]
+    if not table.kept.any():  # with no patients yet, only the headers can tell
+        drugs = (x for x in free if has_amounts(table, x) or re.match("drug|agent", words(x)))
+        headers = [*dict.fromkeys([*headers, *drugs])]
     headers = [named(table.headers, x, "dose") for x in np.ravel(stated)] if stated else headers
     if len(headers) == 1:
         return _split(table, headers[0], needs.drugs)

@@ -9,7 +9,7 @@ from ..diagnostics import ExtrapolationWarning
 from ..display import Part, verdict
 from .exposure import printed
 
-_TIMES = 9
+_TIMES, _MOST_GROUPS = 9, 4  # of the table of curves
 
 
 def parts(result: Any) -> list[Part]:
@@ -35,6 +35,8 @@ def _answers(result: Any) -> list[Part]:
             "Covariates, with 95% intervals, and a star for a clear effect:",
             table.reset_index(),
         ]
+    if len(regular) > _MOST_GROUPS:
+        return found
     times = np.quantile(result.timeline["time"], np.linspace(0, 1, _TIMES), method="nearest")
     table = printed.curves(result.typical(np.unique(times)), study.label)
     heading = f"Population mean {study.label('concentration')}{single}, with 95% intervals:"

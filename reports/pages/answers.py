@@ -22,7 +22,7 @@ class Answer(NamedTuple):
     name: str
     table: pd.DataFrame | None
     caption: str
-    what: str = "estimate"
+    what: str = "estimate"  # heads its estimates; or "share" if it has only probabilities
 
 
 def add_answers(page: Report, answers: Iterable[Answer]) -> None:

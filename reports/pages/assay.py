@@ -148,7 +148,7 @@ def _curve_table(curves: Curves) -> pd.DataFrame:
 def _weights(result: AssayFit) -> Answer:
     table = result.weights if result.groups else result.weights.to_frame()
     caption = "Each shape's probability, by which the answers are averaged."
-    return Answer("Shapes", "weights", table.round(3), caption)
+    return Answer("Shapes", "weights", table.round(3), caption, "share")
 
 
 def _comparisons(result: AssayFit, reference: Any) -> list[Answer]:

@@ -108,7 +108,8 @@ def _both_views(plot: Any, result: PopulationFit) -> Any:
 def _add_agreement(page: Report, result: PopulationFit) -> None:
     caption = "The samples' mean beside the model's for the same doses, without wild values."
     table = result.mean_check()
-    worst = table.iloc[np.sort(np.argsort(-table["z"].abs().fillna(0).to_numpy())[:_MOST_MEANS])]
+    worst = table.dropna(subset="z")
+    worst = worst.iloc[np.sort(np.argsort(-worst["z"].abs().to_numpy())[:_MOST_MEANS])]
     caption += " These are the furthest apart; mean_check.csv has all." * (len(worst) < len(table))
     worst = worst.rename(index=figure, level="time").drop(
         columns=[] if table["censored"].any() else "censored"

@@ -71,7 +71,7 @@ def add_chains(report: Report, result: Any) -> None:
     if chains > 1:
         worst = table["r_hat"].nlargest(_RANKED).index
         kept = {name: draws[name][:, :: max(length // 100, 1)] for name in worst}
-        style = {"method": "envelope", "stats": {"ecdf_pit": {"n_simulations": 400}}}
+        style = {"method": "envelope", "thin": False, "stats": {"ecdf_pit": {"n_simulations": 400}}}
         figure = _figure(
             az.plot_rank, az.from_dict({"posterior": kept}), 2.4 * len(kept) + 0.5, 2.2, **style
         )

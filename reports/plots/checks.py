@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...inference import PopulationFit
+from .doses import log_axis
 from .population import MARKS, frame, time_label, time_panels
 from .style import BAND, INK, PALE, dots, panel, panels, plain
 
@@ -54,12 +55,13 @@ def plot_predictions(result: PopulationFit, *, log: bool = True, ax: Any = None)
     axes = panels(ax, 2, f"predicted {label}", f"observed {label}", columns=2)
     values = table["concentration"].to_numpy()
     ends = (values[values > 0].min() / 2, values.max() * 2) if log else (0, 1.1 * values.max())
-    scale = "log" if log else "linear"
     for each, name in zip(axes, ("population", "individual"), strict=True):
         each.plot(ends, ends, color=INK, lw=0.8)
         for side, marks in MARKS.items():
             if len(rows := table[result.timeline["side"].to_numpy() == side]):
                 each.plot(rows[name].clip(*ends), rows["concentration"], **dots(len(table)) | marks)
-        each.set(xscale=scale, yscale=scale, xlim=ends, ylim=ends, box_aspect=1)
+        for which in "xy" if log else ():
+            log_axis(each, ends, False, which)
+        each.set(xlim=ends, ylim=ends, box_aspect=1)
         each.set_title(f"{name.capitalize()} prediction")
     return axes[0].figure

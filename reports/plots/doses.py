@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from ...inference import AssayFit, DoseResponseFit, Trial
+from ...inference.display import as_given
 from ...models.dose_response.doses import Dose, amounts, dose_text, drug_names
 
 type Fitted = Trial | DoseResponseFit
@@ -87,7 +88,7 @@ def log_axis(ax: Any, span: tuple[float, float], control: bool, which: str = "x"
     margin = 10 ** (0.04 * decades)
     narrow = ax.get_position().width < 0.5
     ticks = _ticks(start / (1 if control else margin), end * margin, 4 if narrow else 8)
-    labels = [f"{x:g}" for x in ticks]
+    labels = list(map(as_given, ticks))
     if control:
         set_scale("symlog", linthresh=start, linscale=decades / (4 if narrow else 7))
         ticks, labels = [0, *ticks], ["0", *labels]

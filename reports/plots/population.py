@@ -12,7 +12,9 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 
 from ...inference import ExtrapolationWarning, PopulationFit
+from ...inference.display import as_given
 from ...models.arrays import Array
+from .doses import log_axis
 from .style import INK, band, dots, intervals, panel, panels, plain
 
 WILD = 0.5  # the probability above which a sample or a subject is called wild
@@ -99,7 +101,7 @@ def frame(ax: Axes, values: Any, log: bool) -> None:
     """Frame the data: a band can be far wider where nothing was sampled."""
     values = np.asarray(values)
     if log:
-        ax.set(yscale="log", ylim=(values[values > 0].min() / 2, values.max() * 2))
+        log_axis(ax, (values[values > 0].min() / 1.5, values.max() * 1.5), False, "y")
     else:
         ax.set_ylim(min(0, 1.1 * values.min()), min(ax.get_ylim()[1], 1.5 * values.max()))
 
@@ -256,7 +258,9 @@ def plot_exposure(result: PopulationFit, *, ax: Any = None) -> Any:
     ax.set_yticks(places, map(plain, table.index))
     low, high = table["lower"].min(), table["upper"].max()
     if high > 20 * low > 0:
-        ax.set(xscale="log", xlim=(low / 2, 2 * high))
+        log_axis(ax, (low / 2, 2 * high), control=False)
+    else:
+        ax.xaxis.set_major_formatter(lambda x, _: as_given(x))
     ax.set_ylim(len(table) - 0.4, -0.6)
     ax.legend(frameon=False)
     return ax.figure

@@ -11,6 +11,7 @@ from ....data.errors import name_rows
 from ....models.arrays import Array
 from ....models.population.kinetic.layout import sample_table
 from ....models.population.kinetic.mixtures import UNIT, mixture, wild_levels
+from ...display import figure
 from ..curves.kinetic import KineticCurves
 from ..exposure.window import nominal_bins
 
@@ -63,11 +64,12 @@ def wild_problems(curves: KineticCurves) -> list[str]:
     samples = samples * ((ratio > _WILD_FOLD) | (ratio < 1 / _WILD_FOLD))
     if (wild := samples > _LIKELY).any():
         row = model.rows.iloc[samples.argmax()]
-        value = f"{('', 'over ', 'under ')[row['side']]}{row['concentration']:.3g}"
+        value = f"{('', 'over ', 'under ')[row['side']]}{figure(row['concentration'])}"
         found.append(
             f"The data have a wild value in {name_rows(model.rows.index[wild])}: subject "
             f"{model.subjects[row['subject']]} has {value} at time {row['time']:g}, where the "
-            f"others predict {fitted[samples.argmax()]:.3g} (probability {samples.max():.2f}). "
+            f"others predict {figure(fitted[samples.argmax()])} "
+            f"(probability {samples.max():.2f}). "
             "A wild value has almost no weight, so check that it is an error."
         )
     if (wild := np.flatnonzero(subjects > _LIKELY)).size:
@@ -100,7 +102,9 @@ def mean_check(curves: KineticCurves) -> pd.DataFrame:
     table = table.rename(columns={"concentration": "observed"}).assign(subjects=by_bin.size())
     table["ratio"] = table["observed"] / table["model"]
     error = np.sqrt(table.pop("error") / np.maximum(table["subjects"] - 1, 1)) / table["observed"]
-    table["z"] = np.log(table["ratio"].where(table["ratio"] > 0)) / error.where(error > 0)
+    table["z"] = np.log(table["ratio"].where(table["ratio"] > 0)) / error.where(
+        (error > 0) & (table["subjects"] > 1)
+    )
     table = table.reset_index().drop(columns="bin")
     table["group"] = "all" if curves.model.groups is None else curves.model.groups[table["group"]]
     return table.set_index(["group", "time"])
@@ -117,8 +121,8 @@ def mean_problems(curves: KineticCurves) -> list[str]:
     of = "" if curves.model.groups is None else f" of “{row['group']}”"
     return [
         f"The mean curve{of} disagrees with the samples at time {row['time']:.3g}: it is "
-        f"{row['model']:.3g}, and their own mean is {row['observed']:.3g}. See mean_check() "
-        "before relying on exposure."
+        f"{figure(row['model'])}, and their own mean is {figure(row['observed'])}. "
+        "See mean_check() before relying on exposure."
     ]
 
 

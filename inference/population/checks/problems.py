@@ -15,6 +15,7 @@ from ....models import PopulationGP
 from ....models.arrays import Array
 from ....models.population.classic import ClassicForm
 from ...diagnostics import prior_conflict
+from ...display import figure
 from ..curves.gaussian import Curves
 from ..curves.kinetic import KineticCurves
 from ..exposure.window import nominal_bins
@@ -65,11 +66,11 @@ def _wild_values(curves: Curves) -> list[str]:
     wild &= np.abs(errors) > 0.75 * np.abs(errors[worst])
     row = rows.iloc[worst]
     expected = value[worst] - errors[worst]
-    found = f"{'under ' if row['censored'] else ''}{row['concentration']:.3g}"
+    found = f"{'under ' if row['censored'] else ''}{figure(row['concentration'])}"
     return [
         f"The data have a wild value in {name_rows(rows.index[wild])}: subject "
         f"{curves.model.subjects[row['subject']]} has {found} at time {row['time']:g}, where the "
-        f"other samples predict {scale.concentration(expected):.3g}. One such value can "
+        f"other samples predict {figure(float(scale.concentration(expected)))}. One such value can "
         "bias the population mean, so check it, and fit again without it."
     ]
 

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from ....models.arrays import Array
+from ...display import figure
 from ...seeds import Stream, generator
 from ..smc.weights import systematic
 from .belief import Belief
@@ -142,6 +143,6 @@ def problems(posterior: Posterior, seen: Mapping[Any, float]) -> list[str]:
         return []
     worst = table.reset_index().iloc[int(table["z"].abs().argmax())]
     p = "< 0.001" if min(failed.values()) < 1e-3 else f"= {min(failed.values()):.2g}"
-    said = "At {dose:.4g} the mean is {observed:.3g}, and the curve {fitted:.3g}.".format_map(worst)
+    said = "At {dose} the mean is {observed}, and the curve {fitted}.".format_map(worst.map(figure))
     advice = " The response first moves the other way." * (list(failed) == ["p_reversal"])
     return [f"The curve does not fit the doses' own means (p {p}). {said}{advice}"]

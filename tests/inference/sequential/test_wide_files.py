@@ -93,7 +93,7 @@ def test_two_drugs_as_sites_write_them(pairs, saved, text):
 
 
 def test_a_trial_that_has_not_begun_starts_at_the_lowest_dose(efftox, pairs, saved):
-    assert read(pairs, saved("Patient,Drug A (mg),Drug B (mg),DLT")).recommend().dose == (0.5, 25)
+    assert read(pairs, saved("Patient,Drug A,Chemo (mg),DLT")).recommend().dose == (0.5, 25)
     assert read(efftox, saved("Patient,Dose,DLT,Response")).recommend().dose == 1
 
 
