@@ -229,7 +229,8 @@ class Trial(DoseResponseResult):
         if not places or patient is None:
             raise DataError(f"the trial has no patient {patient!r}")
         entered = list(self._entered)
-        outcomes |= {} if response is None and outcomes else {"response": response}
+        by_name = outcomes or self.model.rows.others
+        outcomes |= {} if response is None and by_name else {"response": response}
         entered[places[0]] = updated(self.design, entered[places[0]], outcomes, follow_up)
         twin = Trial(self.design, self.particles, self.random_seed)
         twin.add(entered)

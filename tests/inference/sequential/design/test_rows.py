@@ -1,6 +1,8 @@
 """Designs of several outcomes, drugs and strata, against published tables and plain sampling."""
 
 import pickle
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import arviz as az
 import numpy as np
@@ -221,6 +223,7 @@ def test_news_of_one_outcome_keeps_the_other(efftox):
     assert trial.recommend().waiting_for == ("c",)
     assert trial.account == "1 of 3 patients count in full (1 pending, 1 with no efficacy yet)."
     trial.update("a", efficacy=0)
+    trial.update("b")
     trial.update("c", toxicity=0)
     assert trial.recommend().table.equals(after(efftox, "1NNE").recommend().table)
 
@@ -393,6 +396,12 @@ def test_simulated_outcomes_have_their_copula(efftox, correlation):
     )
     assert truth.chance_of_both(np.array(0.3), np.array(0.6)) == pytest.approx(expected, abs=1e-4)
     assert both == pytest.approx(expected, abs=0.005)
+
+
+def test_workers_give_the_same_simulated_pairs(pairs):
+    simulate = partial(simulate_trials, pairs, designs.PAIRS_TRUTH, 9, 6, **QUIET)
+    with ProcessPoolExecutor(2) as pool:
+        assert simulate(executor=pool).identical(simulate())
 
 
 def test_simulated_pairs_with_late_toxicity(pairs):
