@@ -258,9 +258,9 @@ def dose_response(seed, name):
 
 
 def without_the_sobol_density():
-    """A planted error: the nodes are weighted by the root of the t's density."""
+    """A planted error: the nodes are weighted as though they were spread evenly."""
     right = sobol._standard
-    return patch.object(sobol, "_standard", lambda *x: (right(*x)[0], 0.5 * right(*x)[1]))
+    return patch.object(sobol, "_standard", lambda *x: (right(*x)[0], 0.0))
 
 
 def without_the_proposal_density():
