@@ -78,7 +78,10 @@ class Profiles:
         place = self.histories.place(own["history"].to_numpy(), own["origin"].to_numpy())
         given = self.doses.iloc[place].set_index(own.index)
         number = self.doses.groupby("history").cumcount().to_numpy()[place]
-        own["earlier"] = np.where(given["interval"] > 0, 5, np.minimum(number, 5))
+        first = self.doses.groupby("history")["time"].min().to_numpy()[own["history"]]
+        # Runs of doses are alike once they are far longer than the drug was followed for.
+        settled = (number >= 5) & (own["origin"] - first >= 4 * rows["lag"].max())
+        own["earlier"] = np.where((given["interval"] > 0) | settled, np.inf, number)
         return own.join(given[["amount", "duration", "absorbed", "route"]])
 
     def _with_clocks(self, own: pd.DataFrame) -> pd.DataFrame:

@@ -164,6 +164,14 @@ def test_irregular_dosing_is_drawn_and_worded_as_such():
     assert len(page.tables["doses"]) == table["EVID"].sum()
 
 
+@pytest.mark.parametrize(("last", "regular"), [(11, True), (120, False)])
+def test_long_runs_of_doses_are_alike_only_if_the_drug_is_short_lived(last, regular):
+    drugs = [Scenario((1, 3, 7, last), doses=k, interval=12) for k in range(7, 13)]
+    tables = [simulate(x, seed=x.doses, subjects=1)[0].assign(ID=x.doses) for x in drugs]
+    study = read_concentrations(pd.concat(tables, ignore_index=True), route="bolus", group=False)
+    assert PopulationGP(study).form.profiles.regular.tolist() == [regular]
+
+
 def test_wild_values_and_upper_limits_are_shown():
     table, options = simulate(SCENARIOS["oral"])
     table.loc[table["ID"] == 5, "DV"] /= 50
