@@ -63,12 +63,12 @@ def wild_problems(curves: KineticCurves) -> list[str]:
     ratio = model.rows["concentration"].to_numpy() / fitted
     samples = samples * ((ratio > _WILD_FOLD) | (ratio < 1 / _WILD_FOLD))
     if (wild := samples > _LIKELY).any():
-        row = model.rows.iloc[samples.argmax()]
+        row: Any = model.rows.iloc[samples.argmax()]
         value = f"{('', 'over ', 'under ')[row['side']]}{figure(row['concentration'])}"
         found.append(
             f"The data have a wild value in {name_rows(model.rows.index[wild])}: subject "
             f"{model.subjects[row['subject']]} has {value} at time {row['time']:g}, where the "
-            f"others predict {figure(fitted[samples.argmax()])} "
+            f"others predict {figure(float(fitted[samples.argmax()]))} "
             f"(probability {samples.max():.2f}). "
             "A wild value has almost no weight, so check that it is an error."
         )
