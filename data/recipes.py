@@ -50,9 +50,9 @@ def call(name: str, positional: Mapping[str, Any], keywords: Mapping[str, Any]) 
     return f"{name}({', '.join(parts + [f'**{written(odd, "column")}'] * bool(odd))})"
 
 
-def remembered[**P, T](make: Callable[P, T]) -> Callable[P, T]:
+def remembered[**P, T](make: Callable[P, T], name: str = "") -> Callable[P, T]:
     """Give what a function or a constructor makes a `recipe`: this call."""
-    name = make.__qualname__.removesuffix(".__init__")
+    name = name or make.__qualname__.removesuffix(".__init__")
     roles = list(inspect.signature(make).parameters)
 
     @wraps(make)

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ...models import DoseResponse
+from ...models.dose_response.rows import Rows
 from ..display import Displayed, interval
 from ..provenance import described_priors
 from .design.design import dose_grid
@@ -25,6 +26,11 @@ class DoseResponseResult(Displayed):
     headers: Mapping[str, str]  # the source's, by role
 
     _as_arviz: Any
+
+    @property
+    def layout(self) -> Rows:
+        """The model's drugs, outcomes and strata."""
+        return self.model.rows
 
     def for_arviz(self) -> Any:
         """`idata`, and the groups `prior`, `log_prior` and `posterior_predictive`."""

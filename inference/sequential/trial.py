@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,13 +21,13 @@ from ..seeds import Seed, chosen_seed
 from ..summaries import FIELDS
 from . import listing
 from .course import Patient
-from .design import contour, pathways
+from .design import contour, panel, pathways
 from .design.comparators import RuleBased
-from .design.decision import Recommendation, decide, safest, scored, unrestricted
+from .design.decision import Recommendation, decide, scored, unrestricted
 from .design.design import Design, as_design, check_particles, dose_grid
 from .design.lookahead import Candidates, Lookahead
 from .design.outcomes import most_columns
-from .design.priors import prior_posterior, random_prior
+from .design.priors import prior_posterior
 from .design.utilities import closeness, tradeoff
 from .entry import admitted, as_patients, read_for, shows_placebo, table_patients, updated
 from .ledger import Ledger
@@ -36,8 +37,7 @@ from .posterior.rivals import Posterior
 from .result import DoseResponseResult
 
 _MOST_CELLS = 300_000_000  # particles × doses × outcomes
-_PANEL = 6  # independent runs
-_PANEL_GROWTH, _MOST_GROWTH = 4, 16  # of their particles, while they differ
+_MOST_GROWTH = 16  # of the particles, in a panel
 
 
 @dataclass(slots=True)
@@ -135,8 +135,8 @@ class Trial(DoseResponseResult):
         """Given everyone who counts. With a window, that includes the pending, in part."""
         now = self._now
         if now.whole is None:
-            partial = now.ledger.partial_outcomes() if now.ledger.pending else ()
-            now.whole = now.finished.with_pending(partial) if partial else now.finished
+            pending = now.ledger.partial_outcomes() if now.ledger.pending else ()
+            now.whole = now.finished.with_pending(pending) if pending else now.finished
         return now.whole
 
     def observe(
@@ -297,24 +297,12 @@ class Trial(DoseResponseResult):
         """The next dose or the `final` one. Under rules, neither rests on the seed."""
         if not self.design.avoids_chance or self.posterior.exact:
             return self._decide_on(self._look(), final)
-        batch = dict(sorted(self._now.ledger.counts.items()))
-        partial = self._now.ledger.partial_outcomes()
-        particles = self.particles
-        while True:  # until a panel of independent runs agrees
-            decisions = []
-            for seed in range(_PANEL):
-                posterior = random_prior(self.design, particles, seed)
-                posterior.given = self.given
-                if batch:
-                    posterior.absorb(batch)
-                posterior = posterior.with_pending(partial) if partial else posterior
-                look = Lookahead(posterior, Candidates(posterior, self.design.doses), self.design)
-                decisions.append(self._decide_on(look, final))
-            decision = safest(decisions, particles)
-            particles *= _PANEL_GROWTH
-            affordable = min(_MOST_GROWTH * self.particles, _MOST_CELLS // self._cells)
-            if not decision.close_call or particles > affordable:
-                return decision
+        ledger = self._now.ledger
+        seen = dict(sorted(ledger.counts.items())), ledger.partial_outcomes(), self.given
+        most = min(_MOST_GROWTH * self.particles, _MOST_CELLS // self._cells)
+        return panel.agreed(
+            self.design, *seen, (self.particles, most), partial(self._decide_on, final=final)
+        )
 
     def recommend(self, **given: Any) -> Recommendation:
         """The admissible dose of highest utility, or a stop, with the reasons.

@@ -18,7 +18,7 @@ _LARGEST_TREE = 6  # patients in a cohort, for a picture of the pathways
 def decision_report(trial: Trial) -> Report:
     decision = trial.recommend()
     patients = trial.patients
-    rows = trial.model.rows
+    rows = trial.layout
     passed = "The outcomes inform the decision, and do not drift from the model."
     passed = passed if _has_model(trial) else "The decision follows from the counts alone."
     title = f"Dose decision after {len(in_stratum(trial, patients))} patients"
@@ -90,7 +90,7 @@ def headline(trial: Trial, decision: Recommendation) -> str:
         waits = " Escalation waits for pending patients." if decision.waiting_for else ""
         return f"Give {dose_in_units(trial, decision.dose)} to the next {who}.{waits}"
     if decision.unsafe or (selected := trial.select()) is None:
-        wanted = "acceptable" if trial.model.rows.others else "safe"
+        wanted = "acceptable" if trial.layout.others else "safe"
         return f"Stop the trial: no dose is shown to be {wanted}."
     pending = (trial.patients["status"] == "pending").any()
     so_far = ", until the pending patients are evaluated" if pending else ""
@@ -103,7 +103,7 @@ def _with_interval(table: pd.DataFrame, kind: str = "binary") -> list[str]:
 
 
 def _chances(trial: Trial, table: pd.DataFrame, outcome: str) -> pd.DataFrame:
-    names = [] if trial.model.rows.place(outcome) else ["p_under", "p_target", "p_over"]
+    names = [] if trial.layout.place(outcome) else ["p_under", "p_target", "p_over"]
     return table.filter([*names, f"p_{outcome}_above"]).rename(columns=table.attrs)
 
 
@@ -111,12 +111,12 @@ def _toxicity(trial: Trial, table: pd.DataFrame) -> pd.DataFrame:
     shown = table.filter(["subjects", "responses", "pending"]).astype(int)
     shown = shown.rename(columns={"subjects": "evaluable", "responses": "toxicities"})
     shown["toxicity (95% interval)"] = _with_interval(trial.curve().to_dataframe())
-    shown = shown.join(_chances(trial, table, trial.model.rows.response))
+    shown = shown.join(_chances(trial, table, trial.layout.response))
     return shown.assign(**{"excluded by": table["excluded_by"]})
 
 
 def _other_outcome(trial: Trial, table: pd.DataFrame, name: str) -> pd.DataFrame:
-    kind = trial.model.rows.kinds[trial.model.rows.place(name)]
+    kind = trial.layout.kinds[trial.layout.place(name)]
     shown = table[[f"{name}_assessed"]].set_axis(["assessed"], axis=1)
     if kind == "binary":
         shown[f"with {name}"] = table[f"{name}_total"].astype(int)
@@ -134,7 +134,7 @@ def _caption(trial: Trial) -> str:
 
 
 def _listing(trial: Trial, patients: pd.DataFrame) -> pd.DataFrame:
-    rows = trial.model.rows
+    rows = trial.layout
     kinds = zip((rows.response, *rows.others), rows.kinds, strict=True)
     worded = {x: patients[x].map({0: "no", 1: "yes"}) for x, kind in kinds if kind == "binary"}
     listing = patients.assign(**worded)
@@ -164,7 +164,7 @@ def _add_protocol(page: Report, trial: Trial) -> None:
         lines += [f"The admissible dose with the highest {design.utility_name} is given."]
     page.bullets([*lines, *(f"{x.name}: {x.describe(design)}" for x in design.rules)])
     if _has_model(trial):
-        columns, rows = {}, trial.model.rows
+        columns, rows = {}, trial.layout
         names = rows.outcomes if rows.others else ("toxicity",)
         for name, kind in zip(names, rows.kinds, strict=True):
             prior = trial.prior_table(outcome=name)

@@ -44,7 +44,7 @@ def dose_response_report(
         add_answers(page, dose_answers({None: result}, fractions, risk))
     if (
         result.model.escalation != "rules"
-        and not result.model.rows.wide
+        and not result.layout.wide
         and result.has_curve
         and result.outcomes["dose"].nunique() > 2
     ):

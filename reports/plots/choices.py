@@ -24,7 +24,7 @@ def _between(levels: Any, places: Any) -> Any:
 
 def plot_contour(trial: Trial, *, ax: Any = None) -> Any:
     """Each pair's mean toxicity and patients, and the edge of the doses that can be tolerated."""
-    if trial.model.rows.drugs != 2:
+    if trial.layout.drugs != 2:
         raise ValueError("this plot needs two drugs")
     design, decision = trial.design, trial.recommend()
     levels, places = zip(*(np.unique(x, return_inverse=True) for x in design.doses.T), strict=True)

@@ -28,7 +28,7 @@ def unit_of(result: Fitted | AssayFit, name: str) -> str:
 
 
 def dose_in_units(trial: Trial, dose: Dose) -> str:
-    names = ["dose"] if trial.model.rows.drugs == 1 else drug_names(trial.model.rows.drugs)
+    names = ["dose"] if trial.layout.drugs == 1 else drug_names(trial.layout.drugs)
     pairs = zip(amounts(dose), names, strict=True)
     return " + ".join(f"{x:g} {unit_of(trial, name)}".strip() for x, name in pairs)
 

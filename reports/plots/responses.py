@@ -28,8 +28,8 @@ _ALIKE = 4  # panels share their heights unless one is this many times the usual
 
 
 def event_name(result: Fitted) -> str:
-    if result.model.rows.others:
-        return result.model.rows.response
+    if result.layout.others:
+        return result.layout.response
     return "toxicity" if isinstance(result, Trial) and result.design.escalates else "response"
 
 
@@ -73,7 +73,7 @@ def plot_dose_response(
     An assay with several curves has a panel for each of `groups`: by default, the first 12. A
     trial has one for each outcome.
     """
-    if isinstance(result, Trial) and (rows := result.model.rows).wide:
+    if isinstance(result, Trial) and (rows := result.layout).wide:
         axes = panels(ax, len(rows.outcomes), dose_label(result), "", sharey=False)
         for each, name, kind in zip(axes, (rows.response, *rows.others), rows.kinds, strict=True):
             draw = _draw_curve if rows.drugs == 1 else _draw_combinations
@@ -120,14 +120,14 @@ def _draw_observed(ax: Any, result: Fitted, table: Any, small: bool, outcome: st
     style = {"color": "0.3", "ls": "--", "lw": 0.8}
     if isinstance(result, Trial) and outcome in result.design.limits:
         ax.axhline(result.design.limits[outcome], label="limit", **style)
-    elif model.target_response is not None and not (model.fraction or model.rows.place(outcome)):
+    elif model.target_response is not None and not (model.fraction or result.layout.place(outcome)):
         ax.axhline(model.target_response, label=f"target {event_name(result)}", **style)
 
 
 def _draw_curve(ax: Any, result: Any, small: bool, outcome: str = "response") -> None:
     model = result.model
     doses = curve_doses(result, 36 if small else 80)
-    curve = result.curve(doses, outcome=outcome) if model.rows.others else result.curve(doses)
+    curve = result.curve(doses, outcome=outcome) if result.layout.others else result.curve(doses)
     apart = int(model.log_dose and doses[0] == 0)
     band(ax, doses[apart:], curve.isel(dose=slice(apart, None)), "median")
     if apart:
@@ -145,7 +145,7 @@ def _draw_curve(ax: Any, result: Any, small: bool, outcome: str = "response") ->
 
 def _replicates(result: Fitted) -> pd.DataFrame:
     """Each measurement, or each tank's proportion. Single outcomes of 0 or 1 show nothing."""
-    if result.model.outcomes != "binary" and not result.model.rows.wide:
+    if result.model.outcomes != "binary" and not result.layout.wide:
         return result.outcomes
     tanks = result.responses.tanks if isinstance(result, DoseResponseFit) else None
     if tanks is None:

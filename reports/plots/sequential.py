@@ -45,7 +45,7 @@ def plot_utilities(trial: Trial, *, ax: Any = None) -> Any:
     ax = panel(ax, dose_label(trial), ylabel, "Utility of the next dose")
     table = decision.table
     chosen = decision.dose
-    if trial.model.rows.drugs > 1:
+    if trial.layout.drugs > 1:
         table = table.reset_index(drop=True)
         chosen = trial.design.levels.get(chosen)
         ax.plot(table["utility"], "o", color=INK, ms=4)
@@ -68,7 +68,7 @@ def plot_utilities(trial: Trial, *, ax: Any = None) -> Any:
 def plot_history(trial: Trial, *, ax: Any = None) -> Any:
     """The dose that each subject had, and what happened. Backfill and placebo are off the line."""
     event = event_name(trial)
-    rows = trial.model.rows
+    rows = trial.layout
     table = in_stratum(trial, trial.patients).reset_index(drop=True)
     who = "patient" if trial.design.escalates else "subject"
     ax = panel(ax, f"{who}, in order", dose_label(trial), "The trial so far")
@@ -114,7 +114,7 @@ def plot_overdose(trial: Trial, *, ax: Any = None) -> Any:
     for name, shade, label in bars:
         ax.bar(labels, table[name], bottom=base, color=shade, edgecolor="0.3", lw=0.5, label=label)
         base = base + table[name].to_numpy()
-    if trial.model.rows.drugs > 1:
+    if trial.layout.drugs > 1:
         combinations_axis(ax, list(table.index))
     for rule in trial.design.rules:
         if isinstance(rule, OverdoseControl) and rule.limit is None and not rule.outcome:
@@ -125,7 +125,7 @@ def plot_overdose(trial: Trial, *, ax: Any = None) -> Any:
 
 def plot_pathways(trial: Trial, cohorts: int | None = None, *, ax: Any = None) -> Any:
     """A tree of the next decisions: for two `cohorts` or, with two outcomes, for one."""
-    cohorts = cohorts or (1 if trial.model.rows.others else 2)
+    cohorts = cohorts or (1 if trial.layout.others else 2)
     table = trial.pathways(cohorts)
     if len(table) > 100:
         raise ValueError("over 100 pathways cannot be read as a picture: use trial.pathways()")

@@ -21,9 +21,9 @@ def test_smc_is_calibrated_and_the_check_sees_a_planted_error():
 
 def test_the_sobol_set_is_calibrated_and_the_check_sees_a_planted_error():
     replicate = partial(calibration.dose_response, name="combination")
-    assert least_p(replicate, 60) > 0.01
+    assert least_p(replicate, 200) > 0.01
     with calibration.without_the_sobol_density():
-        assert least_p(replicate, 60) < 0.001
+        assert least_p(replicate, 200) < 0.001
 
 
 @pytest.mark.parametrize("sampler", ["gibbs", "conjugate"])

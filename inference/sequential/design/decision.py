@@ -1,8 +1,8 @@
 """From a posterior and the rules to the next dose, with the reasons."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ....models.arrays import Array
-from ....models.dose_response.doses import Dose, amounts, as_dose, dose_index, dose_text, listed
+from ....models.dose_response.doses import Dose, as_dose, dose_index, dose_text, listed
 from ...display import Displayed, Part, as_text, readable
 from .design import Design
 from .lookahead import Lookahead
@@ -169,19 +169,3 @@ def _listed(doses: Array, mask: Array) -> str:
     if doses.ndim > 1 and mask.sum() > _MOST_NAMED:
         return f"{mask.sum()} of the {len(doses)} combinations"
     return ", ".join(map(dose_text, listed(doses[mask])))
-
-
-def safest(decisions: Sequence[Recommendation], particles: int) -> Recommendation:
-    """The most cautious of independent runs' decisions. Their spread is its Monte Carlo error."""
-    chosen = min(decisions, key=lambda x: (not x.unsafe, not x.stop, amounts(x.dose or 0.0)))
-    close = len({(x.dose, x.unsafe) for x in decisions}) > 1
-
-    def table() -> pd.DataFrame:
-        each = pd.concat([x.table.filter(["p_over", "utility"]) for x in decisions])
-        errors = each.groupby(list(each.index.names)).std().add_suffix("_error")
-        return chosen.table.assign(**{str(name): x for name, x in errors.items()})
-
-    runs = f"{len(decisions)} independent runs of {particles:,} particles"
-    differ = f"This is too close to call: {runs} differ, so it is the safest of them."
-    remark = differ if close else f"{runs} agree."
-    return replace(chosen, reason=f"{chosen.reason} {remark}", close_call=close, _table=table)

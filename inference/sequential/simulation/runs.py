@@ -18,7 +18,8 @@ from ....data.recipes import call
 from ....models.arrays import Array
 from ....models.dose_response.doses import dose_text, listed
 from ...seeds import chosen_seed
-from ..design.design import Design, distinct_names
+from ..design.arguments import distinct_names
+from ..design.design import Design
 from ..trial import Trial
 from .conduct import Clock, Run, run_trial
 from .scenarios import described, scenarios
