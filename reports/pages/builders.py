@@ -53,12 +53,13 @@ def _script(result: Any, options: Mapping[str, Any]) -> str:
     unquoted = re.sub(r"""'(\\.|[^'\\])*'|"(\\.|[^"\\])*\"""", "", " ".join(lines))
     words = set(re.findall(r"(?<![.\w])\w+(?![=\w])", unquoted))
     used = {x.__name__: sorted(words & set(x.__all__)) for x in (data, inference, models)}
+    used["posology.reports"] = ["report"]
     imports = [
         f"from {module} import {', '.join(names)}" for module, names in used.items() if names
     ]
     yours = ", ".join(sorted(x for x in words if x.startswith("your_")))
     needs = [f"# First define {yours}, which a page cannot hold."] * bool(yours)
-    return "\n".join([*imports, "from posology.reports import report", "", *needs, *lines])
+    return "\n".join([*imports, "", *needs, *lines])
 
 
 def _page(
