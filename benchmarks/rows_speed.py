@@ -69,8 +69,8 @@ def beside_nutpie(name, build, doses, truth, subjects, compared=20):
     return row | {"cohorts": len(gaps), "largest gap": gaps.max()}
 
 
-def run():
-    rows = [beside_nutpie(name, *case) for name, case in CASES.items()]
+def run(names=CASES):
+    rows = [beside_nutpie(name, *CASES[name]) for name in names]
     show("Beside nutpie's 4,000 draws. The gap is in P(toxicity > 0.3), from its 100,000", rows)
     speeds = [target(f"{x['design']}: nutpie over ours", x["ratio"], 50) for x in rows]
     return speeds + [target(f"{x['design']}: % of decisions agree", x["agrees"], 97) for x in rows]

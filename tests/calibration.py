@@ -249,7 +249,7 @@ def dose_response(seed, name):
     else:
         outcomes[1:, ::5] = np.nan
         given = dict(zip((model.rows.response, *model.rows.others), outcomes, strict=True))
-        run = Trial(Design(model, doses), random_seed=seed).after(
+        run = Trial(Design(model, doses), 2000 if name == "efftox" else 500, seed).after(
             rows[:, :drugs].squeeze(), **given
         )
         draws = run.idata["posterior"].to_dataset().isel(draw=slice(DRAWS))

@@ -8,6 +8,9 @@ from ..posterior.counts import Counts
 from ..posterior.rivals import Posterior
 from .comparators import RuleBased
 from .design import Design
+from .utilities import interval
+
+_FOR_INTERVALS = 4  # times the nodes, since doses' chances of an interval lie close together
 
 
 def _over_rivals(design: Design, beliefs: list[Belief], seed: int) -> Posterior:
@@ -29,8 +32,9 @@ def prior_posterior(design: Design, particles: int, seed: int) -> Any:
     if not design.avoids_chance or not all(x.nodes or sobol.suits(x) for x in models):
         return random_prior(design, particles, seed)
     if (key := ("prior", particles)) not in design.shared:
+        finer = _FOR_INTERVALS if design.utility is interval else 1
         laid = [
-            Belief(x, particles, 0, 0) if x.nodes else sobol.SobolBelief(x, particles)
+            Belief(x, particles, 0, 0) if x.nodes else sobol.SobolBelief(x, particles * finer)
             for x in models
         ]
         design.shared[key] = _over_rivals(design, laid, 0)
