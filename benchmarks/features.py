@@ -175,7 +175,7 @@ def sequential(subjects, folder):
 
 
 def every_feature():
-    for features, sizes in (population, (12, 120)), (sequential, (30, 300)):
+    for features, sizes in (population, (12, 300)), (sequential, (30, 1000)):
         rows = {}
         with tempfile.TemporaryDirectory() as folder:
             for warm_up in features(sizes[0] - 4, Path(folder)).values():
