@@ -77,6 +77,7 @@ def test_a_hard_study_gives_the_true_curve(name):
     assert assert_covers(result, curve) == pytest.approx(curve(TIMES), rel=0.1)
 
 
+@pytest.mark.slow
 def test_one_subject_with_5000_samples_has_their_own_curve():
     rows = table(times=np.linspace(0.1, 24, 5000), subjects=1)
     result = short_fit(PopulationGP(read_concentrations(rows)))
