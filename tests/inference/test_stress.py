@@ -178,7 +178,6 @@ def test_an_assay_that_its_model_cannot_describe_says_so(message):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="absorption_time reaches the cap with an ESS of about 200")
 def test_a_large_study_of_a_two_phase_drug_converges():
     model = PopulationGP(read_concentrations(paper_study(300, seed=8)))
     assert not fit(model, cores=1, random_seed=1, progressbar=False).problems

@@ -45,10 +45,6 @@ class Sites(NamedTuple):
     Given the kinetics, a sum of doses is made linear about each part's `linear` term, and TARGET
     allows for that. The log density also has the slopes `own_tilt` in v and `shared_tilt` in s,
     which make its mean right.
-
-    The typical curve can make up for a change in the kinetics' centres, along a ridge that is not
-    straight. So the stand-in sees s less, at the columns `bent`, a quadratic form in the centres
-    and the 1. Its matrices are the `bends`.
     """
 
     own: Array
@@ -57,16 +53,32 @@ class Sites(NamedTuple):
     linear: Array
     own_tilt: Array
     shared_tilt: Array
-    bent: Array
-    bends: Array
+
+
+class Bend(NamedTuple):
+    """How the typical curve makes up for what is not linear in the kinetics.
+
+    With each part's other terms at `reference`, a sample's log curve exceeds the stand-in's by ρ.
+    That has `slopes` in the three log kinetics and in their centres, and then an intercept. The
+    model's s is the stand-in's less `projection` ρ, at the `columns`.
+    """
+
+    columns: Array
+    projection: Array
+    reference: Array
+    slopes: Array
 
 
 class Offsets(NamedTuple):
-    """What the shared coefficients add to the parts, the kinetics and the stand-in's misses."""
+    """What the shared coefficients add to the parts, the kinetics and the stand-in's misses.
+
+    A subject's own log kinetics are their effects times the `stretch`.
+    """
 
     parts: Array
     kinetics: Array
     misses: Array
+    stretch: Array
 
 
 class Factor(NamedTuple):
@@ -96,10 +108,9 @@ class State(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Scratch rows, each as long as the parts, the samples, the slots, the effects or s."""
+    """Scratch rows, each as long as the parts, the samples, the slots or the effects."""
 
     parts: Array
     samples: Array
     slots: Array
     effects: Array
-    shared: Array

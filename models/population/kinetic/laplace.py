@@ -29,6 +29,7 @@ from .blocks import (
     TARGET,
     WEIGHT,
     WIDTH,
+    Bend,
     Factor,
     Layout,
     Offsets,
@@ -49,32 +50,29 @@ from .response import LOG_TIME, LOGS, RATE, SHAPE, TIME, log_response
 from .spreads import GAPS, NOISE_FLOOR, shift_covariance
 
 
-@kernel
-def bend(sites: Sites, shared: Array, sign: float, result: Array) -> None:
-    """From the stand-in's s to the model's or, with a `sign` of -1, back."""
-    for a in range(len(shared)):
-        result[a] = shared[a]
-    centres = shared[len(shared) - sites.bends.shape[1] :]
-    for k, column in enumerate(sites.bent):
-        for a in range(len(centres)):
-            for b in range(a + 1):
-                result[column] += sign * sites.bends[k, a, b] * centres[a] * centres[b]
+@kernel_part
+def offset_kinetics(
+    layout: Layout, sites: Sites, shared: Array, work: Work, result: Offsets
+) -> None:
+    """And the stand-in's misses."""
+    blocks, own = layout.blocks, lanes(work.effects)
+    for b in range(len(layout.columns)):
+        width = blocks[WIDTH, b]
+        _gather(shared, layout.columns[b], LANES * width, work.effects)
+        first, last = blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1]
+        _multiply(sites.shared, own, width, first, last, result.misses)
+        first, last = 3 * blocks[FIRST_SLOT, b], 3 * blocks[FIRST_SLOT, b + 1]
+        _multiply(layout.kinetic_rows, own, width, first, last, result.kinetics)
 
 
 @kernel_part
-def offset(layout: Layout, sites: Sites, shared: Array, work: Work, result: Offsets) -> None:
+def offset_parts(layout: Layout, shared: Array, work: Work, result: Offsets) -> None:
     blocks, own = layout.blocks, lanes(work.effects)
-    bend(sites, shared, -1.0, work.shared)
     for b in range(len(layout.columns)):
-        width = blocks[WIDTH, b]
-        _gather(work.shared, layout.columns[b], LANES * width, work.effects)
+        _gather(shared, layout.columns[b], LANES * blocks[WIDTH, b], work.effects)
         first, last = blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1]
-        _multiply(sites.shared, own, width, first, last, result.misses)
-        _gather(shared, layout.columns[b], LANES * width, work.effects)
         first, last = layout.starts[first], layout.starts[last]
-        _multiply(layout.shared_rows, own, width, first, last, result.parts)
-        first, last = 3 * blocks[FIRST_SLOT, b], 3 * blocks[FIRST_SLOT, b + 1]
-        _multiply(layout.kinetic_rows, own, width, first, last, result.kinetics)
+        _multiply(layout.shared_rows, own, blocks[WIDTH, b], first, last, result.parts)
 
 
 @kernel_part
@@ -212,7 +210,7 @@ def _substitute(root: Any, pulls: Any, first: int, effects: Any, white: Any, whi
 
 
 @kernel_part
-def place(
+def place_curves(
     layout: Layout,
     sites: Sites,
     offsets: Offsets,
@@ -221,14 +219,14 @@ def place(
     state: State,
     whiten: bool,
 ) -> None:
-    """Find the effects from ε or, to `whiten`, ε from them; then the curve and the densities."""
+    """After `respond`: the curves' coefficients, then the curves and the densities."""
     logs, misses = lanes(work.parts[LOGS]), lanes(work.samples[1])
-    _place_effects(layout, sites, factor, lanes(offsets.misses), work, state, True, whiten)
-    _respond(layout, offsets, work, state)
+    for t in range(len(logs)):
+        logs[t] += lanes(offsets.parts)[t]
     _add_up(layout, logs, lanes(sites.linear), work, work.samples[1])
     for j in range(len(misses)):
         misses[j] -= lanes(sites.samples[TARGET])[j]
-    _place_effects(layout, sites, factor, misses, work, state, False, whiten)
+    place_effects(layout, sites, factor, work.samples[1], work, state, False, whiten)
     blocks, linear = layout.blocks, work.parts[RATE]
     for b in range(len(layout.columns)):
         own = lanes(state.effects)[blocks[FIRST_OWN, b] :]
@@ -240,20 +238,20 @@ def place(
 
 
 @kernel_part
-def _place_effects(
+def place_effects(
     layout: Layout,
     sites: Sites,
     factor: Factor,
-    misses: Any,
+    misses: Array,
     work: Work,
     state: State,
     kinetic: bool,
     whiten: bool,
 ) -> None:
-    """The kinetics, or else the curve's coefficients given them."""
+    """The kinetics, or else the curve's coefficients given them: v from ε, or back to `whiten`."""
     blocks, weighted = layout.blocks, lanes(work.samples[0])
-    for j in range(len(misses)):
-        weighted[j] = misses[j] * lanes(factor.precision)[j]
+    for j in range(len(weighted)):
+        weighted[j] = lanes(misses)[j] * lanes(factor.precision)[j]
     for b in range(len(layout.columns)):
         own = slice(blocks[FIRST_OWN, b], blocks[FIRST_OWN, b + 1])
         rows = slice(blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1])
@@ -270,15 +268,17 @@ def _place_effects(
 
 
 @kernel_part
-def _respond(layout: Layout, offsets: Offsets, work: Work, state: State) -> None:
-    """Leave each part's log, but for the curve's own coefficients, in the row LOGS."""
+def respond(layout: Layout, offsets: Offsets, work: Work, state: State) -> None:
+    """Leave each part's log response in the row LOGS."""
     blocks, slots, effects = layout.blocks, layout.slots, lanes(state.effects)
-    logs, natural = lanes(work.slots[0]), lanes(work.slots[1])
+    logs, natural, unstretched = lanes(work.slots[0]), lanes(work.slots[1]), lanes(work.slots[2])
     for b in range(len(layout.columns)):
         for slot in range(blocks[FIRST_SLOT, b], blocks[FIRST_SLOT, b + 1]):
             for k in range(3):
                 own = slots[ABSORPTION, slot] + k - 1 if k else blocks[FIRST_OWN, b + 1] - 1
-                logs[3 * slot + k] = lanes(offsets.kinetics)[3 * slot + k] + effects[own]
+                centre = lanes(offsets.kinetics)[3 * slot + k]
+                unstretched[3 * slot + k] = centre + effects[own]
+                logs[3 * slot + k] = centre + offsets.stretch[k] * effects[own]
                 natural[3 * slot + k] = logs[3 * slot + k]
     exp_in_place(work.slots[1])
     parts = lanes(work.parts)
@@ -290,8 +290,24 @@ def _respond(layout: Layout, offsets: Offsets, work: Work, state: State) -> None
             parts[TIME, t] = natural[3 * slot + 1]
             parts[SHAPE, t] = natural[3 * slot + 2]
     log_response(layout.table, work.parts)
-    for t in range(parts.shape[1]):
-        parts[LOGS, t] += lanes(offsets.parts)[t]
+
+
+@kernel_part
+def add_bend(layout: Layout, bend: Bend, h: Array, work: Work, sign: float, shared: Array) -> None:
+    """After `respond`: from the stand-in's s to the model's or, with a `sign` of -1, back."""
+    excess, slopes, kinetics = lanes(work.samples[1]), lanes(bend.slopes), lanes(work.slots[2])
+    _add_up(layout, lanes(work.parts[LOGS]), lanes(bend.reference), work, work.samples[1])
+    for slot in range(layout.slots.shape[1] - 1):
+        for j in range(layout.slots[FIRST_ROW, slot], layout.slots[FIRST_ROW, slot + 1]):
+            total = slopes[6, j]
+            for k in range(3):
+                total += slopes[k, j] * kinetics[3 * slot + k] + slopes[3 + k, j] * h[k]
+            excess[j] -= total
+    for k, column in enumerate(bend.columns):
+        weights, change = bend.projection[k], 0.0
+        for j in range(len(weights)):
+            change += weights[j] * work.samples[1, j]
+        shared[column] -= sign * change
 
 
 @kernel_part
@@ -344,6 +360,9 @@ def settle(
     whiten: bool,
 ) -> None:
     """Bring everything in line with the state's h, shared coefficients and wild indicators."""
-    offset(layout, sites, state.shared, work, offsets)
+    offset_kinetics(layout, sites, state.shared, work, offsets)
+    offset_parts(layout, state.shared, work, offsets)
     factorise(layout, sites, state, work, factor)
-    place(layout, sites, offsets, factor, work, state, whiten)
+    place_effects(layout, sites, factor, offsets.misses, work, state, True, whiten)
+    respond(layout, offsets, work, state)
+    place_curves(layout, sites, offsets, factor, work, state, whiten)

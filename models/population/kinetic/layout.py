@@ -182,7 +182,8 @@ class Arranged:
 
     def offsets(self) -> Offsets:
         seats = self.seats
-        return Offsets(*map(in_lanes, (seats.parts.rows, 3 * seats.slots.rows, seats.samples.rows)))
+        rows = seats.parts.rows, 3 * seats.slots.rows, seats.samples.rows
+        return Offsets(*map(in_lanes, rows), stretch=np.ones(3))
 
     def factor(self) -> Factor:
         own, rows = len(self.seats.kinds), self.seats.samples.rows
@@ -196,8 +197,7 @@ class Arranged:
         seats = self.seats
         effects = max(len(seats.kinds), self.layout.columns.shape[1] // LANES * self.most_effects)
         parts, samples = in_lanes(WORK_ROWS, seats.parts.rows), in_lanes(2, seats.samples.rows)
-        slots, shared = in_lanes(2, 3 * seats.slots.rows), np.empty(len(self.shared) + 1)
-        return Work(parts, samples, slots, in_lanes(effects), shared)
+        return Work(parts, samples, in_lanes(3, 3 * seats.slots.rows), in_lanes(effects))
 
     def standardised(self, h: Array, shared: Array, effects: Array) -> dict[str, Array]:
         """Draws, which lead each array, as the PyMC model's effects."""

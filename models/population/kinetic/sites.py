@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...compiled.lanes import LANES, in_lanes
-from .blocks import ABSORPTION, FIRST_OWN, FIRST_ROW, FIRST_SLOT, WEIGHT, WIDTH, Sites
+from .blocks import ABSORPTION, FIRST_OWN, FIRST_ROW, FIRST_SLOT, WEIGHT, WIDTH, Bend, Sites
 from .layout import Arranged
 from .mixtures import POSITION, SIDE, UNIT, VALUE, local_sites, mixture
 from .parameters import FIRST_OWN_SD, NOISE, SLOPE, named
@@ -16,7 +16,6 @@ from .response import response
 from .spreads import noise_sd
 
 _FEATURES, _FEWEST_LOOKS = 4, 10  # by which looks are sorted into regions; in a region
-_BENT_LOOKS, _NUDGE = 4, 0.03  # for second derivatives
 
 
 class Looks(NamedTuple):
@@ -50,9 +49,13 @@ def _product(rows: Array, x: Array, block: Array) -> Array:
 
 
 class Linearised:
-    """Each sample's log curve at the `looks`, and its mean slopes in every effect."""
+    """Each sample's log curve at the `looks`, and its mean slopes in every effect.
 
-    def __init__(self, arranged: Arranged, looks: Looks) -> None:
+    `stretch` has the slopes, in the centres, of the log of a factor on each subject's own kinetics.
+    """
+
+    def __init__(self, arranged: Arranged, looks: Looks, stretch: Array | None = None) -> None:
+        self._stretch = np.zeros((3, 3)) if stretch is None else stretch
         self.arranged, self.looks, self.h = arranged, looks, looks.h
         self.layout = layout = arranged.layout
         blocks, first = layout.blocks, layout.blocks[FIRST_OWN]
@@ -73,6 +76,7 @@ class Linearised:
             self.curve[k], found = self._at(looks.shared[k], looks.effects[k])
             slopes += found / count
             self._by_kinetic[k] = self._summed(found[:, 1:])
+        self._by_stretch = self._by_kinetic * _split(looks.effects)[:, self._kinetic[self._slot]]
         self._fit(slopes, looks.shared.mean(axis=0), looks.effects.mean(axis=0))
 
     def regions(self, most: int, rng: np.random.Generator) -> list[Array]:
@@ -99,18 +103,26 @@ class Linearised:
             else np.add.reduceat(parts, self.layout.starts[:-1])
         )
 
+    def _kinetics(self, shared: Array, effects: Array) -> Array:
+        """Their logs, as (slot, 3, lane)."""
+        shared = _split(shared[self.layout.columns])
+        logs = _product(self.layout.kinetic_rows, shared, self._of_slot.repeat(3))
+        return logs.reshape(-1, 3, LANES) + _split(effects)[self._kinetic]
+
+    def _linear(self, shared: Array, effects: Array) -> Array:
+        """Each part's log, but for its response."""
+        layout, block = self.layout, self._block[self._sample]
+        own = _product(layout.own_rows, _split(effects)[self._own], block)
+        return own + _product(layout.shared_rows, _split(shared[layout.columns]), block)
+
     def _at(self, shared: Array, effects: Array) -> tuple[Array, Array]:
         """The curve and, as (part, 4, lane), each part's share and that times its slopes."""
-        layout, block = self.layout, self._block[self._sample]
-        shared, effects = _split(shared[layout.columns]), _split(effects)
-        logs = _product(layout.kinetic_rows, shared, self._of_slot.repeat(3))
-        logs = (logs.reshape(-1, 3, LANES) + effects[self._kinetic]).swapaxes(1, 2)
+        layout = self.layout
+        logs = self._kinetics(shared, effects).swapaxes(1, 2)
         kinetics = np.column_stack([logs.reshape(-1, 3), np.zeros(logs.size // 3)])
         source = (LANES * self._slot[self._sample, None] + np.arange(LANES)).ravel()
         found = _split(response(source, layout.table, np.ascontiguousarray(kinetics)))[:4]
-        found[0] += _product(layout.own_rows, effects[self._own], block)
-        found[0] += _product(layout.shared_rows, shared, block)
-        parts = np.exp(np.clip(found[0], -680, 680))
+        parts = np.exp(np.clip(found[0] + self._linear(shared, effects), -680, 680))
         totals = self._summed(parts)
         found[0] = 1.0
         return np.log(totals).ravel(), (found * (parts / totals[self._sample])).swapaxes(0, 1)
@@ -131,47 +143,35 @@ class Linearised:
         kinetic_rows = _split(layout.kinetic_rows).reshape(-1, 3, width, LANES)[self._slot]
         found = self._summed(slopes[:, :1] * _split(layout.shared_rows))
         found += np.einsum("jkl,jkcl->jcl", by_kinetic, kinetic_rows)
+        self._by_centre = self._stretch.T @ self._by_stretch.mean(axis=0)
+        for k, column in enumerate(self.arranged.moved):
+            found += self._by_centre[:, [k]] * _split(layout.columns[block] == column)
         self._last = layout.blocks[WIDTH, block] - 1
         self.shared = found.reshape(len(rows), -1)
         shared = _split(shared[layout.columns])
         linear = _product(self.own, own, block) + _product(self.shared, shared, block)
         self.left = self.curve.mean(axis=0) - linear.ravel()
 
-    def _curvatures(self, shared: Array, effects: Array) -> Array:
-        """The curve's second derivatives in the centres, as (centre, centre, sample)."""
-        moved = self.arranged.moved
-        nudges = _NUDGE * (np.arange(len(shared)) == np.r_[-1, moved][:, None])
-        slopes = np.array([self._summed(self._at(shared + x, effects)[1]) for x in nudges])
-        change = (slopes[1:] - slopes[0])[:, :, 1 : 1 + len(moved)] / _NUDGE
-        return change.swapaxes(1, 2).reshape(len(moved), len(moved), -1)
-
-    def _bends(self, weight: Array) -> tuple[Array, Array]:
-        """The change in the typical curve that best makes up for those, as lower triangles."""
-        arranged, looks, h = self.arranged, self.looks, self.h.mean(axis=0)
-        table, centres = arranged.shared, looks.shared[:, arranged.moved]
+    def bend(self, weight: Array) -> Bend:
+        """Least squares for the typical curve, with each sample's precision at `weight` / SD²."""
+        table, (h, *means) = self.arranged.shared, (x.mean(axis=0) for x in self.looks)
         bent = np.flatnonzero((table["effect"] == "shared") & (table["group"] < 0))
-        if len(centres) < _FEWEST_LOOKS or not np.ptp(centres, axis=0).any():
-            return bent[:0], np.zeros((0, 1, 1))
         columns = self.layout.columns[self._block]
         basis = np.array([_split(self.shared * (columns == c)).sum(axis=1).ravel() for c in bent])
         sds = np.array([named(h).get(x, 1.0) for x in table["parameter"].iloc[bent]])
         prior = np.diag((sds * table["size"].to_numpy()[bent]) ** -2)
-        weighted = basis * weight * np.exp(-2 * h[NOISE])
-        projection = np.linalg.solve(weighted @ basis.T + prior, weighted)
-        curvatures = np.mean(list(map(self._curvatures, *looks.spaced(_BENT_LOOKS)[1:])), axis=0)
-
-        # Groups' own effects take back a share of a centre's moves.
-        own = [looks.shared[:, arranged.columns_of(f"group_{x}")] for x in arranged.kinetics]
-        own = np.transpose([x.sum(axis=1) for x in own]) / arranged.form.groups
-        apart = centres - centres.mean(axis=0)
-        kept = 1 + (own * apart).mean(axis=0) / (apart.var(axis=0) + 1e-12)
-        about = kept[:, None] * np.column_stack([np.eye(len(kept)), -centres.mean(axis=0)])
-        forms = -np.einsum("kj,abj->kab", projection, curvatures) / 2
-        bends = about.T @ forms @ about
-        bends[:, -1, -1] -= np.einsum("na,kab,nb->k", kept * apart, forms, kept * apart) / len(
-            apart
+        weighted = (
+            basis
+            * weight
+            / noise_sd(np.exp(h[NOISE]), h[NOISE + 1], self.layout.samples[POSITION]) ** 2
         )
-        return bent, np.tril(bends) + np.tril(bends.swapaxes(1, 2), -1)
+        projection = np.linalg.solve(weighted @ basis.T + prior, weighted)
+        by_kinetic = self._by_kinetic.mean(axis=0)
+        linear = (by_kinetic * self._kinetics(*means)[self._slot]).sum(axis=1).ravel()
+        linear += (h[:3] @ self._by_centre).ravel()
+        slopes = np.hstack([by_kinetic, self._by_centre]).swapaxes(0, 1).reshape(6, -1)
+        slopes = in_lanes(7, len(self._slot), fill=[*slopes, self.curve.mean(axis=0) - linear])
+        return Bend(bent, np.ascontiguousarray(projection), self._linear(*means).ravel(), slopes)
 
     def _tilts(self, pulls: Array) -> tuple[Array, Array]:
         """The likelihood's mean slope in the kinetics, beyond what the mean slopes J give."""
@@ -183,7 +183,10 @@ class Linearised:
         np.add.at(own, self._kinetic, forces)
         shared = _split(layout.kinetic_rows) * forces.reshape(-1, 1, LANES)
         columns = layout.columns[self._of_slot.repeat(3)]
-        return own.ravel(), np.bincount(columns.ravel(), shared.ravel())
+        shared, moved = np.bincount(columns.ravel(), shared.ravel()), self.arranged.moved
+        stretched = np.einsum("njl,njkl->k", apart, self._by_stretch) / len(apart)
+        shared[moved] += (stretched @ self._stretch)[: len(moved)]
+        return own.ravel(), shared
 
     def _sites(self, weight: Array, target: Array, pulls: Array) -> Sites:
         rows = len(self._slot)
@@ -191,8 +194,7 @@ class Linearised:
         shared = in_lanes(rows, self.shared.shape[1] // LANES, fill=self.shared)
         _split(shared)[np.arange(rows), self._last] += _split(self.left - target)
         samples = in_lanes(2, rows, fill=[weight * real, target + self.own_part])
-        tilts, bends = self._tilts(pulls * real), self._bends(weight * real)
-        return Sites(self.own, shared, samples, self.linear, *tilts, *bends)
+        return Sites(self.own, shared, samples, self.linear, *self._tilts(pulls * real))
 
     def first_sites(self) -> Sites:
         """Before anything is known."""

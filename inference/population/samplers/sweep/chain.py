@@ -24,8 +24,8 @@ from .kernel import Fixed, Place, Tuning
 from .shared import Pattern, pattern
 
 _TRIES = {kernel.WHITEN: 1, kernel.EXCHANGE: 1, kernel.OWN_SDS: 4, kernel.INTEGRATE: 1}
-_TRIES |= {kernel.SHARED_SDS: 2, kernel.CENTRES: 3, kernel.COMMON: 2, kernel.CLUSTERS: 2}
-_TRIES |= {kernel.RIDGE: 2, kernel.KINETICS: 2, kernel.CURVES: 1, kernel.FLIP: 1, kernel.WILD: 1}
+_TRIES |= {kernel.SHARED_SDS: 2, kernel.CENTRES: 4, kernel.COMMON: 2, kernel.RELEASE: 1}
+_TRIES |= {kernel.CLUSTERS: 2, kernel.KINETICS: 2, kernel.CURVES: 1, kernel.FLIP: 1, kernel.WILD: 1}
 _TURN = 4  # sweeps with one tuning
 _FIXED_SD = 1e-9  # of a centre that is fixed
 
@@ -81,7 +81,7 @@ class Problem:
         arranged, size = self.arranged, len(self.arranged.shared)
         places = self.fixed.pattern.places
         root = np.zeros((len(places), places[-1] + 1))
-        own = arranged.state(h), arranged.offsets(), arranged.factor()
+        own = arranged.state(h), arranged.offsets(), arranged.factor(), np.ones(size + 1)
         return Place(*own, np.zeros(size), root, np.ones(size), np.ones(size), np.zeros(1))
 
 
@@ -118,9 +118,7 @@ class Chain:
         """Keep `count` states, `thin` sweeps apart. A `greedy` chain holds the variances."""
         fixed = self.problem.fixed
         if greedy:
-            held = np.isin(
-                fixed.schedule, [kernel.EXCHANGE, kernel.OWN_SDS, kernel.SHARED_SDS, kernel.RIDGE]
-            )
+            held = np.isin(fixed.schedule, [kernel.EXCHANGE, kernel.OWN_SDS, kernel.SHARED_SDS])
             fixed = fixed._replace(schedule=fixed.schedule[~held])
         kept = Looks(*(np.empty((count, len(x))) for x in self.state[:3]))
         places = self.now, self.tried, self.work

@@ -14,6 +14,7 @@ from .....models.population.kinetic.blocks import (
     FIRST_SAMPLE,
     LEVEL,
     LINEAR,
+    Bend,
     Factor,
     Layout,
     Offsets,
@@ -21,7 +22,16 @@ from .....models.population.kinetic.blocks import (
     State,
     Work,
 )  # fmt: skip
-from .....models.population.kinetic.laplace import bend, factorise, offset, place, tame_inverse_sds
+from .....models.population.kinetic.laplace import (
+    add_bend,
+    factorise,
+    offset_kinetics,
+    offset_parts,
+    place_curves,
+    place_effects,
+    respond,
+    tame_inverse_sds,
+)
 from .....models.population.kinetic.mixtures import (
     WILD_LEVEL_ODDS,
     WILD_LEVEL_SD,
@@ -32,15 +42,16 @@ from .....models.population.kinetic.mixtures import (
 from .....models.population.kinetic.parameters import LEVEL_SD, SLOPE
 from .hyperpriors import log_prior
 from .proposals import Fitted, exchange, flip, redraw, redraw_variances
-from .shared import Pattern, draw_scales, factorise_shared, integrate, place_shared
+from .shared import Pattern, draw_scales, factorise_shared, integrate, place_shared, prior_sds
+from .stretching import log_stretch, stretch_parameters, stretch_state
 
-# A sweep has three stages. WHITEN and INTEGRATE begin the first two, and only change coordinates.
-# RIDGE and WILD end the last two, and leave their factors out of date.
+# A sweep has three stages, and the first move of each only changes coordinates. In the first two
+# the typical curve bends with the kinetics. That ties all subjects together, so the third has none.
 WHITEN, EXCHANGE, OWN_SDS = range(3)
-INTEGRATE, SHARED_SDS, CENTRES, COMMON, CLUSTERS, RIDGE = range(3, 9)
-KINETICS, CURVES, FLIP, WILD = range(9, 13)
+INTEGRATE, SHARED_SDS, CENTRES, COMMON = range(3, 7)
+RELEASE, CLUSTERS, KINETICS, CURVES, FLIP, WILD = range(7, 13)
 BY_SUBJECT, BY_CLUSTER, AS_ONE = range(3)  # how a move is judged: rows of `Fixed.units`
-_AIMS = (0.0, 0.3, 0.25, 0.0, 0.3, 0.3, 0.3, 0.3, 0.3, 0.4, 0.4, 0.0)  # each move's acceptance
+_AIMS = (0.0, 0.3, 0.25, 0.0, 0.3, 0.3, 0.3, 0.0, 0.3, 0.4, 0.4, 0.0)  # each move's acceptance
 
 
 class Fixed(NamedTuple):
@@ -59,22 +70,27 @@ class Fixed(NamedTuple):
 class Tuning(NamedTuple):
     """The stand-in, the proposals of the two blocks of variances, and which indicators to try.
 
-    A row of `ridges` is how h and then s go with one of the centres.
+    `stretches` is the R of `stretching`.
     """
 
     sites: Sites
+    bend: Bend
+    stretches: Array
     own_sds: Fitted
     shared_sds: Fitted
     suspicion: Array
-    ridges: Array
 
 
 class Place(NamedTuple):
-    """A state, and what follows from it. The last five are the shared coefficients'."""
+    """A state, and what follows from it. The last six are the shared coefficients'.
+
+    `straight` is s as the stand-in sees it.
+    """
 
     state: State
     offsets: Offsets
     factor: Factor
+    straight: Array
     white: Array
     root: Array
     scales: Array
@@ -175,7 +191,7 @@ def _judge(
         if gain:
             chance = math.exp(min(odds[unit], 0.0)) if odds[unit] == odds[unit] else 0.0
             steps[unit] = min(steps[unit] * math.exp(gain * (chance - _AIMS[move])), 4.0)
-        odds[unit] = 1.0 if move == WHITEN else odds[unit] + rng.standard_exponential()
+        odds[unit] = 1.0 if move in (WHITEN, RELEASE) else odds[unit] + rng.standard_exponential()
 
 
 @kernel_part
@@ -199,14 +215,6 @@ def _propose(
         for unit in range(len(odds)):
             places = range(np.searchsorted(clusters, unit), np.searchsorted(clusters, unit + 1))
             odds[unit] = redraw(new.white, places, min(steps[unit] * shrink, 1.0), greedy, rng)
-    elif move == RIDGE:
-        ridge, h = tuning.ridges[int(rng.random() * len(tuning.ridges))], new.state.h
-        length = steps[0] * shrink**0.5 * rng.standard_normal()
-        bend(tuning.sites, new.state.shared, -1.0, new.state.shared)
-        for a in range(len(h)):
-            h[a] += length * ridge[a]
-        for a in range(len(new.white)):
-            new.state.shared[a] += length * ridge[len(h) + a]
     elif move >= KINETICS:
         _propose_subjects(
             fixed.layout.blocks, tuning, move, steps, shrink, greedy, new.state, odds, rng
@@ -214,30 +222,71 @@ def _propose(
 
 
 @kernel_part
-def _carry_shared(
-    fixed: Fixed, sites: Sites, move: int, matrix: Array, now: Place, new: Place, odds: Array
-) -> None:
-    """Place the shared coefficients, and add their prior and their Jacobian to the `odds`."""
-    pattern, h, shared, moved = fixed.pattern, new.state.h, new.state.shared, now
+def _carry_shared(fixed: Fixed, move: int, matrix: Array, now: Place, new: Place) -> float:
+    """Place the shared coefficients. Returns the log Jacobian."""
+    pattern, h, root, log_jacobian = fixed.pattern, new.state.h, now.root, 0.0
     if move == SHARED_SDS:
-        moved = new
-        new.normaliser[0] = factorise_shared(pattern, matrix, h, now.scales, new.root, new.sds)
-        odds[0] += new.normaliser[0] - now.normaliser[0]
-    if move != RIDGE:
-        place_shared(pattern, moved.root, shared, new.white, False)
-    bend(sites, shared, 1.0, shared)
-    for k, apart in enumerate(shared[-1 - fixed.centres : -1]):
+        prior_sds(pattern, h, now.scales, new.sds)
+        root = new.root
+        new.normaliser[0] = factorise_shared(pattern, matrix, new.sds, root)
+        log_jacobian = new.normaliser[0] - now.normaliser[0]
+    place_shared(pattern, root, new.straight, new.white, False)
+    for k, apart in enumerate(new.straight[-1 - fixed.centres : -1]):
         h[k] = fixed.normal[0, k] + apart * (fixed.normal[1, k] > 0)
-    for a, cluster in enumerate(pattern.clusters):
-        squares = (now.state.shared[a] / now.sds[a]) ** 2 - (shared[a] / moved.sds[a]) ** 2
-        odds[min(cluster, len(odds) - 1)] += squares / 2
+    return log_jacobian
+
+
+@kernel_part
+def _follow(fixed: Fixed, tuning: Tuning, move: int, now: Place, new: Place, work: Work) -> None:
+    """Carry the subjects along with a move or, to change coordinates, find their ε."""
+    layout, sites, tried = fixed.layout, tuning.sites, new.state
+    whiten, shares = move in (WHITEN, RELEASE), move < KINETICS
+    offsets, factor = new.offsets if shares else now.offsets, now.factor
+    if move < INTEGRATE or move == FLIP:
+        factor = new.factor
+        factorise(layout, sites, tried, work, factor)
+    if whiten:
+        _copy(tried.shared, new.straight)
+    if shares:
+        offset_kinetics(layout, sites, new.straight, work, offsets)
+        _copy(new.straight, tried.shared)
+        for k in range(3):
+            offsets.stretch[k] = math.exp(log_stretch(tuning.stretches, tried.h, k))
+    if not whiten:
+        place_effects(layout, sites, factor, offsets.misses, work, tried, True, whiten)
+    respond(layout, offsets, work, tried)
+    if move < RELEASE:
+        add_bend(
+            layout,
+            tuning.bend,
+            tried.h,
+            work,
+            1.0 - 2 * whiten,
+            new.straight if whiten else tried.shared,
+        )
+    if move == WHITEN:
+        offset_kinetics(layout, sites, new.straight, work, offsets)
+    if whiten:
+        place_effects(layout, sites, factor, offsets.misses, work, tried, True, whiten)
+    if shares:
+        offset_parts(layout, tried.shared, work, offsets)
+    place_curves(layout, sites, offsets, factor, work, tried, whiten)
+
+
+@kernel_part
+def _log_prior(fixed: Fixed, stretches: Array, h: Array, work: Work) -> float:
+    natural = work.effects[: len(h)]
+    _copy(h, natural)
+    return stretch_parameters(stretches, natural, 1.0) + log_prior(
+        natural, fixed.normal, fixed.tables
+    )
 
 
 @kernel_part
 def _take_whole(move: int, new: Place, now: Place) -> None:
     """What a move that is judged as one has changed, beside the subjects' own state."""
     _copy(new.state.h, now.state.h)
-    if move < INTEGRATE or move == RIDGE:
+    if move < INTEGRATE:
         _copy(new.factor.root, now.factor.root)
         _copy(new.factor.shift, now.factor.shift)
         _copy(new.factor.inverse_sd, now.factor.inverse_sd)
@@ -248,9 +297,8 @@ def _take_whole(move: int, new: Place, now: Place) -> None:
         _copy(new.root, now.root)
         _copy(new.sds, now.sds)
         now.normaliser[0] = new.normaliser[0]
-    if move == WHITEN or move > INTEGRATE:
-        for k in range(len(now.offsets)):
-            _copy(new.offsets[k], now.offsets[k])
+    for k in range(len(now.offsets) * (move == RELEASE)):
+        _copy(new.offsets[k], now.offsets[k])
 
 
 @partial(kernel, nogil=True)
@@ -263,15 +311,16 @@ def run(
     state, tried, matrix = now.state, new.state, np.empty(now.root.shape)
     counts = len(state.density), pattern.clusters[-1], 1
     all_odds, taken = np.empty(max(counts)), np.empty(len(state.density))
+    stretch_state(tuning.stretches, layout.kinds, state, -1.0)
     for turn in range(sweeps * len(fixed.schedule)):
         move = fixed.schedule[turn % len(fixed.schedule)]
+        if move == WHITEN:
+            draw_scales(pattern, state.h, state.shared, now.scales, rng)
+            prior_sds(pattern, state.h, now.scales, now.sds)
         if move == INTEGRATE:
             integrate(layout, sites, now.factor, pattern.places, work, matrix)
-            draw_scales(pattern, state.h, state.shared, now.scales, rng)
-            prior = state.h, now.scales
-            now.normaliser[0] = factorise_shared(pattern, matrix, *prior, now.root, now.sds)
-            bend(sites, state.shared, -1.0, work.shared)
-            place_shared(pattern, now.root, work.shared, now.white, True)
+            now.normaliser[0] = factorise_shared(pattern, matrix, now.sds, now.root)
+            place_shared(pattern, now.root, now.straight, now.white, True)
             continue
         if move == WILD:
             _draw_wild(fixed, state, work, tried, rng)
@@ -282,34 +331,36 @@ def run(
         for k in range(len(state) - 2):  # all but the curve and the density
             _copy(state[k], tried[k])
         _copy(now.white, new.white)
+        _copy(now.straight, new.straight)
         _propose(fixed, tuning, move, steps[move], greedy, new, odds, work, rng)
+        if move in (SHARED_SDS, CENTRES, COMMON, CLUSTERS):
+            odds[0] += _carry_shared(fixed, move, matrix, now, new)
+        _follow(fixed, tuning, move, now, new, work)
+        if move == RELEASE:
+            place_shared(pattern, now.root, new.straight, new.white, True)
 
-        shares, factor, offsets = INTEGRATE < move < KINETICS, now.factor, now.offsets
-        if shares:
-            _carry_shared(fixed, sites, move, matrix, now, new, odds)
-        if shares or move == WHITEN:
-            offsets = new.offsets
-            offset(layout, sites, tried.shared, work, offsets)
-        if move < INTEGRATE or move in (RIDGE, FLIP):
-            factor = new.factor
-            factorise(layout, sites, tried, work, factor)
-        place(layout, sites, offsets, factor, work, tried, move == WHITEN)
-
+        shared, sds = len(now.white) * (move < KINETICS), new.sds if move == SHARED_SDS else now.sds
+        for a in range(shared):
+            squares = (state.shared[a] / now.sds[a]) ** 2 - (tried.shared[a] / sds[a]) ** 2
+            odds[min(pattern.clusters[a], len(odds) - 1)] += squares / 2
         for i, unit in enumerate(units):
             odds[unit] += tried.density[i] - state.density[i]
         if scope == AS_ONE:
-            odds[0] += log_prior(tried.h, fixed.normal, fixed.tables)
-            odds[0] -= log_prior(state.h, fixed.normal, fixed.tables)
+            odds[0] += _log_prior(fixed, tuning.stretches, tried.h, work)
+            odds[0] -= _log_prior(fixed, tuning.stretches, state.h, work)
         _judge(odds, steps[move], move, gain, rng)
         if scope == AS_ONE and not odds[0] > 0:
             continue
         for i, unit in enumerate(units):
             taken[i] = odds[unit]
         _take_subjects(layout.blocks, taken, tried, state)
-        for a in range(len(now.white) * shares):
+        for a in range(shared):
             if odds[min(pattern.clusters[a], len(odds) - 1)] > 0:
-                state.shared[a], now.white[a] = tried.shared[a], new.white[a]
+                state.shared[a], now.straight[a] = tried.shared[a], new.straight[a]
+                now.white[a] = new.white[a]
         if scope == AS_ONE:
             _take_whole(move, new, now)
         elif scope == BY_CLUSTER:
-            offset(layout, sites, state.shared, work, now.offsets)
+            offset_kinetics(layout, sites, state.shared, work, now.offsets)
+            offset_parts(layout, state.shared, work, now.offsets)
+    stretch_state(tuning.stretches, layout.kinds, state, 1.0)

@@ -84,14 +84,17 @@ def integrate(
 
 
 @kernel_part
-def factorise_shared(
-    pattern: Pattern, matrix: Array, h: Array, scales: Array, root: Array, sds: Array
-) -> float:
-    """`root` gets the posterior's U, with its diagonal inverted. Returns the log normalisers."""
-    places, total = pattern.places, 0.0
+def prior_sds(pattern: Pattern, h: Array, scales: Array, sds: Array) -> None:
     for a in range(len(sds)):
         sds[a] = pattern.sizes[a] * scales[a]
         sds[a] *= math.exp(h[pattern.kinds[a]]) if pattern.kinds[a] >= 0 else 1
+
+
+@kernel_part
+def factorise_shared(pattern: Pattern, matrix: Array, sds: Array, root: Array) -> float:
+    """`root` gets the posterior's U, with its diagonal inverted. Returns the log normalisers."""
+    places, total = pattern.places, 0.0
+    for a in range(len(sds)):
         for c in range(matrix.shape[1]):
             root[a, c] = matrix[a, c]
         root[a, places[a]] += sds[a] ** -2

@@ -8,8 +8,8 @@ import numpy as np
 
 from .....models.arrays import Array
 from .....models.compiled.lanes import LANES
-from .....models.population.kinetic.blocks import FIRST_SAMPLE, Sites
-from .....models.population.kinetic.laplace import bend, settle
+from .....models.population.kinetic.blocks import FIRST_SAMPLE, WEIGHT
+from .....models.population.kinetic.laplace import settle
 from .....models.population.kinetic.parameters import NOISE
 from .....models.population.kinetic.sites import Linearised, Looks
 from ....metropolis import LogDensity
@@ -17,12 +17,14 @@ from ..densities import curvature, mode
 from .chain import Chain, Problem
 from .kernel import Tuning
 from .proposals import Fitted
+from .stretching import regression, stretch_parameters
 
 _COOLING = (1.0, 3), (0.8, 4), (0.6, 6), (0.4, 8), (0.25, 8), (0.25, 8)  # the noise's SD; sweeps
 _WINDOWS = (0, 0.05, 0.1, 0.2, 0.4, 0.7)  # shares of the tuning
 _LOOKS, _TURNS = 100, 4  # at the state, and changes of the gain, in a window
 _MOST_CELLS = 2_000_000  # looks × parts
 _FIRST_REGIONS = 3
+_STRETCHED = 100  # sweeps, from which the stretches are fitted
 _LAST_SWEEPS = 8  # for each region
 _TRUST = 5  # sweeps, for each variance, that the last proposal is worth
 _LEVEL_FLIPS = 0.1  # of a subject's flips
@@ -54,16 +56,15 @@ def _suspicion(problem: Problem, wild: Array) -> Array:
     return ((1 - _LEVEL_FLIPS) * (sums[1:] - before) / (after - before + 1e-300)).ravel()
 
 
-def _ridges(problem: Problem, sites: Sites, looks: Looks) -> Array:
-    """The regression of the subjects' SDs and of s on each centre, for one SD of that."""
-    straight = looks.shared.copy()
-    for shared in straight:
-        bend(sites, shared, -1.0, shared)
-    centres = straight[:, problem.arranged.moved]
-    centres = (centres - centres.mean(axis=0)) / (centres.std(axis=0) + 1e-12)
-    h = looks.h * np.isin(np.arange(looks.h.shape[1]), problem.own_sds)
-    values = np.hstack([h, straight])
-    return centres.T @ (values - values.mean(axis=0)) / len(centres)
+def _shrunk(slopes: Array, h: Array) -> tuple[Array, Array]:
+    """The stretches, which are 1 at the mean of `h`; and `h` in the sweep's coordinates."""
+    stretches, h = (
+        np.ascontiguousarray(np.column_stack([slopes, -slopes @ h[:, :3].mean(axis=0)])),
+        h.copy(),
+    )
+    for row in h:
+        stretch_parameters(stretches, row, -1.0)
+    return stretches, h
 
 
 def _variances_density(chain: Chain) -> LogDensity:
@@ -112,20 +113,27 @@ def _adapt(chain: Chain, start: int, sweeps: int, greedy: bool = False) -> None:
 def retune(chains: list[Chain], looks: Looks, sweeps: int, regions: int, each: Any) -> None:
     """Fit the proposals to `looks` that span `sweeps`, and a stand-in to each of some `regions`."""
     problem, old = chains[0].problem, chains[0].tunings[0]
+    slopes = regression(looks.h, problem.prior.free) * (sweeps >= _STRETCHED)
+    stretches, h = _shrunk(slopes, looks.h)
     blocks = old.own_sds, old.shared_sds
-    own_sds, shared_sds = (_refitted(x, looks.h, sweeps) if sweeps else x for x in blocks)
+    own_sds, shared_sds = (_refitted(x, h, sweeps) if sweeps else x for x in blocks)
     cells = len(problem.arranged.design.source)
     looks = looks.spaced(max(min(_LOOKS * regions, _MOST_CELLS // cells), _LOOKS // 2))
-    whole = Linearised(problem.arranged, looks)
+    whole = Linearised(problem.arranged, looks, slopes)
     sites, wild = whole.fitted_sites()
     suspicion = _suspicion(problem, wild)
-    tuning = Tuning(sites, own_sds, shared_sds, suspicion, _ridges(problem, sites, looks))
+    bend = whole.bend(sites.samples[WEIGHT] * (1 - wild))
+    tuning = Tuning(sites, bend, stretches, own_sds, shared_sds, suspicion)
     tunings = [tuning]
     if regions > 1:
         tunings = []
         for own in map(looks.at, whole.regions(regions, chains[0].rng)):
-            sites, _ = Linearised(problem.arranged, own).fitted_sites()
-            tunings += [tuning, tuning._replace(sites=sites, ridges=_ridges(problem, sites, own))]
+            region = Linearised(problem.arranged, own, slopes)
+            sites, wild = region.fitted_sites()
+            stretches, h = _shrunk(slopes, own.h)
+            bend = region.bend(sites.samples[WEIGHT] * (1 - wild))
+            centred = own_sds._replace(centre=h[:, own_sds.places].mean(axis=0))
+            tunings += [tuning, Tuning(sites, bend, stretches, centred, shared_sds, suspicion)]
     for chain in chains:
         chain.tunings = tunings
     if regions > 1:  # the steps must suit the tuning that stays
@@ -137,11 +145,13 @@ def retune(chains: list[Chain], looks: Looks, sweeps: int, regions: int, each: A
 
 def _first_tuning(chain: Chain) -> Tuning:
     problem, h = chain.problem, chain.state.h
-    sites = Linearised(problem.arranged, chain.look()).first_sites()
+    linearised = Linearised(problem.arranged, chain.look())
+    sites = linearised.first_sites()
+    bend = linearised.bend(0 * sites.samples[WEIGHT])
     blocks = problem.own_sds, problem.shared_sds
     own, shared = (_fitted(x, h[x], np.diag(0.3 / problem.prior.precision[x])) for x in blocks)
     suspicion = _suspicion(problem, np.ones(len(chain.state.curve)))
-    return Tuning(sites, own, shared, suspicion, _ridges(problem, sites, chain.look()))
+    return Tuning(sites, bend, np.zeros((3, 4)), own, shared, suspicion)
 
 
 def started(
