@@ -31,7 +31,8 @@ def _fingerprints(value: Any) -> list[Any]:
     values = vars(value).values() if isinstance(value, ModuleType) else [value]
     used = [getattr(x, "__qualname__", x) for x in values if isinstance(x, Dispatcher | Real)]
     ours = isinstance(value, FunctionType) and value.__module__.startswith("posology.")
-    return [*used, getattr(value, "_fields", None), _source(value.__module__) if ours else None]
+    fields = isinstance(value, type) and getattr(value, "_fields", None)
+    return [*used, fields, _source(value.__module__) if ours else None]
 
 
 @cache

@@ -19,7 +19,7 @@ from .tuning import retune, started
 
 TUNING = 300  # sweeps
 _FIRST_SWEEPS = 4000  # over all chains
-_CAP_WORK, _CAP_RANGE = 300_000_000, (40_000, 300_000)  # sweeps × parts; sweeps
+_CAP_WORK, _CAP_RANGE = 600_000_000, (80_000, 300_000)  # sweeps × parts; sweeps
 _TURN = 100  # sweeps of a chain between looks at the progress bar
 _RETUNE = 3  # if this many times more sweeps are needed, the tuning is poor
 _REGIONS = (4, 6, 8)  # of each new tuning

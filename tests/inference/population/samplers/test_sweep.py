@@ -93,6 +93,28 @@ def test_samples_that_say_nothing_leave_the_prior():
     )
 
 
+def test_a_wrong_stretch_and_bend_still_leave_the_prior():
+    priors = {"noise_sd": 1e4, "noise_trend": 0.0}
+    problem = Problem(PopulationGP(mixed_study(3), priors=priors))
+    problem.fixed.layout.samples[mixtures.WILD_SD] = 1e4
+    rng = np.random.default_rng(0)
+    (chain,) = started(problem, [rng], 100)
+    tuning, slopes = chain.tunings[0], np.diag([-0.5, 0.4, -0.6])
+    stretches = np.column_stack([slopes, -slopes @ problem.prior.mean[:3]]).copy()
+    real = np.isin(np.arange(len(chain.state.curve)), problem.arranged.seats.samples.seats)
+    projection = 0.005 * real * rng.normal(size=tuning.bend.projection.shape)
+    bend = tuning.bend._replace(projection=projection)
+    chain.tunings = [tuning._replace(stretches=stretches, bend=bend)]
+    chain.run(1, 200, gain=0.2)
+    looks, prior = chain.run(2500, 4), problem.prior
+    scores = ((looks.h - prior.mean) * np.sqrt(prior.precision))[:, prior.free]
+    assert_allclose(scores.mean(axis=0), 0, atol=0.15)
+    assert_allclose(np.cov(scores.T), np.eye(prior.free.sum()), atol=0.2)
+    named = problem.named(looks)
+    for effect in "shared", "subject_rate", "occasion_level", "occasion_absorption_time":
+        assert_allclose(named[effect].std(axis=0), 1, atol=0.1, err_msg=effect)
+
+
 def one_dose():
     """Small enough for NUTS to be quick: four boluses, with noise that leaves no narrow ridge."""
     table, options = simulate(SCENARIOS["bolus2"], "sparse", 0, subjects=4, noise=0.3)
