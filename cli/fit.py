@@ -3,7 +3,6 @@
 import sys
 import warnings
 from argparse import Namespace
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from inspect import signature
 from pathlib import Path
@@ -40,13 +39,11 @@ def run(options: Namespace) -> None:
             warnings.simplefilter("ignore", category)
         shown = sys.stderr.isatty()
         result = fit(model, draws=options.draws, random_seed=options.seed, progressbar=shown)
-    with TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
-        saved = Path(folder) / "fit.nc"
-        saving = pool.submit(result.save, saved)  # its log-likelihood is slow, and frees the GIL
-        print(f"\n{in_options(as_text(result.overview()), options)}", flush=True)
+    print(f"\n{in_options(as_text(result.overview()), options)}", flush=True)
 
-        from ..reports import report  # after the answer, which needs no Matplotlib
+    from ..reports import report  # after the answer, which needs no Matplotlib
 
+    with TemporaryDirectory() as folder:
+        result.save(saved := Path(folder) / "fit.nc")  # first: the report reuses its log-likelihood
         page = report(result, log=options.log)
-        saving.result()
         output.write(page, {"curves.png": page.save_pictures, "fit.nc": partial(copyfile, saved)})

@@ -1,6 +1,8 @@
 """Arguments, and the one place where errors become messages."""
 
 import argparse
+import atexit
+import gc
 import os
 import re
 import sys
@@ -166,9 +168,15 @@ def in_options(message: str, options: argparse.Namespace) -> str:
     return _KEYWORD.sub(option, message)
 
 
+# Collecting garbage while the libraries load, and again at exit, would take a tenth of a command.
+_RARELY = 200_000
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     os.environ["MPLBACKEND"] = "agg"  # pictures go to files
+    gc.set_threshold(_RARELY)
+    atexit.register(gc.freeze)
     try:
         import_module(f".{options.command}", __package__).run(options)
     except (ValueError, OSError, RuntimeError) as error:

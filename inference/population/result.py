@@ -289,8 +289,7 @@ class PopulationFit(ExposureQuestions, Diagnosed, Displayed):
 
         By subject, a large or censored study has its chains thinned.
         """
-        posterior = self.idata["posterior"].to_dataset()
-        return self.idata if by == "sample" else pointwise.thinned(self.curves, posterior, by)
+        return self.idata if by == "sample" else pointwise.thinned(self.curves, self.idata, by)
 
     def for_arviz(self, by: Literal["sample", "subject"] = "sample") -> xr.DataTree:
         """The parameters, with every group that ArviZ's checks need, thinned as for `loo`.
@@ -298,15 +297,14 @@ class PopulationFit(ExposureQuestions, Diagnosed, Displayed):
         `posterior_predictive` draws each sample again given its subject's others, to match the
         log-likelihood by sample. Both it and `observed_data` are on the model's scale.
         """
-        return pointwise.thinned(self.curves, self.idata["posterior"].to_dataset(), by, checks=True)
+        return pointwise.thinned(self.curves, self.idata, by, checks=True)
 
     def loo(self, by: Literal["sample", "subject"] = "sample") -> Any:
         """ArviZ's leave-one-out result, which `az.compare` takes. It is quick at any size.
 
         A large study has its chains thinned, and `leave_one_out` subsamples its observations.
         """
-        posterior = self.idata["posterior"].to_dataset()
-        return leave_one_out(pointwise.thinned(self.curves, posterior, by))
+        return leave_one_out(pointwise.thinned(self.curves, self.idata, by))
 
     def replicates(self, draws: int = 500) -> xr.DataArray:
         """The study's concentrations again, from the fitted typical curve and new subjects."""

@@ -17,6 +17,7 @@ from ...data.replacing import replaced
 from ...models import PopulationGP
 from ...models.population.time_axis import axis_function
 from ..provenance import versions
+from .checks.pointwise import is_pending
 
 FORMAT_VERSION = 2
 # Log-likelihoods. More are left out, and computed again when needed.
@@ -109,9 +110,7 @@ def _relabelled(group: xr.Dataset, model: PopulationGP, as_text: bool = False) -
 
 
 def _worth_storing(model: PopulationGP, log_likelihood: xr.DataArray) -> bool:
-    source = getattr(log_likelihood.variable._data, "array", None)
-    pending = hasattr(source, "fit") and "values" not in vars(source)
-    costly = pending and model.kind == "default"
+    costly = is_pending(log_likelihood) and model.kind == "default"
     return log_likelihood.size <= (_MOST_COMPUTED if costly else _MOST_STORED)
 
 

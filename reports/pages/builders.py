@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib import pyplot as plt
 
 from ... import data, inference, models
 from ...data.recipes import call, written
@@ -34,7 +35,8 @@ def report(
     gives the ECx of `fractions`, the benchmark dose of `risk`, and each curve's potency beside the
     `reference`'s, by default the first's.
     """
-    page = _page(result, log, fractions, risk, reference)
+    with plt.rc_context({"axes.titley": 1.0}):  # placing each title by search is slow
+        page = _page(result, log, fractions, risk, reference)
     options = {"log": log, "fractions": fractions, "risk": risk, "reference": reference}
     usual: Any = report.__kwdefaults__
     page.code = _script(

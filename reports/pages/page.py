@@ -19,6 +19,7 @@ from ...inference.display import readable
 from ...models.dose_response.doses import dose_text
 
 _MOST_ROWS, _MOST_WHOLE = 30, 1000
+_QUICK_PNG = {"compress_level": 3}
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__ or "", ""), autoescape=True)
 
@@ -93,7 +94,7 @@ class Report:
         self._parts.append({"caption": caption, "headers": list(shown), "rows": rows})
 
     def figure(self, figure: Any, caption: str, main: bool = False) -> None:
-        figure.savefig(stream := io.BytesIO(), format="png", dpi=110)
+        figure.savefig(stream := io.BytesIO(), format="png", dpi=110, pil_kwargs=dict(_QUICK_PNG))
         plt.close(figure)
         self._pictures += [stream.getvalue()] * main
         self._parts.append({"caption": caption, "png": b64encode(stream.getvalue()).decode()})
@@ -111,12 +112,8 @@ class Report:
         pictures = [plt.imread(io.BytesIO(x)) for x in self._pictures]
         width = max(x.shape[1] for x in pictures)
         pads = [((0, 0), (0, width - x.shape[1]), (0, 0)) for x in pictures]
-        plt.imsave(
-            path,
-            np.vstack(
-                [np.pad(x, y, constant_values=1) for x, y in zip(pictures, pads, strict=True)]
-            ),
-        )
+        padded = [np.pad(x, y, constant_values=1) for x, y in zip(pictures, pads, strict=True)]
+        plt.imsave(path, np.vstack(padded), pil_kwargs=dict(_QUICK_PNG))
 
     def save_tables(self, folder: str | PathLike[str]) -> None:
         """Write each table as NAME.csv. Text that a spreadsheet would run gets a leading quote."""

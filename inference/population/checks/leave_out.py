@@ -5,6 +5,8 @@ effects u. With the likelihood's curvature W, they are then normal, with the pre
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +26,7 @@ from ....models.population.kinetic.parameters import KINETICS
 from ....models.population.kinetic.response import response, totals
 from ..curves.kinetic import KineticCurves
 
-_BLOCK_CELLS = 400_000  # parts × draws
+_BLOCK_CELLS = 100_000  # parts × draws
 _MOST_STEPS, _LONGEST_STEP = 5, 1.5  # toward the mode, from the draw's own effects
 _NEAR = 0.3  # twice the gain in log density that another step promises
 _OF_AN_OCCASION = {"occasion_level": "occasion_sd"}
@@ -47,7 +49,7 @@ class _Laplace:
     """The normal approximation for some subjects. Arrays are by draw, then subject, then sample."""
 
     def __init__(self, curves: KineticCurves, rows: pd.DataFrame) -> None:
-        self.curves = curves
+        self.curves, self.roots = curves, curves.roots
         self.design, self.value = design, value = curves.design(curves.located(rows), None)
         self.samples = sample_table(curves.form, design, rows)
         self.sd = curves.noise_sd(design)
@@ -56,12 +58,24 @@ class _Laplace:
         self.names += [x for x, sd in _OF_AN_OCCASION.items() if sd in value]
         self.u = np.dstack([value[x].reshape(self.shape) for x in self.names])
         self._approximate()
-        for _ in range(_MOST_STEPS):
-            kinetic = np.linalg.norm(self.step[..., LEVEL + 1 :], axis=-1, keepdims=True)
-            self._move(self.step / np.maximum(kinetic / _LONGEST_STEP, 1))
-            self._approximate()
-            if np.vecdot(self.step, self.force).max() < _NEAR:
-                break
+        self._climb(_MOST_STEPS, True)
+
+    def _climb(self, steps: int, moving: Any) -> None:
+        """The `moving` subjects step toward their modes. Only draws with one far off go on."""
+        kinetic = np.linalg.norm(self.step[..., LEVEL + 1 :], axis=-1, keepdims=True)
+        self._move(moving * self.step / np.maximum(kinetic / _LONGEST_STEP, 1))
+        self._approximate()
+        moving = np.vecdot(self.step, self.force)[..., None] >= _NEAR
+        far = moving.any(axis=(1, 2))
+        if steps == 1 or not far.any():
+            return
+        rest = copy(self)
+        rest.shape = int(far.sum()), *self.shape[1:]
+        rest.value = {name: x[far] for name, x in self.value.items()}
+        vars(rest).update({x: getattr(self, x)[far] for x in ("roots", "sd", "u", "step")})
+        rest._climb(steps - 1, moving[far])
+        for name in "u", "curve", "z", "logs", "target", "weight", "precision", "force", "step":
+            getattr(self, name)[far] = getattr(rest, name)
 
     def _move(self, step: Array) -> None:
         self.u = self.u + step
@@ -71,7 +85,7 @@ class _Laplace:
 
     def _linear(self) -> tuple[Array, Array]:
         """The curve, as (draw, sample), and Z."""
-        design, value, form, roots = self.design, self.value, self.curves.form, self.curves.roots
+        design, value, form, roots = self.design, self.value, self.curves.form, self.roots
         kinetics = np.ascontiguousarray(form.kinetics(value, design.sources))
         found = np.stack([response(design.source, design.table, x) for x in kinetics], axis=1)
         linear = design.offset + form.coefficients(value, roots) @ design.matrix.T
@@ -85,7 +99,9 @@ class _Laplace:
         slopes = weights[:, LEVEL + 1], weights[:, LEVEL + 2], found[2], found[3]
         for sd, slope in zip(_OF_AN_OCCASION.values(), slopes, strict=True):
             columns += [value[sd][:, None] * slope * on for on in own if sd in value]
-        z = np.add.reduceat(np.dstack(columns) * shares[..., None], design.starts[:-1], axis=1)
+        z = np.dstack(columns)
+        if not (np.diff(design.starts) == 1).all():
+            z = np.add.reduceat(z * shares[..., None], design.starts[:-1], axis=1)
         return curve, z.reshape(*self.shape, z.shape[-1])
 
     def _approximate(self) -> None:

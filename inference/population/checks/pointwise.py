@@ -92,13 +92,20 @@ def redrawn(curves: Curves, indices: Array) -> Array:
     return np.where(side * (values - value) > 0, value, values)
 
 
-def thinned(curves: Curves, whole: xr.Dataset, by: str, checks: bool = False) -> xr.DataTree:
+def is_pending(log_likelihood: xr.DataArray) -> bool:
+    """Whether reading it would work it out."""
+    source = getattr(log_likelihood.variable._data, "array", None)
+    return isinstance(source, _Deferred) and "values" not in vars(source)
+
+
+def thinned(curves: Curves, idata: Any, by: str, checks: bool = False) -> xr.DataTree:
     """The posterior, with fewer draws if the study is large, and its log-likelihood.
 
     With `checks`, it also has the groups for ArviZ's prior and predictive checks.
     """
     if by not in ("sample", "subject"):
         raise ValueError(f"by must be 'sample' or 'subject', not {by!r}")
+    whole, known = idata["posterior"].to_dataset(), idata["log_likelihood"]["y"]
     costly = isinstance(curves, KineticCurves) or (by == "subject" and "depth" in whole)
     most = 1000 if costly else 4000
     most = int(np.clip(_LOO_VALUES // len(curves.model.rows), _LEAST_LOO_DRAWS, most))
@@ -110,7 +117,7 @@ def thinned(curves: Curves, whole: xr.Dataset, by: str, checks: bool = False) ->
         codes, values = by_subject(curves, indices.ravel())
         coords["subject"] = curves.model.subjects[codes]
     else:
-        values = by_sample(curves, indices.ravel())
+        values = by_sample(curves, indices.ravel()) if is_pending(known) else known[:, kept].values
         coords["observation"] = curves.model.rows["position"].to_numpy()
     scores = xr.Dataset({"y": (list(coords), values.reshape(*indices.shape, -1))}, coords)
     groups = {"posterior": posterior, "log_likelihood": scores}

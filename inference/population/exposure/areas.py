@@ -16,7 +16,7 @@ _POINTS, _POINTS_BETWEEN, _FAR_POINTS = 70, 14, 14
 _POINTS_IN_ALL = 400  # between doses, if that is more
 _FAR = 100  # times the longest lag
 _MARKS = ["start", "end", "origin", "tail"]
-_BLOCK_CELLS = 4_000_000
+_BLOCK_CELLS = 1_000_000
 
 
 class _Grid(NamedTuple):
