@@ -24,8 +24,8 @@ from .kernel import Fixed, Place, Tuning
 from .shared import Pattern, pattern
 
 _TRIES = {kernel.WHITEN: 1, kernel.EXCHANGE: 1, kernel.OWN_SDS: 4, kernel.INTEGRATE: 1}
-_TRIES |= {kernel.SHARED_SDS: 2, kernel.CENTRES: 4, kernel.COMMON: 2, kernel.RELEASE: 1}
-_TRIES |= {kernel.CLUSTERS: 2, kernel.KINETICS: 2, kernel.CURVES: 1, kernel.FLIP: 1, kernel.WILD: 1}
+_TRIES |= {kernel.SHARED_SDS: 2, kernel.CENTRES: 4, kernel.COMMON: 1, kernel.RELEASE: 1}
+_TRIES |= {kernel.CLUSTERS: 2, kernel.KINETICS: 1, kernel.CURVES: 1, kernel.FLIP: 1, kernel.WILD: 1}
 _TURN = 4  # sweeps with one tuning
 _FIXED_SD = 1e-9  # of a centre that is fixed
 
@@ -66,9 +66,7 @@ class Problem:
         tries[kernel.SHARED_SDS] *= min(len(self.shared_sds), 2)
         tries[kernel.CLUSTERS] *= any(self.arranged.shared["group"] >= 0)
         occasions = min(round(design.occasions / design.subjects), 3)
-        tries[kernel.KINETICS] = (
-            tries[kernel.KINETICS] * occasions if self.arranged.form.absorbs else 1
-        )
+        tries[kernel.KINETICS] = 2 + 2 * occasions if self.arranged.form.absorbs else 1
         return np.repeat(list(tries), list(tries.values()))
 
     def named(self, looks: Looks) -> dict[str, Array]:
