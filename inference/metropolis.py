@@ -104,32 +104,23 @@ class Particles(Metropolis):
     def __init__(self, proposal: Mixture, discrete: Array) -> None:
         super().__init__(proposal)
         self.discrete = discrete
+        (self._root,) = proposal.roots
+
+    def propose_from(self, proposal: Any) -> None:
+        """Anything with a `Mixture`'s `candidates` and `log_density`. The random walk stays."""
+        self.proposal = proposal
+        self.state = self.at(self.state.theta, lambda _: self.state.log_density)
 
     def _candidate(self, rng: Generator) -> tuple[Any, Any, Any]:
-        """Half the draws mirror the others. Each still has the same distribution."""
         size = len(self.state.theta)
-        (centre,) = self.proposal.centres
-        theta = _mirrored(self.proposal.draw((size + 1) // 2, rng), centre)[:size]
-        return theta, self.proposal.log_density(theta), -np.log(rng.random(size))
+        return *self.proposal.candidates(size, rng), -np.log(rng.random(size))
 
     def _increment(self, rng: Generator) -> tuple[Any, Any]:
-        (root,) = self.proposal.roots
-        step = self.step_size * rng.standard_normal(self.state.theta.shape) @ root.T
+        step = self.step_size * rng.standard_normal(self.state.theta.shape) @ self._root.T
         return np.where(self.discrete, np.round(step), step), -np.log(rng.random(len(step)))
 
     def _keep(self, new: State, accepted: Any) -> float:
         return _overwrite(accepted, tuple(self.state), tuple(new))
-
-
-@kernel
-def _mirrored(points: Array, centre: Array) -> Array:
-    """The points, and then their reflections in `centre`."""
-    both = np.empty((2 * len(points), len(centre)))
-    for j in range(len(centre)):
-        for i in range(len(points)):
-            both[i, j] = points[i, j]
-            both[len(points) + i, j] = 2 * centre[j] - points[i, j]
-    return both
 
 
 @kernel

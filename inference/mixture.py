@@ -42,6 +42,12 @@ class Mixture:
         normals = rng.standard_normal((count, self.centres.shape[1]))
         return _placed(self.centres, self.roots, which, normals, rng.chisquare(_FREEDOM, count))
 
+    def candidates(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draws of a lone t, half of which mirror the others, and their `log_density`."""
+        (centre,) = self.centres
+        thetas = _mirrored(self.draw((count + 1) // 2, rng), centre)[:count]
+        return thetas, self.log_density(thetas)
+
     def by_component(self, thetas: Array) -> Array:
         """log (weight × density), up to a constant, as (component, point)."""
         return _by_component(self._log_weights, self.centres, self.roots, thetas)
@@ -51,6 +57,17 @@ class Mixture:
         if len(parts) == 1 or len(thetas) == 1:  # the simplest way is then the quickest
             return parts.ravel() if len(parts) == 1 else np.logaddexp.reduce(parts)
         return (top := parts.max(axis=0)) + np.log(np.exp(parts - top).sum(axis=0))
+
+
+@kernel
+def _mirrored(points: Array, centre: Array) -> Array:
+    """The points, and then their reflections in `centre`."""
+    both = np.empty((2 * len(points), len(centre)))
+    for j in range(len(centre)):
+        for i in range(len(points)):
+            both[i, j] = points[i, j]
+            both[len(points) + i, j] = 2 * centre[j] - points[i, j]
+    return both
 
 
 @kernel

@@ -14,13 +14,14 @@ from ....data import DataError
 from ....models.arrays import Array
 from ...metropolis import Particles
 from ...mixture import Mixture
+from .bent import Bent, can_bend
 from .weights import accumulate, reweighted, systematic
 
 type Density = Callable[[Array, Sequence[Any]], tuple[Array, Array]]
 """(particles, observations) → the log prior, and the log-likelihood by observation and particle."""
 
 _RESAMPLE, _TEMPER_TO, _COLLAPSE = 0.5, 0.4, 0.2  # ESS, as shares of that after the last move
-_POOR_FIT = 0.25  # the acceptance under which a random walk joins the independence proposal
+_BEND, _POOR_FIT = 0.25, 0.2  # acceptances under which the proposal bends, and a random walk joins
 _MOST_SWEEPS, _MOST_STAGES = 100, 500
 _BRIDGE_STEPS, _MOST_ROUNDS = 8, 6
 _MOST_CACHED, _MOST_FETCHED = 256, 24
@@ -202,7 +203,7 @@ class Cloud:
     def rejuvenate(self) -> tuple[float, int]:
         """Resample, then move by Metropolis-Hastings. Returns the acceptance and the sweeps run.
 
-        The first sweep sets how many follow.
+        The first sweep sets how many follow. If the t fits poorly, a `Bent` proposal is tried.
         """
         size = len(self.theta)
         proposal = self._proposal()
@@ -222,6 +223,11 @@ class Cloud:
 
         move = random_walk if self.discrete.any() else independence
         acceptance = move()
+        if acceptance < _BEND and move is independence and can_bend(*self.theta.shape):
+            particles.propose_from(Bent(particles.state.theta))
+            if (bent := move()) < acceptance:
+                particles.propose_from(proposal)
+            acceptance = max(acceptance, bent)
         sweeps = sweeps_needed(acceptance)
         for _ in range(sweeps - 1):
             move()
