@@ -96,7 +96,7 @@ class Bent:
                     linear, np.log(misses + _SOFTENING * np.sqrt(misses @ misses / count))
                 )
                 weights = np.exp(-logs @ linear)
-            logs[0] += np.log(np.mean((misses * weights) ** 2)) / 2
+            logs[0] += np.log(np.mean(misses * weights) * np.sqrt(np.pi / 2))
             spreads[j, : j + 1] = logs
 
     def _standard(self, theta: Array) -> Array:
