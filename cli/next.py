@@ -12,7 +12,7 @@ def run(options: Namespace) -> None:
     options.outcomes.stat()  # a missing file is reported at once
 
     from ..inference import Trial, read_protocol
-    from ..models.dose_response.doses import dose_text
+    from ..models.dose_response.doses import as_cell, dose_text
 
     trial = Trial(read_protocol(options.protocol))
     given = {x: y for x, y in vars(options).items() if x in (*OPTIONS, "group") and y is not None}
@@ -28,8 +28,7 @@ def run(options: Namespace) -> None:
         print(f"\nHighest tolerable doses: {edge}")
     print("", *(f"  - {note}" for note in trial.notes), trial, sep="\n")
     if options.pathways:
-        table = trial.pathways(options.pathways).astype(object)
-        table = table.map(lambda x: dose_text(x) if type(x) is tuple else x)
+        table = trial.pathways(options.pathways).astype(object).map(as_cell)
         print(f"\n{table.where(table.notna(), 'stop').to_string(index=False)}")
 
     from ..reports import report  # after the answer, which needs no Matplotlib

@@ -101,7 +101,8 @@ def _next_options(add: Callable[..., Any]) -> None:
     add("protocol", type=Path, help="the protocol, a TOML file")
     add("outcomes", type=Path, help="a table with a row for each patient, or for each cohort")
     add("--pathways", type=int, metavar="COHORTS", help="also list the decisions ahead")
-    add("--dose", action="append", metavar="COLUMN", help="the dose; repeat it for a second drug")
+    doses = "the dose, or false if there is none; repeat it for a second drug"
+    add("--dose", type=_column, action="append", metavar="COLUMN", help=doses)
     for name, about in _TRIAL_COLUMNS.items():
         add(f"--{name}", type=_column, metavar="COLUMN", help=f"{about}; or false if there is none")
     add("--ignore", nargs="+", action="extend", metavar="COLUMN", help="columns to set aside")

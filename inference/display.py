@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..models.dose_response.doses import dose_text
+from ..models.dose_response.doses import as_cell
 
 type Part = str | Sequence[str] | pd.DataFrame  # a paragraph, a list or a table
 
@@ -107,9 +107,7 @@ def _cells(name: str, column: Any) -> Any:
     if column.dtype.kind == "b":
         return column.map({True: "yes", False: "no"})
     if column.dtype.kind != "f":
-        return column.map(
-            lambda x: dose_text(x) if type(x) is tuple else "" if pd.isna(x) else str(x)
-        )
+        return column.map(lambda x: "" if pd.isna(x) else str(as_cell(x)))
     if name in _CHANCES or name.startswith("P("):
         return column.map(percent)
     if name in _P_VALUES:

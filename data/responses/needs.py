@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..tables.cells import Cells, Floats, each, label_key
-from ..tables.headers import named, spelling, split_header
+from ..tables.headers import meant, named, spelling, split_header
 from ..tables.table import Table
 from .columns import has_amounts, kind_in, only_one
 from .words import kind_of, role_of, status_of, words, yes_or_no
@@ -58,7 +58,7 @@ def find_columns(
     aliases = dict.fromkeys(("toxicity", needs.toxicity), "response") | needs.purposes
     found: Any = {aliases.get(x, x): y for x, y in options.items() if y is not None}
     spoken_for = [x for y in (*found.values(), ignore) for x in np.ravel(y).tolist()]
-    taken = {named(table.headers, x, "") for x in spoken_for if _names_one(table, x)}
+    taken = {meant(table.headers, x) for x in spoken_for if isinstance(x, str)}
     for name, purpose in needs.purposes.items():
         free = [x for x in table.headers if x not in taken]
         same = [x for x in free if spelling(name) in (spelling(x), split_header(x).name)]
@@ -79,11 +79,6 @@ def find_columns(
     elif np.ndim(found.get("dose")):
         (found["dose"],) = found["dose"]
     return table, found
-
-
-def _names_one(table: Table, name: Any) -> bool:
-    spelt = [{spelling(x), split_header(x).name} for x in table.headers]
-    return isinstance(name, str) and sum(spelling(name) in x for x in spelt) == 1
 
 
 def _efficacy(cell: str) -> float:

@@ -47,8 +47,8 @@ def all_names(vocabulary: Vocabulary) -> set[str]:
     return {name for names in vocabulary.values() for name in names.split()} - {"|"}
 
 
-def named(headers: Collection[str], name: str, option: str) -> str:
-    """The header that a user means by `name`, whose case and unit may be left out."""
+def meant(headers: Collection[str], name: str) -> str | None:
+    """The one header that a user means by `name`, whose case and unit may be left out."""
     name = str(name)
     for found in (
         [x for x in headers if x == name],
@@ -57,7 +57,14 @@ def named(headers: Collection[str], name: str, option: str) -> str:
     ):
         if len(found) == 1:
             return found[0]
-    raise DataError(f"{option}={name!r} does not name one of the columns {list(headers)}")
+    return None
+
+
+def named(headers: Collection[str], name: str, option: str) -> str:
+    """The same, which must exist."""
+    if (found := meant(headers, name)) is None:
+        raise DataError(f"{option}={str(name)!r} does not name one of the columns {list(headers)}")
+    return found
 
 
 def candidates(headers: Iterable[str], vocabulary: Vocabulary) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ from .curves.grids import (
     Kind,
 )
 from .curves.kinetic import KineticCurves
-from .exposure import comparisons, crossovers, designs, tables, toxicokinetics, variability
+from .exposure import comparisons, crossovers, designs, ratios, tables, toxicokinetics, variability
 from .exposure import covariates as covariate_tables
 from .exposure.window import Time, Window
 
@@ -117,9 +117,7 @@ class ExposureQuestions:
         other factors, and then over "all" of them by the geometric mean. A crossover's ratio is
         within subjects, as in `bioequivalence`.
         """
-        return comparisons.ratio(
-            self.curves, (test, reference), (start, end), kind, prob, crossovers.log_ratios
-        )
+        return ratios.ratio(self.curves, (test, reference), (start, end), kind, prob)
 
     def dose_exponent(
         self, start: Time = None, end: Time = None, *, kind: Kind = "mean", prob: float = 0.95

@@ -140,10 +140,10 @@ class PopulationFit(ExposureQuestions, Diagnosed, Displayed):
 
         The classic model's predictive check can take longer than its fit, so `fit` leaves that out.
         """
-        misfit = (
-            [] if self.model.kind == "default" else replicates.problems(self.predictive_check())
-        )
-        return self.convergence_problems + self.model_problems + misfit
+        found = self.convergence_problems + self.model_problems
+        if self.model.kind == "default":
+            return found
+        return found + replicates.problems(self.predictive_check())
 
     def _under(self, regimen: Regimen | None) -> Any:
         return self.curves if regimen is None else self._kinetic(regimen)

@@ -64,8 +64,7 @@ def _by_name(rows: Rows, values: dict[str, Any]) -> dict[str, Any]:
         }
     if not set(values) <= set(names) or not set(values) - set(rows.strata):
         raise DataError(f"give {', '.join(f'{x}=' for x in names)}: the model takes no others")
-    for name in (x for x in rows.strata if x not in values):
-        raise DataError(f"the model needs the column {name!r}: give {name}=")
+    rows.require_strata(values)
     return {name: values.get(name) for name in names}
 
 

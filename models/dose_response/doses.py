@@ -26,6 +26,11 @@ def dose_text(dose: Dose, form: str = "g") -> str:
     return " + ".join(format(x, form) for x in dose) if type(dose) is tuple else format(dose, form)
 
 
+def as_cell(value: Any) -> Any:
+    """For a table: a combination as text, and anything else as it is."""
+    return dose_text(value) if type(value) is tuple else value
+
+
 def dose_index(doses: Array) -> pd.Index:
     if doses.ndim == 1:
         return pd.Index(doses, name="dose")
@@ -53,6 +58,11 @@ def skips(doses: Array, dose: Dose) -> Array:
     """Whether each passes over a level of any drug, on the way up from `dose`."""
     following = np.where(doses > dose, doses, np.inf).min(axis=0)
     return _any_drug(doses > following)
+
+
+def raises_several(doses: Array, dose: Dose) -> Array:
+    """Whether each combination has more than `dose` of two drugs or more."""
+    return (doses > dose).sum(axis=1) > 1
 
 
 def at_most(doses: Array) -> Array:

@@ -77,12 +77,15 @@ class Rows:
             raise DataError(f"{stratum} needs a value")
         return number
 
+    def require_strata(self, given: Mapping[str, Any]) -> None:
+        for name in (x for x in self.strata if x not in given):
+            raise DataError(f"the model needs the column {name!r}: give {name}=")
+
     def coded(self, given: Mapping[str, Any]) -> Row:
         for name in sorted(set(given) - set(self.strata)):
             known = f": it has {list(self.strata)}" if self.strata else ""
             raise DataError(f"the model has no column {name!r}{known}")
-        for name in (x for x in self.strata if x not in given):
-            raise DataError(f"the model needs the column {name!r}: give {name}=")
+        self.require_strata(given)
         return tuple(self.code(name, given[name]) for name in self.strata)
 
     def label(self, stratum: str, code: float) -> Any:

@@ -16,7 +16,7 @@ from matplotlib import pyplot as plt
 
 from ...data.replacing import replaced
 from ...inference.display import readable
-from ...models.dose_response.doses import dose_text
+from ...models.dose_response.doses import as_cell
 
 _MOST_ROWS, _MOST_WHOLE = 30, 1000
 _QUICK_PNG = {"compress_level": 3}
@@ -127,11 +127,7 @@ class Report:
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
     flat = table.reset_index().rename_axis(columns=None)
     combined = "dose" in flat and flat["dose"].dtype == object
-    return flat.assign(dose=flat["dose"].map(_dose)) if combined else flat
-
-
-def _dose(value: Any) -> Any:
-    return dose_text(value) if type(value) is tuple else value
+    return flat.assign(dose=flat["dose"].map(as_cell)) if combined else flat
 
 
 def _inert(value: Any) -> Any:

@@ -1,6 +1,6 @@
-"""Ratios between groups, and how exposure grows with dose."""
+"""Which groups are compared, and how exposure grows with dose."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ type Span = tuple[Time, Time]
 
 ASSUMED = "Exposure is assumed to be proportional to dose: the study has no dose levels to test it."
 _DEPARTS = 1.25
-_COMPARED = pd.Index(["auc", "cmax"], name="quantity")
+COMPARED = pd.Index(["auc", "cmax"], name="quantity")
 
 
 def factors(model: PopulationGP) -> pd.DataFrame:
@@ -87,21 +87,6 @@ def group_draws(curves: AnyCurves, window: Window, kind: Kind, table: Any = None
     return np.maximum(typical_draws(curves, window, grid, kind), 1e-300)
 
 
-def ratio(
-    curves: Curves, levels: Any, span: Span, kind: Kind, prob: float, crossed: Callable[..., Any]
-) -> pd.DataFrame:
-    """Each pair's ratio, and then their geometric mean. `crossed` gives that of a crossover."""
-    pairs, window = sides(curves.model, *levels), common_window(curves.model, span)
-    logs = np.log(group_draws(curves, window, kind)[..., [AUC, CMAX]])
-    found = {name: logs[:, a].mean(1) - logs[:, b].mean(1) for name, (a, b) in pairs.items()}
-    for name, pair in pairs.items():
-        if (within := crossed(curves, pair, window, len(logs))) is not None:
-            found[name] = within
-    found["all"] = np.mean(list(found.values()), axis=0)
-    tables = {name: summary_table(np.exp(x), prob, _COMPARED) for name, x in found.items()}
-    return pd.concat(tables, names=["within"]).assign(kind=kind)
-
-
 def dose_series(model: PopulationGP) -> pd.DataFrame:
     """Curves that differ only in dose `within` each stratum, from the lowest dose up.
 
@@ -144,7 +129,7 @@ def _dose_curves(curves: AnyCurves, span: Span, kind: Kind) -> _DoseCurves:
 def _exponents(slopes: Array, prob: float) -> pd.DataFrame:
     """One that is 1 in every draw was put there by the model, and not by the data."""
     assumed = bool(np.abs(slopes - 1).max() < 1e-6)
-    table = summary_table(np.ones_like(slopes) if assumed else slopes, prob, _COMPARED)
+    table = summary_table(np.ones_like(slopes) if assumed else slopes, prob, COMPARED)
     return table.assign(assumed=assumed)
 
 
@@ -172,10 +157,10 @@ def dose_proportionality(curves: AnyCurves, span: Span, kind: Kind, prob: float)
     doses, tables = series["dose"].to_numpy(), {}
     for low, high in dose_steps(series):
         step, rise = doses[high] / doses[low], logs[:, high] - logs[:, low]
-        table = pd.DataFrame({"dose_ratio": step}, _COMPARED)
+        table = pd.DataFrame({"dose_ratio": step}, COMPARED)
         exponents = _exponents(rise / np.log(step), prob)
         for name, x in (
-            ("ratio", summary_table(np.exp(rise), prob, _COMPARED)),
+            ("ratio", summary_table(np.exp(rise), prob, COMPARED)),
             ("exponent", exponents),
         ):
             table[[name, f"{name}_lower", f"{name}_upper"]] = x[["median", "lower", "upper"]]

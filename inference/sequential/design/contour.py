@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ....models.dose_response.doses import at, at_most, dose_index, dose_text, listed, skips
+from ....models.dose_response.doses import (
+    at,
+    at_most,
+    dose_index,
+    dose_text,
+    listed,
+    raises_several,
+    skips,
+)
 from .design import Design
 from .lookahead import Lookahead
 from .rules import NoSkipping, OneDrugAtATime, OverdoseControl, StartAt
@@ -21,8 +29,7 @@ def table(design: Design, course: Any, look: Lookahead) -> pd.DataFrame:
     highest = tolerable & (order[:, tolerable].sum(axis=1) == 1)
     columns = {"subjects": state.pooled.subjects.astype(int), "mean": look.mean()}
     if design.interval is not None:
-        reached, over = map(look.exceeds, design.interval)
-        columns |= {"p_target": reached - over, "p_over": over}
+        columns |= {x: y for x, y in look.interval_chances().items() if x != "p_under"}
     return pd.DataFrame(columns, dose_index(design.doses))[highest].sort_index()
 
 
@@ -37,7 +44,7 @@ def unreachable(design: Design) -> list[str]:
     while front.any():
         barred = np.ones(len(doses), bool)
         for dose in doses[front]:
-            both = ((doses > dose).sum(axis=1) > 1) & (OneDrugAtATime in kinds)
+            both = raises_several(doses, dose) & (OneDrugAtATime in kinds)
             barred &= both | (skips(doses, dose) & (NoSkipping in kinds))
         front = ~barred & ~reached
         reached |= front

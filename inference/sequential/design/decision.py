@@ -71,8 +71,7 @@ def _give(design: Design, dose: Dose, among: str = "") -> str:
 
 def unrestricted(design: Design, doses: Array, values: Array) -> Recommendation:
     """The dose of highest value, when there are no rules."""
-    best = doses[values.argmax()]
-    dose = float(best) if doses.ndim == 1 else as_dose(best)
+    dose = as_dose(doses[values.argmax()])
 
     def table() -> pd.DataFrame:
         return pd.DataFrame({"utility": values}, dose_index(doses))
@@ -97,8 +96,7 @@ def decide(
             excluded[name] = excluded.get(name, np.zeros(len(doses), bool)) | mask
             allowed &= ~excluded[name]
     possible = bool(allowed.any())
-    best = doses[allowed][values[allowed].argmax()] if possible else doses[0]
-    dose = float(best) if doses.ndim == 1 else as_dose(best)
+    dose = as_dose(doses[allowed][values[allowed].argmax()] if possible else doses[0])
     stops = [fired for rule in design.rules for fired in rule.firing(state, dose)]
     unsafe = not possible or any(rule.unsafe for rule, _ in stops)
     if stop := unsafe or (bool(stops) and not state.final):
@@ -131,8 +129,7 @@ def _by_dose(
     columns |= {"pending": state.pending.astype(int)} if state.pending.any() else {}
     columns |= {f"mean_{x}": look.mean(x) for x in rows.outcomes if rows.others}
     if design.interval is not None:
-        reached, over = map(look.exceeds, design.interval)
-        columns |= {"p_under": 1 - reached, "p_target": reached - over, "p_over": over}
+        columns |= look.interval_chances()
     for outcome, limit in design.limits.items():
         columns[f"p_{outcome}_above"] = look.exceeds(limit, outcome)
     names = [", ".join(x for x, mask in excluded.items() if mask[d]) for d in range(len(values))]

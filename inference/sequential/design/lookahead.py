@@ -64,6 +64,11 @@ class Lookahead:
             self._chances[key] = self.posterior.exceeds(self.doses, *key, self._get)
         return self._chances[key]
 
+    def interval_chances(self) -> dict[str, Array]:
+        """By dose, that the response is under, in or over the `interval`."""
+        reached, over = map(self.exceeds, self.interval)
+        return {"p_under": 1 - reached, "p_target": reached - over, "p_over": over}
+
     def mean(self, outcome: str | None = None) -> Array:
         """The posterior mean response, by dose."""
         return self.weights @ self._expected(self.model.rows.place(outcome))

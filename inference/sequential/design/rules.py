@@ -16,6 +16,7 @@ from ....models.dose_response.doses import (
     at_most,
     dose_text,
     lowest,
+    raises_several,
     skips,
 )
 from .state import State
@@ -190,7 +191,7 @@ class OneDrugAtATime(Rule):
     def excludes(self, state: State) -> Array | bool:
         if state.last_dose is None or state.doses.ndim == 1:
             return False
-        return (state.doses > state.last_dose).sum(axis=1) > 1
+        return raises_several(state.doses, state.last_dose)
 
 
 @dataclass(frozen=True)
@@ -362,8 +363,8 @@ class OnTarget(Rule):
         _check(self, 0, 1, "probability")
 
     def stops(self, state: State, dose: Dose) -> str | None:
-        reached, over = map(state.look.exceeds, state.look.interval)
-        if (chance := (reached - over)[at(state.doses, dose)].sum()) < self.probability:
+        chance = state.look.interval_chances()["p_target"][at(state.doses, dose)].sum()
+        if chance < self.probability:
             return None
         return f"{dose_text(dose)} is on target with probability {chance:.3f}"
 

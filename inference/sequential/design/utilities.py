@@ -115,8 +115,7 @@ def plugin_closeness(look: Lookahead) -> Array:
 
 def interval(look: Lookahead) -> Array:
     """The probability that the response lies in the target interval."""
-    low, high = look.interval
-    return look.exceeds(low) - look.exceeds(high)
+    return look.interval_chances()["p_target"]
 
 
 def tradeoff(look: Lookahead) -> Array:
