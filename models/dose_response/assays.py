@@ -18,9 +18,14 @@ from .targets import Aim
 
 type Direction = Literal["rising", "falling"]
 
+
+def logit(p: Any) -> Any:
+    return pt.log(p) - pt.log1p(-p)
+
+
 # Each link: the probability at η, its inverse, and the size of η beside the logit's.
 LINKS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any], float]] = {
-    "logit": (pt.sigmoid, lambda p: pt.log(p) - pt.log1p(-p), 1.0),
+    "logit": (pt.sigmoid, logit, 1.0),
     "probit": (lambda x: pt.erfc(-x / 2**0.5) / 2, lambda p: -(2**0.5) * pt.erfcinv(2 * p), 0.6),
     "cloglog": (lambda x: -pt.expm1(-pt.exp(x)), lambda p: pt.log(-pt.log1p(-p)), 0.7),
 }
@@ -55,6 +60,13 @@ def choice(name: str, value: Any, options: Any) -> None:
         raise ValueError(f"{name} must be one of {list(options)}, not {value!r}")
 
 
+def checked_range(name: str, ends: tuple[float, float]) -> tuple[float, float]:
+    low, high = ends
+    if not -np.inf < low < high < np.inf:
+        raise ValueError(f"{name} must be (lowest, highest), not {ends}")
+    return low, high
+
+
 @dataclass(frozen=True)
 class Curve:
     """The part that all assays share: η at each dose, and the dose at a given η."""
@@ -67,9 +79,7 @@ class Curve:
 
     def __post_init__(self) -> None:
         choice("direction", self.direction, ("rising", "falling"))
-        low, high = self.dose_range
-        if not -np.inf < low < high < np.inf:
-            raise ValueError(f"dose_range must be (lowest, highest), not {self.dose_range}")
+        low, _ = checked_range("dose_range", self.dose_range)
         if low < 0 and self.predictor != "linear":
             raise ValueError(f"the {self.predictor} predictor takes no negative dose")
 
@@ -194,9 +204,7 @@ def continuous(curve: Curve, response_range: tuple[float, float], aim: Aim | Non
     """y ~ N(η, sd²), in units that put `response_range` at -1 and 1."""
     if curve.has_control:
         raise ValueError("a dose of 0 has no logarithm: use predictor='log-logistic' or 'emax'")
-    low, high = response_range
-    if not -np.inf < low < high < np.inf:
-        raise ValueError(f"response_range must be (lowest, highest), not {response_range}")
+    low, high = checked_range("response_range", response_range)
     extras: dict[str, Prior] = {"sd": partial(pm.LogNormal, mu=np.log(0.25), sigma=1.2)}
     with pm.Model(model=None) as model:
         value, eta, ends, declare_target = curve.build(1.0, 1.2, extras)

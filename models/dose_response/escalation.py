@@ -7,12 +7,8 @@ import pymc as pm
 
 from ..arrays import Array
 from ..compiled.tensor import pt
-from .assays import choice, observed
+from .assays import choice, logit, observed
 from .lattice import Lattice
-
-
-def _logit(p: Any) -> Any:
-    return pt.log(p) - pt.log1p(-p)
 
 
 def crm(
@@ -40,7 +36,7 @@ def crm(
         else:
             fixed = pm.Data("intercept", float(intercept))
             p = pt.sigmoid(fixed + eta)
-            wanted = (_logit(goal) - fixed) / slope
+            wanted = (logit(goal) - fixed) / slope
         pm.Bernoulli("response", p, **observed(int))
         # Between levels, the target is interpolated on the labels' scale.
         climbed = pt.clip((wanted - x[:-1]) / (x[1:] - x[:-1]), 0, 1)
@@ -71,7 +67,7 @@ def blrm(reference_dose: float, mean: Array, cov: Array, target: float) -> tuple
         slope = pt.exp(log_slope)
         eta = intercept + slope * pt.log(dose / reference)
         pm.Bernoulli("response", logit_p=eta, **observed(int))
-        goal = _logit(pm.Data("target_response", float(target)))
+        goal = logit(pm.Data("target_response", float(target)))
         pm.Deterministic("target", reference * pt.exp(pt.minimum((goal - intercept) / slope, 20)))
     return model, Lattice.of(mean[::-1].copy(), cov[::-1, ::-1].copy())
 

@@ -15,7 +15,7 @@ import pymc as pm
 
 from ..compiled.tensor import pt
 from ..priors import Prior, declare
-from .assays import Direction, choice, observed
+from .assays import Direction, checked_range, choice, logit, observed
 from .targets import Aim
 
 PROBIT_SCALE = 4 / np.sqrt(2 * np.pi)  # z for each probit
@@ -55,7 +55,7 @@ def _hormesis_inverse(s: Any, f: Any, a: Any) -> Any:
 
 # Each shape: s(z), and its inverse. The first Weibull is slow to leave the control.
 SHAPES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
-    "log-logistic": (pt.sigmoid, lambda s: pt.log(s) - pt.log1p(-s)),
+    "log-logistic": (pt.sigmoid, logit),
     "log-normal": (
         lambda z: pt.erfc(-z / (PROBIT_SCALE * 2**0.5)) / 2,
         lambda s: -PROBIT_SCALE * 2**0.5 * pt.erfcinv(2 * s),
@@ -164,8 +164,7 @@ def binary(curve: Sigmoid, aim: Aim, background: bool, plateau: bool, tanks: boo
 
 
 def _height(curve: Sigmoid, low: float, high: float) -> dict[str, Prior]:
-    if not -np.inf < low < high < np.inf:
-        raise ValueError(f"response_range must be (lowest, highest), not {(low, high)}")
+    checked_range("response_range", (low, high))
     usual = pm.Data("usual_log_height", np.log(1.05 * (high - low)))
     spread = pm.Data("height_spread", 2.0 if curve.guessed else 0.6)
     return {"height": partial(pm.LogNormal, mu=usual, sigma=spread)}

@@ -9,7 +9,7 @@ import xarray as xr
 
 from ....data import DataError
 from ....data.errors import name_rows
-from ....data.tables.cells import label_text
+from ....data.tables.cells import label_key, label_text
 from ....models import PopulationGP
 from ....models.arrays import Array
 from .kinetic import JUST_BEFORE
@@ -206,10 +206,23 @@ def _groups(model: PopulationGP, frame: pd.DataFrame, rows: pd.DataFrame) -> Arr
             near = near.dropna()
             codes = codes.copy()
             codes[near["place"]] = near["group"]
+        codes = np.where(codes < 0, _by_factors(model, frame), codes)
     if (codes < 0).any():
         place = name_rows(frame.index[codes < 0])
         raise DataError(f"{place}: needs a group, one of {list(model.groups)}")
     return codes
+
+
+def _by_factors(model: PopulationGP, frame: pd.DataFrame) -> Any:
+    """Each row's group by columns such as sex and dose, or -1."""
+    if (factors := model.study.factors) is None:
+        return -1
+    given = [_column(model, frame, str(name)) for name in factors]
+    if any(x is None for x in given):
+        return -1
+    levels = factors.loc[model.groups].map(label_key).itertuples(index=False, name=None)
+    codes = {key: code for code, key in enumerate(levels)}
+    return np.array([codes.get(tuple(map(label_key, x)), -1) for x in zip(*given, strict=True)])
 
 
 def _column(model: PopulationGP, frame: pd.DataFrame, role: str) -> Any:

@@ -66,9 +66,11 @@ def _mapped(
 
 
 def _least_squares(terms: Array, y: Array, weights: Array | float = 1.0) -> Array:
+    """The ridge allows terms that repeat one another, as when few particles are distinct."""
     weighted = terms * weights
+    squares = weighted @ weighted.T
     return np.linalg.solve(
-        weighted @ weighted.T + 1e-6 * np.eye(len(terms)), weighted @ (y * weights)
+        squares + 1e-9 * squares.max() * np.eye(len(terms)), weighted @ (y * weights)
     )
 
 
@@ -80,10 +82,8 @@ class Bent:
         self._centre, self._sd = theta.mean(axis=0), theta.std(axis=0) + 1e-100
         self._t = Mixture(np.ones(1), np.zeros((1, dimension)), 0.85 * np.eye(dimension)[None])
         self._terms = np.empty((_count(dimension - 1), count))
-        self._map = means, spreads = (
-            np.zeros((dimension, len(self._terms))),
-            np.zeros((dimension, dimension)),
-        )
+        means, spreads = np.zeros((dimension, len(self._terms))), np.zeros((dimension, dimension))
+        self._map = means, spreads
         x = self._standard(theta)
         _mapped(means, spreads, x, False, self._terms)
         held = np.vstack([np.ones(count), x.clip(-_REACH, _REACH)])
@@ -92,9 +92,8 @@ class Bent:
             for _ in range(2):
                 means[j, : len(terms)] = slopes = _least_squares(terms, x[j], weights)
                 misses = np.abs(x[j] - slopes @ terms) + 1e-9
-                logs = _least_squares(
-                    linear, np.log(misses + _SOFTENING * np.sqrt(misses @ misses / count))
-                )
+                floor = _SOFTENING * np.sqrt(misses @ misses / count)
+                logs = _least_squares(linear, np.log(misses + floor))
                 weights = np.exp(-logs @ linear)
             logs[0] += np.log(np.mean(misses * weights) * np.sqrt(np.pi / 2))
             spreads[j, : j + 1] = logs

@@ -1,6 +1,7 @@
 """The bent proposal, on a curved funnel whose moments are known."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from posology.inference.sequential.smc.bent import Bent
@@ -38,3 +39,12 @@ def test_particles_on_a_curved_ridge_move_often_and_keep_their_distribution():
     z = [10 * (first - middle) / np.exp(last / 2), 10 * (middle - last**2), last]
     assert acceptance > 0.5
     assert_allclose(np.cov(z), np.eye(3), atol=0.06)
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 5, 30])
+def test_it_can_be_fitted_to_a_few_particles_repeated(distinct):
+    rng = np.random.default_rng(distinct)
+    theta = rng.standard_normal((distinct, 6))[rng.integers(distinct, size=800)]
+    proposal = Bent(theta)
+    assert np.isfinite(proposal.log_density(theta)).all()
+    assert all(np.isfinite(x).all() for x in proposal.candidates(800, rng))

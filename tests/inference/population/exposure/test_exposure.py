@@ -189,3 +189,12 @@ def test_bailers_auc_for_single_samples_and_for_batches():
             2 * parts.sum() ** 2 / (parts**2).sum(),
         ]
         assert_allclose(found[["auc", "se", "df"]], expected)
+
+
+def test_the_columns_that_make_a_group_name_it_in_a_prediction(grouped):
+    rows = pd.DataFrame({"subject": ["new", 101], "time": 4.0, "dose": [10, 100], "day": [14, "1"]})
+    named = rows.drop(columns="day").assign(group=grouped.groups[[1, 2]])
+    assert grouped.study.factors.loc[named["group"], "day"].astype(int).tolist() == [14, 1]
+    assert grouped.predict(rows)["median"].equals(grouped.predict(named)["median"])
+    with pytest.raises(DataError, match="needs a group"):
+        grouped.predict(rows.assign(day=7))
