@@ -183,13 +183,13 @@ def _happens(log_odds: float, rng: Any) -> bool:
 
 
 @kernel_part
-def _judge(
-    odds: Array, steps: Array, move: int, gain: float, rng: Any
-) -> None:  # fmt: skip
+def _judge(odds: Array, steps: Array, move: int, gain: float, rng: Any) -> None:
     """Leave `odds` above 0 for the units that take the move, and adapt their steps."""
     for unit in range(len(odds)):
+        if not odds[unit] < math.inf:  # a wild proposal has overflowed
+            odds[unit] = -math.inf
         if gain:
-            chance = math.exp(min(odds[unit], 0.0)) if odds[unit] == odds[unit] else 0.0
+            chance = math.exp(min(odds[unit], 0.0))
             steps[unit] = min(steps[unit] * math.exp(gain * (chance - _AIMS[move])), 4.0)
         odds[unit] = 1.0 if move in (WHITEN, RELEASE) else odds[unit] + rng.standard_exponential()
 

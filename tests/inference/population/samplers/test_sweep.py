@@ -10,6 +10,7 @@ from scipy import stats
 from posology.data import read_concentrations
 from posology.inference import PopulationFit, PopulationGibbs, fit
 from posology.inference.diagnostics import scalar_draws
+from posology.inference.population.samplers.sweep import kernel
 from posology.inference.population.samplers.sweep.chain import Problem
 from posology.inference.population.samplers.sweep.tuning import started
 from posology.models import PopulationGP
@@ -113,6 +114,12 @@ def test_a_wrong_stretch_and_bend_still_leave_the_prior():
     named = problem.named(looks)
     for effect in "shared", "subject_rate", "occasion_level", "occasion_absorption_time":
         assert_allclose(named[effect].std(axis=0), 1, atol=0.1, err_msg=effect)
+
+
+def test_a_move_whose_density_overflows_is_refused():
+    odds, judge = np.array([np.inf, np.nan, -np.inf, 50.0]), kernel._judge.py_func
+    judge(odds, steps := np.ones(4), kernel.CENTRES, 0.1, np.random.default_rng(0))
+    assert (odds > 0).tolist() == (steps > 1).tolist() == [False, False, False, True]
 
 
 def one_dose():
