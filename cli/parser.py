@@ -176,6 +176,7 @@ _RARELY = 200_000
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     os.environ["MPLBACKEND"] = "agg"  # pictures go to files
+    usual = gc.get_threshold()
     gc.set_threshold(_RARELY)
     atexit.register(gc.freeze)
     try:
@@ -186,4 +187,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("posology: interrupted", file=sys.stderr)
         return 130
+    finally:
+        gc.set_threshold(*usual)
     return 0

@@ -45,7 +45,9 @@ def test_arvizs_checks_run_and_the_left_out_quantiles_are_uniform(fitted):
     az.plot_prior_posterior(tree, var_names=first)
     plt.close("all")
     assert set(tree.prior.data_vars) == set(tree.posterior.data_vars)
-    assert np.isfinite(az.psense_summary(tree, var_names=first)[["prior", "likelihood"]]).all(None)
+    assert np.isfinite(az.psense_summary(tree, var_names=first)[["prior", "likelihood"]]).all(
+        axis=None
+    )
     (quantiles,) = az.loo_pit(tree).data_vars.values()
     assert stats.kstest(quantiles, "uniform").pvalue > 0.01
     assert quantiles.std() == pytest.approx(12**-0.5, rel=0.15)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from ....models.arrays import Array
 from ....models.population.kinetic.blocks import LEVEL
@@ -24,11 +25,13 @@ from ....models.population.kinetic.mixtures import (
 )  # fmt: skip
 from ....models.population.kinetic.parameters import KINETICS
 from ....models.population.kinetic.response import response, totals
+from ...seeds import Stream, generator
 from ..curves.kinetic import KineticCurves
 
 _BLOCK_CELLS = 100_000  # parts × draws
 _MOST_STEPS, _LONGEST_STEP = 5, 1.5  # toward the mode, from the draw's own effects
-_NEAR = 0.3  # twice the gain in log density that another step promises
+_NEAR = 0.1  # twice the gain in log density that another step promises
+_PAIRS = 6  # of opposite draws, for a subject's likelihood
 _OF_AN_OCCASION = {"occasion_level": "occasion_sd"}
 _OF_AN_OCCASION |= {f"occasion_{x}": f"{x}_sd" for x in ("carry_over", *KINETICS[1:])}
 
@@ -74,7 +77,7 @@ class _Laplace:
         rest.value = {name: x[far] for name, x in self.value.items()}
         vars(rest).update({x: getattr(self, x)[far] for x in ("roots", "sd", "u", "step")})
         rest._climb(steps - 1, moving[far])
-        for name in "u", "curve", "z", "logs", "target", "weight", "precision", "force", "step":
+        for name in "u", "curve", "z", "target", "weight", "precision", "force", "step":
             getattr(self, name)[far] = getattr(rest, name)
 
     def _move(self, step: Array) -> None:
@@ -107,7 +110,7 @@ class _Laplace:
     def _approximate(self) -> None:
         self.curve, self.z = curve, z = self._linear()
         likelihood = self.samples, self.curves.scale.positive, curve, self.sd
-        self.logs, wild, miss = mixture(*likelihood)
+        _, wild, miss = mixture(*likelihood)
         weight, self.target = local_sites(*likelihood, miss)
         self.weight = weight * ((1 - wild) / self.sd**2 + wild / self.samples[WILD_SD] ** 2)
         level_sd = self.value["level_sd"][:, None]
@@ -129,14 +132,28 @@ class _Laplace:
         steepness = 1.0 if logged else np.exp(np.minimum(without, 300)) / self.design.unit
         return without, np.sqrt(self.sd**2 + steepness**2 * variance / left)
 
-    def by_subject(self) -> Array:
-        """p(y) = p(y | u) p(u) / p(u | y)."""
+    def _log_joint(self) -> Array:
+        """log p(y | u) p(u)."""
+        curve = self.curves.logs(self.design, self.value)
+        logs, *_ = mixture(self.samples, self.curves.scale.positive, curve, self.sd)
         level, narrower = self.u[..., LEVEL], self.value["level_sd"][:, None] / WILD_LEVEL_SD
         tame = np.log1p(-WILD_SUBJECTS) - level**2 / 2
         prior = np.logaddexp(tame, np.log(WILD_SUBJECTS * narrower) - (level * narrower) ** 2 / 2)
         prior -= (np.delete(self.u, LEVEL, -1) ** 2).sum(axis=-1) / 2
-        posterior = (np.linalg.slogdet(self.precision)[1] - np.vecdot(self.step, self.force)) / 2
-        return self.logs.reshape(self.shape).sum(axis=-1) + prior - posterior
+        return logs.reshape(self.shape).sum(axis=-1) + prior
+
+    def by_subject(self, rng: np.random.Generator) -> Array:
+        """p(y), by importance sampling from the normal, which alone misses the skew."""
+        mode, axes = self.u + self.step, np.linalg.inv(np.linalg.cholesky(self.precision))
+        weights = []
+        for _ in range(_PAIRS):
+            white = rng.standard_normal(mode.shape)
+            for apart in np.multiply.outer([-1, 1], np.vecmat(white, axes)):
+                self._move(mode + apart - self.u)
+                weights.append(self._log_joint() + np.vecdot(white, white) / 2)
+        return logsumexp(weights, 0, 1 / len(weights)) + np.log(np.diagonal(axes, 0, -2, -1)).sum(
+            -1
+        )
 
 
 def _by_sample(curves: KineticCurves, indices: Array, measure: Callable[..., Array]) -> Array:
@@ -165,8 +182,8 @@ def redrawn(curves: KineticCurves, indices: Array, rng: np.random.Generator) -> 
 
 def by_subject(curves: KineticCurves, indices: Array) -> Array:
     """log p(each subject's samples), by draw."""
-    curves = curves.at(indices)
+    curves, rng = curves.at(indices), generator(curves.seed, Stream.OWN)
     scores = np.zeros((len(indices), len(curves.model.subjects)))
     for rows in _blocks(curves):
-        scores[:, rows["subject"].unique()] = _Laplace(curves, rows).by_subject()
+        scores[:, rows["subject"].unique()] = _Laplace(curves, rows).by_subject(rng)
     return scores

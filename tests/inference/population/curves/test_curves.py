@@ -2,13 +2,14 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from posology.data import DataError, load, read_concentrations
-from posology.inference import fit
+from posology.inference import PopulationFit, fit
 from posology.inference.summaries import summarise_mixture
 from posology.models import PopulationGP
 from posology.models.population.scales import SCALES
@@ -86,19 +87,42 @@ def test_knots_leave_the_curves_as_the_dense_formula_gives_them(subjects, jitter
     assert np.less(errors_against_dense(model, values, np.geomspace(0.5, 24, 40)), limits).all()
 
 
-def test_units_and_row_order_change_nothing():
+def test_row_order_changes_no_draw():
+    table = load("theophylline").samples.drop(columns="censored")
+    first, second = (
+        fit(PopulationGP(read_concentrations(x)), draws=50, chains=2, tune=20, **QUIET)
+        for x in (table, table.sample(frac=1, random_state=0))
+    )
+    assert first.idata.posterior.equals(second.idata.posterior)
+
+
+def test_units_change_neither_the_posterior_nor_the_curves(theophylline):
     study = load("theophylline")
     table = pd.concat([study.samples, study.predose]).drop(columns="censored")
     table[["time", "concentration", "dose"]] *= [60, 1000, 70]
-    # Chains are short, since rounding errors grow until they are different runs.
-    theophylline, other = (
-        fit(PopulationGP(x), draws=50, chains=2, tune=20, **QUIET)
-        for x in (study, read_concentrations(table.sample(frac=1, random_state=0)))
-    )
+    model = PopulationGP(read_concentrations(table.sample(frac=1, random_state=0)))
+    # The draws are carried over, since rounding errors would grow into a different run.
+    draws = theophylline.idata.posterior.to_dataset()
+    draws = draws.assign(rate=draws["rate"] / 60, absorption_time=draws["absorption_time"] * 60)
+    other = PopulationFit(model, xr.DataTree.from_dict({"posterior": draws}))
+    densities = []
+    for result in theophylline, other:
+        pymc = result.model.pymc
+        density = pymc.compile_logp(sum=False, mode="FAST_COMPILE")
+        points = (result.idata.posterior.isel(chain=0, draw=k) for k in range(3))
+        densities.append([[y.sum() for y in density(_as_point(pymc, x))] for x in points])
+    assert_allclose(*densities, atol=1e-6)
     times = np.array([0.1, 1, 7, 24])
     for method in "typical", "individual":
         found = getattr(other, method)(60 * times).to_dataarray().values / 1000
-        assert_allclose(found, getattr(theophylline, method)(times).to_dataarray(), rtol=1e-3)
+        assert_allclose(found, getattr(theophylline, method)(times).to_dataarray(), rtol=1e-6)
+
+
+def _as_point(pymc, draw):
+    pairs = (
+        (x.name, draw[rv.name].values) for rv, x in pymc.rvs_to_values.items() if rv.name != "y"
+    )
+    return {name: np.log(x) if name.endswith("_log__") else x for name, x in pairs}
 
 
 def test_the_mean_and_the_median_subject_match_simulated_new_subjects(theophylline):
