@@ -40,6 +40,7 @@ _HEADERS = {
     "z": "standard errors apart",
     "follow_up": "follow-up",
 }
+_DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0, "z": 1}
 _GIVEN = {
     "dose",
     "time",
@@ -112,8 +113,8 @@ def _cells(name: str, column: Any) -> Any:
         return column.map(percent)
     if name in _P_VALUES:
         return column.map(lambda p: "<0.001" if p < 1e-3 else f"{p:.2g}")
-    if name.startswith("ess_") or name == "r_hat":
-        return column.map(("{:.3f}" if name == "r_hat" else "{:,.0f}").format)
+    if name in _DECIMALS:
+        return column.map(lambda x: figure(x, _DECIMALS[name]))
     whole = (column.dropna() % 1 == 0).all() and not column.abs().max() > 1e6
     return column.map(as_given if whole or name in _GIVEN else figure)
 

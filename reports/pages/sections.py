@@ -42,10 +42,11 @@ def influential(result: Any, loo: Any) -> tuple[Any, str]:
     return high, name_rows(rows.index[high].unique() + isinstance(result, Trial))
 
 
-def _figure(plot: Any, data: Any, width: float, height: float, **options: Any) -> Any:
-    size = {"figsize": (width, height), "layout": "constrained"}
+def _rank_plot(draws: Mapping[str, Any]) -> Any:
+    size = {"figsize": (2.4 * len(draws) + 0.5, 2.2), "layout": "constrained"}
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from xarray
-        return plot(data, figure_kwargs=size, **options).viz["figure"].item()
+        plots = az.plot_rank(az.from_dict({"posterior": draws}), figure_kwargs=size)
+    return plots.viz["figure"].item()
 
 
 def add_loo(report: Report, result: Any, loo: Any) -> None:
@@ -71,12 +72,8 @@ def add_chains(report: Report, result: Any) -> None:
     if chains > 1:
         worst = table["r_hat"].nlargest(_RANKED).index
         kept = {name: draws[name][:, :: max(length // 100, 1)] for name in worst}
-        style = {"method": "envelope", "thin": False, "stats": {"ecdf_pit": {"n_simulations": 400}}}
-        figure = _figure(
-            az.plot_rank, az.from_dict({"posterior": kept}), 2.4 * len(kept) + 0.5, 2.2, **style
-        )
-        caption = "Ranks where R-hat is highest. Each chain should stay in the envelope."
-        report.figure(figure, caption)
+        caption = "Each chain's ranks, where R-hat is highest. Black dots mark any that stray."
+        report.figure(_rank_plot(kept), caption)
 
 
 def add_notes(report: Report, notes: Sequence[str]) -> None:
