@@ -220,8 +220,8 @@ def _by_factors(model: PopulationGP, frame: pd.DataFrame) -> Any:
     given = [_column(model, frame, str(name)) for name in factors]
     if any(x is None for x in given):
         return -1
-    levels = factors.loc[model.groups].map(label_key).itertuples(index=False, name=None)
-    codes = {key: code for code, key in enumerate(levels)}
+    levels = factors.loc[model.groups].to_numpy(object)
+    codes = {tuple(map(label_key, x)): code for code, x in enumerate(levels)}
     return np.array([codes.get(tuple(map(label_key, x)), -1) for x in zip(*given, strict=True)])
 
 

@@ -4,6 +4,8 @@ In standard units, each coordinate is x = m + s z, where z is a standard t's. Th
 quadratic in the later coordinates, and log s is linear in them. Both are fitted by least squares.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ....models.arrays import Array
@@ -74,6 +76,16 @@ def _least_squares(terms: Array, y: Array, weights: Array | float = 1.0) -> Arra
     )
 
 
+def _regression(y: Array, terms: Array, linear: Array, weights: Any) -> tuple[Array, Array, Array]:
+    """The slopes of m in `terms` and of log s in `linear`, and better weights for another round."""
+    slopes = _least_squares(terms, y, weights)
+    misses = np.abs(y - slopes @ terms) + 1e-9
+    logs = _least_squares(linear, np.log(misses + _SOFTENING * np.sqrt(np.mean(misses**2))))
+    weights = np.exp(-logs @ linear)
+    logs[0] += np.log(np.mean(misses * weights) * np.sqrt(np.pi / 2))
+    return slopes, logs, weights
+
+
 class Bent:
     """Fitted to equally weighted particles."""
 
@@ -88,15 +100,11 @@ class Bent:
         _mapped(means, spreads, x, False, self._terms)
         held = np.vstack([np.ones(count), x.clip(-_REACH, _REACH)])
         for j in range(dimension):
-            terms, linear, weights = self._terms[: _count(j)], held[: j + 1], 1.0
-            for _ in range(2):
-                means[j, : len(terms)] = slopes = _least_squares(terms, x[j], weights)
-                misses = np.abs(x[j] - slopes @ terms) + 1e-9
-                floor = _SOFTENING * np.sqrt(misses @ misses / count)
-                logs = _least_squares(linear, np.log(misses + floor))
-                weights = np.exp(-logs @ linear)
-            logs[0] += np.log(np.mean(misses * weights) * np.sqrt(np.pi / 2))
-            spreads[j, : j + 1] = logs
+            terms, linear = self._terms[: _count(j)], held[: j + 1]
+            *_, weights = _regression(x[j], terms, linear, 1.0)
+            means[j, : len(terms)], spreads[j, : j + 1], _ = _regression(
+                x[j], terms, linear, weights
+            )
 
     def _standard(self, theta: Array) -> Array:
         return np.ascontiguousarray(((theta - self._centre) / self._sd).T[::-1])

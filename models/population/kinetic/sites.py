@@ -160,11 +160,8 @@ class Linearised:
         basis = np.array([_split(self.shared * (columns == c)).sum(axis=1).ravel() for c in bent])
         sds = np.array([named(h).get(x, 1.0) for x in table["parameter"].iloc[bent]])
         prior = np.diag((sds * table["size"].to_numpy()[bent]) ** -2)
-        weighted = (
-            basis
-            * weight
-            / noise_sd(np.exp(h[NOISE]), h[NOISE + 1], self.layout.samples[POSITION]) ** 2
-        )
+        noise = noise_sd(np.exp(h[NOISE]), h[NOISE + 1], self.layout.samples[POSITION])
+        weighted = basis * weight / noise**2
         projection = np.linalg.solve(weighted @ basis.T + prior, weighted)
         by_kinetic = self._by_kinetic.mean(axis=0)
         linear = (by_kinetic * self._kinetics(*means)[self._slot]).sum(axis=1).ravel()

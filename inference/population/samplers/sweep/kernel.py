@@ -256,14 +256,8 @@ def _follow(fixed: Fixed, tuning: Tuning, move: int, now: Place, new: Place, wor
         place_effects(layout, sites, factor, offsets.misses, work, tried, True, whiten)
     respond(layout, offsets, work, tried)
     if move < RELEASE:
-        add_bend(
-            layout,
-            tuning.bend,
-            tried.h,
-            work,
-            1.0 - 2 * whiten,
-            new.straight if whiten else tried.shared,
-        )
+        sign, moved = (-1.0, new.straight) if whiten else (1.0, tried.shared)
+        add_bend(layout, tuning.bend, tried.h, work, sign, moved)
     if move == WHITEN:
         offset_kinetics(layout, sites, new.straight, work, offsets)
     if whiten:
@@ -277,9 +271,8 @@ def _follow(fixed: Fixed, tuning: Tuning, move: int, now: Place, new: Place, wor
 def _log_prior(fixed: Fixed, stretches: Array, h: Array, work: Work) -> float:
     natural = work.effects[: len(h)]
     _copy(h, natural)
-    return stretch_parameters(stretches, natural, 1.0) + log_prior(
-        natural, fixed.normal, fixed.tables
-    )
+    log_jacobian = stretch_parameters(stretches, natural, 1.0)
+    return log_jacobian + log_prior(natural, fixed.normal, fixed.tables)
 
 
 @kernel_part
@@ -297,8 +290,9 @@ def _take_whole(move: int, new: Place, now: Place) -> None:
         _copy(new.root, now.root)
         _copy(new.sds, now.sds)
         now.normaliser[0] = new.normaliser[0]
-    for k in range(len(now.offsets) * (move == RELEASE)):
-        _copy(new.offsets[k], now.offsets[k])
+    if move == RELEASE:
+        for k in range(len(now.offsets)):
+            _copy(new.offsets[k], now.offsets[k])
 
 
 @partial(kernel, nogil=True)
@@ -339,7 +333,8 @@ def run(
         if move == RELEASE:
             place_shared(pattern, now.root, new.straight, new.white, True)
 
-        shared, sds = len(now.white) * (move < KINETICS), new.sds if move == SHARED_SDS else now.sds
+        shared = len(now.white) if move < KINETICS else 0  # how many may have moved
+        sds = new.sds if move == SHARED_SDS else now.sds
         for a in range(shared):
             squares = (state.shared[a] / now.sds[a]) ** 2 - (tried.shared[a] / sds[a]) ** 2
             odds[min(pattern.clusters[a], len(odds) - 1)] += squares / 2

@@ -58,10 +58,8 @@ def _suspicion(problem: Problem, wild: Array) -> Array:
 
 def _shrunk(slopes: Array, h: Array) -> tuple[Array, Array]:
     """The stretches, which are 1 at the mean of `h`; and `h` in the sweep's coordinates."""
-    stretches, h = (
-        np.ascontiguousarray(np.column_stack([slopes, -slopes @ h[:, :3].mean(axis=0)])),
-        h.copy(),
-    )
+    stretches = np.ascontiguousarray(np.column_stack([slopes, -slopes @ h[:, :3].mean(axis=0)]))
+    h = h.copy()
     for row in h:
         stretch_parameters(stretches, row, -1.0)
     return stretches, h
