@@ -136,7 +136,7 @@ class Hierarchy:
         found = {
             "typical_sd": (3.0, 1.2),
             "rate": (2 / self.axis.longest, 1.2),
-            "rate_sd": (0.18, 0.8),
+            "rate_sd": (0.15, 1.0),
             "level_sd": (0.2, 0.6),
             "level_slope": (0.3, 0.4),
             "shift_sd": (0.15, 0.6),
@@ -149,7 +149,7 @@ class Hierarchy:
         found |= {"carry_over_sd": (0.3, 0.6)} if self.carried.any() else {}
         if self.absorbs:
             found |= {"absorption_time": (self.axis.peak / 3, 1.0), "absorption_shape": (1.3, 0.5)}
-            found |= {"absorption_time_sd": (0.35, 0.8), "absorption_shape_sd": (0.2, 0.6)}
+            found |= {"absorption_time_sd": (0.45, 0.6), "absorption_shape_sd": (0.2, 0.6)}
         if self.groups > 1:
             found |= {"group_level_sd": (0.25, 0.6), "group_shape_sd": (0.1, 0.7)}
             found |= {f"group_{x}_sd": (0.2, 0.8) for x in KINETICS if x in found}
