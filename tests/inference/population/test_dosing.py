@@ -23,8 +23,9 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
-def fitted(table, reading=None, doubted=False, **options):
-    result = fit(PopulationGP(read_concentrations(table, **reading or {}), **options), **QUICK)
+def fitted(table, reading=None, doubted=False, chains=2, **options):
+    model = PopulationGP(read_concentrations(table, **reading or {}), **options)
+    result = fit(model, **QUICK | {"chains": chains})
     assert bool(result.model_problems) == doubted, result.model_problems
     return result
 
@@ -227,7 +228,7 @@ def test_shuffled_rows_change_no_answer(table, oral):
     ids=["linear scale", "sqrt axis", "linear axis", "own axis", "poles"],
 )
 def test_each_option_gives_the_same_drug(table, oral, options):
-    result = fitted(table, **options)
+    result = fitted(table, chains=6, **options)
     for quantity in "auc", "cmax", "half_life":
         assert median(result, quantity) == pytest.approx(median(oral, quantity), rel=0.07)
     assert ("shift_decay" in result.parameters) == ("poles" not in options)
