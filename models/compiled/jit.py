@@ -16,6 +16,8 @@ import numba
 import numpy as np
 import pytensor.tensor as pt
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.dispatcher import Dispatcher
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
@@ -64,12 +66,33 @@ def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> 
     return cast(Function, dispatcher)
 
 
+class _LinkedOnly(JITCodeLibrary):
+    """Numba copies a callee into its caller and optimises it there, so once is enough."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for function in self._shared_module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "linkonce_odr"
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"  # which gets no machine code
+
+
+class _PartCompiler(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), func.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(func)
+
+
 def kernel_part[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """A `kernel` that only kernels may call, and that neither makes nor returns an array.
 
     It needs no Python wrapper and counts no references, so it compiles and runs much faster.
     """
-    return kernel(function, no_cpython_wrapper=True, _nrt=False, **options)
+    usual = {"no_cpython_wrapper": True, "_nrt": False, "pipeline_class": _PartCompiler}
+    return kernel(function, **usual | options)
 
 
 def kernel_in_order[Function: Callable[..., Any]](function: Function) -> Function:

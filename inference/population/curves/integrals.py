@@ -100,6 +100,6 @@ def given_samples(
         if enough:
             break
         looks = tries.looks(chosen[:_LOOKS] // _TRIES, effects[chosen[:_LOOKS]])
-        sites, often = Linearised(tries.arranged, looks).fitted_sites()[0], weights @ wild
+        sites, often = Linearised(tries.arranged, looks).fitted_sites[0], weights @ wild
     own = tries.one.standardised(*tries.looks(chosen // _TRIES, effects[chosen], LANES))
     return curves.at(some.indices[chosen // _TRIES], **own)

@@ -91,7 +91,7 @@ def _multiply(rows: Array, x: Any, width: int, first: Any, last: Any, result: Ar
         product[j] = total
 
 
-@partial(kernel, _nrt=True)  # it makes arrays, though its caller does not
+@partial(kernel_part, _nrt=True)  # it makes arrays, though its caller does not
 def _invert_shift(layout: Layout, h: Array, precision: Array) -> float:
     """By Gauss and Jordan's elimination. Returns the log of the shift's normaliser."""
     poles = layout.poles if len(layout.poles) else np.full(2, -math.exp(h[DECAY]))

@@ -18,11 +18,13 @@ from .parameters import NAMES
 class Seated:
     """Items in their `parent`'s lane. Each row of the parents gets as many rows as it needs.
 
-    `starts` has each parent row's first row.
+    `starts` has each parent row's first row. Items of most `weight` come first, so that they share
+    rows and less is padded.
     """
 
-    def __init__(self, parent: Array, parents: Array, rows: int) -> None:
-        rank = pd.Series(parent).groupby(parent).cumcount().to_numpy()
+    def __init__(self, parent: Array, parents: Array, rows: int, weight: Any = 0) -> None:
+        weights = pd.Series(weight, range(len(parent))).groupby(parent)
+        rank = weights.rank("first", ascending=False).to_numpy(int) - 1
         row, lane = np.divmod(parents[parent], LANES)
         sizes = np.zeros(rows, int)
         np.maximum.at(sizes, row, rank + 1)
@@ -31,8 +33,8 @@ class Seated:
         self.seats = LANES * (self.starts[row] + rank) + lane
         self.rows = int(self.starts[-1])
 
-    def within(self, parent: Array) -> "Seated":
-        return Seated(parent, self.seats, self.rows)
+    def within(self, parent: Array, weight: Any = 0) -> "Seated":
+        return Seated(parent, self.seats, self.rows, weight)
 
     def spread(self, values: Array, fill: Any = 0.0) -> Array:
         """The items' values, which are the last axis, at their seats."""
@@ -52,14 +54,13 @@ class Seats:
         owner = np.maximum.accumulate(owner)  # an occasion without samples may be anyone's
         sample = np.repeat(np.arange(len(rows)), np.diff(design.starts))
         self.part_subject = subject[sample]
-        sizes = (
-            np.bincount(x, minlength=design.subjects) for x in (subject[sample], subject, owner)
-        )
-        self.subjects = np.argsort(np.lexsort(tuple(sizes)))
+        owned = self.part_subject, subject, owner
+        sizes = [-np.bincount(x, minlength=design.subjects) for x in owned]
+        self.subjects = np.argsort(np.lexsort(sizes))
         self.blocks = -(-design.subjects // LANES)
         self.occasions = Seated(owner, self.subjects, self.blocks)
         self.slots = self.occasions.within(design.sources.occasion)
-        self.samples = self.slots.within(design.source[design.starts[:-1]])
+        self.samples = self.slots.within(design.source[design.starts[:-1]], np.diff(design.starts))
         self.parts = self.samples.within(sample)
         self._seat_effects(form)
 

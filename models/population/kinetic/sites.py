@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ class Linearised:
     """
 
     def __init__(self, arranged: Arranged, looks: Looks, stretch: Array | None = None) -> None:
-        self._stretch = np.zeros((3, 3)) if stretch is None else stretch
+        self.stretch = np.zeros((3, 3)) if stretch is None else stretch
         self.arranged, self.looks, self.h = arranged, looks, looks.h
         self.layout = layout = arranged.layout
         blocks, first = layout.blocks, layout.blocks[FIRST_OWN]
@@ -85,7 +86,7 @@ class Linearised:
 
         sds = np.exp(np.median(self.h[:, FIRST_OWN_SD:SLOPE], axis=0))
         slopes = (self._by_kinetic * sds[:, None]).swapaxes(2, 3).reshape(len(self.h), -1, 3)
-        weight = self.fitted_sites()[0].samples[WEIGHT]
+        weight = self.fitted_sites[0].samples[WEIGHT]
         slopes = (np.sqrt(weight[:, None]) * (slopes - slopes.mean(axis=0))).reshape(
             len(slopes), -1
         )
@@ -143,7 +144,7 @@ class Linearised:
         kinetic_rows = _split(layout.kinetic_rows).reshape(-1, 3, width, LANES)[self._slot]
         found = self._summed(slopes[:, :1] * _split(layout.shared_rows))
         found += np.einsum("jkl,jkcl->jcl", by_kinetic, kinetic_rows)
-        self._by_centre = self._stretch.T @ self._by_stretch.mean(axis=0)
+        self._by_centre = self.stretch.T @ self._by_stretch.mean(axis=0)
         for k, column in enumerate(self.arranged.moved):
             found += self._by_centre[:, [k]] * _split(layout.columns[block] == column)
         self._last = layout.blocks[WIDTH, block] - 1
@@ -182,7 +183,7 @@ class Linearised:
         columns = layout.columns[self._of_slot.repeat(3)]
         shared, moved = np.bincount(columns.ravel(), shared.ravel()), self.arranged.moved
         stretched = np.einsum("njl,njkl->k", apart, self._by_stretch) / len(apart)
-        shared[moved] += (stretched @ self._stretch)[: len(moved)]
+        shared[moved] += (stretched @ self.stretch)[: len(moved)]
         return own.ravel(), shared
 
     def _sites(self, weight: Array, target: Array, pulls: Array) -> Sites:
@@ -203,6 +204,7 @@ class Linearised:
             weight, value = weight * (value / unit) ** 2, np.log(value)
         return self._sites(weight, value + 0.5 * side, 0 * self.curve)
 
+    @cached_property
     def fitted_sites(self) -> tuple[Sites, Array]:
         """And how often each sample is wild.
 

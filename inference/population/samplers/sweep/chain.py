@@ -23,9 +23,6 @@ from .hyperpriors import Hyperpriors
 from .kernel import Fixed, Place, Tuning
 from .shared import Pattern, pattern
 
-_TRIES = {kernel.WHITEN: 1, kernel.EXCHANGE: 1, kernel.OWN_SDS: 4, kernel.INTEGRATE: 1}
-_TRIES |= {kernel.SHARED_SDS: 2, kernel.CENTRES: 4, kernel.COMMON: 1, kernel.RELEASE: 1}
-_TRIES |= {kernel.CLUSTERS: 2, kernel.KINETICS: 1, kernel.CURVES: 1, kernel.FLIP: 1, kernel.WILD: 1}
 _TURN = 4  # sweeps with one tuning
 _FIXED_SD = 1e-9  # of a centre that is fixed
 
@@ -60,13 +57,17 @@ class Problem:
         return pattern(table["cluster"].to_numpy(int), kinds, sizes, heavy)
 
     def _schedule(self) -> Array:
-        tries, design = dict(_TRIES), self.arranged.design
-        tries[kernel.EXCHANGE] *= all(self.prior.free[[NOISE, SHIFT, LEVEL_SD]])
-        tries[kernel.OWN_SDS] *= len(self.own_sds) > 0
-        tries[kernel.SHARED_SDS] *= min(len(self.shared_sds), 2)
-        tries[kernel.CLUSTERS] *= any(self.arranged.shared["group"] >= 0)
+        design, shared_sds = self.arranged.design, len(self.shared_sds)
         occasions = min(round(design.occasions / design.subjects), 3)
-        tries[kernel.KINETICS] = 2 + 2 * occasions if self.arranged.form.absorbs else 1
+        tries = dict.fromkeys(range(kernel.WILD + 1), 1) | {
+            kernel.EXCHANGE: int(all(self.prior.free[[NOISE, SHIFT, LEVEL_SD]])),
+            kernel.OWN_SDS: 4 * (len(self.own_sds) > 0),
+            kernel.SHARED_SDS: min(shared_sds, 2),
+            kernel.CENTRES: 4 if self.arranged.form.absorbs else 1,
+            kernel.CLUSTERS: 2 * any(self.arranged.shared["group"] >= 0),
+            kernel.FLIP: 2,
+            kernel.KINETICS: 2 + 2 * occasions if self.arranged.form.absorbs else 1,
+        }
         return np.repeat(list(tries), list(tries.values()))
 
     def named(self, looks: Looks) -> dict[str, Array]:

@@ -74,11 +74,19 @@ def exchange(h: Array, step: float, rng: Any) -> float:
 
 @kernel_part
 def flip(wild: Array, suspicion: Array, samples: range, level: int, rng: Any) -> float:
-    """Turn one of a subject's indicators, chosen by `suspicion`, which is summed along samples."""
+    """Turn one of a subject's indicators, chosen with the chance `suspicion`, or else the level's.
+
+    Half the time a neighbour turns too: of two samples that disagree, either may be the wild one.
+    """
     chance, chosen = rng.random(), level
     for j in samples:
-        if chance < suspicion[j]:
+        chance -= suspicion[j]
+        if chance < 0:
             chosen = j
             break
     wild[chosen] = 1 - wild[chosen]
+    side = int(4 * rng.random())
+    other = chosen + samples.step * (2 * side - 1)
+    if side < 2 and chosen != level and samples.start <= other < samples.stop and suspicion[other]:
+        wild[other] = 1 - wild[other]
     return 0.0

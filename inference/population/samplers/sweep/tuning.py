@@ -45,15 +45,11 @@ def _refitted(old: Fitted, h: Array, sweeps: int) -> Fitted:
 
 
 def _suspicion(problem: Problem, wild: Array) -> Array:
-    """The chance of trying each sample's indicator, summed along each subject's samples."""
-    firsts = problem.fixed.layout.blocks[FIRST_SAMPLE]
-    weights = np.zeros(len(wild))
-    weights[problem.arranged.seats.samples.seats] = (
-        wild[problem.arranged.seats.samples.seats] ** 0.5
-    )
-    sums = np.cumsum(np.r_[np.zeros(LANES), weights].reshape(-1, LANES), axis=0)
-    before, after = (sums[x].repeat(np.diff(firsts), axis=0) for x in (firsts[:-1], firsts[1:]))
-    return ((1 - _LEVEL_FLIPS) * (sums[1:] - before) / (after - before + 1e-300)).ravel()
+    """The chance of trying each sample's indicator. It is 0 for those that pad."""
+    firsts, samples = problem.fixed.layout.blocks[FIRST_SAMPLE], problem.arranged.seats.samples
+    weights = samples.spread(wild[samples.seats] ** 0.5).reshape(-1, LANES)
+    totals = np.add.reduceat(weights, firsts[:-1]).repeat(np.diff(firsts), axis=0)
+    return ((1 - _LEVEL_FLIPS) * weights / (totals + 1e-300)).ravel()
 
 
 def _shrunk(slopes: Array, h: Array) -> tuple[Array, Array]:
@@ -108,30 +104,32 @@ def _adapt(chain: Chain, start: int, sweeps: int, greedy: bool = False) -> None:
     retune([chain], looks.at(slice(-2 * greedy, None)), 0 if greedy else sweeps, 1, map)
 
 
+def _fitted_to(region: Linearised, old: Tuning) -> Tuning:
+    """With the stand-in, the bend and the stretches of the `region`."""
+    sites, wild = region.fitted_sites
+    stretches, _ = _shrunk(region.stretch, region.h)
+    bend = region.bend(sites.samples[WEIGHT] * (1 - wild))
+    return old._replace(sites=sites, bend=bend, stretches=stretches)
+
+
 def retune(chains: list[Chain], looks: Looks, sweeps: int, regions: int, each: Any) -> None:
     """Fit the proposals to `looks` that span `sweeps`, and a stand-in to each of some `regions`."""
-    problem, old = chains[0].problem, chains[0].tunings[0]
+    problem, tuning = chains[0].problem, chains[0].tunings[0]
     slopes = regression(looks.h, problem.prior.free) * (sweeps >= _STRETCHED)
-    stretches, h = _shrunk(slopes, looks.h)
-    blocks = old.own_sds, old.shared_sds
-    own_sds, shared_sds = (_refitted(x, h, sweeps) if sweeps else x for x in blocks)
+    if sweeps:
+        _, h = _shrunk(slopes, looks.h)
+        own, shared = (_refitted(x, h, sweeps) for x in (tuning.own_sds, tuning.shared_sds))
+        tuning = tuning._replace(own_sds=own, shared_sds=shared)
     cells = len(problem.arranged.design.source)
     looks = looks.spaced(max(min(_LOOKS * regions, _MOST_CELLS // cells), _LOOKS // 2))
     whole = Linearised(problem.arranged, looks, slopes)
-    sites, wild = whole.fitted_sites()
-    suspicion = _suspicion(problem, wild)
-    bend = whole.bend(sites.samples[WEIGHT] * (1 - wild))
-    tuning = Tuning(sites, bend, stretches, own_sds, shared_sds, suspicion)
-    tunings = [tuning]
-    if regions > 1:
-        tunings = []
-        for own in map(looks.at, whole.regions(regions, chains[0].rng)):
-            region = Linearised(problem.arranged, own, slopes)
-            sites, wild = region.fitted_sites()
-            stretches, h = _shrunk(slopes, own.h)
-            bend = region.bend(sites.samples[WEIGHT] * (1 - wild))
-            centred = own_sds._replace(centre=h[:, own_sds.places].mean(axis=0))
-            tunings += [tuning, Tuning(sites, bend, stretches, centred, shared_sds, suspicion)]
+    tuning = _fitted_to(whole, tuning)
+    tuning = tuning._replace(suspicion=_suspicion(problem, whole.fitted_sites[1]))
+    tunings = [tuning] * (regions == 1)
+    for own in map(looks.at, whole.regions(regions, chains[0].rng) if regions > 1 else []):
+        centre = _shrunk(slopes, own.h)[1][:, tuning.own_sds.places].mean(axis=0)
+        centred = tuning._replace(own_sds=tuning.own_sds._replace(centre=centre))
+        tunings += [tuning, _fitted_to(Linearised(problem.arranged, own, slopes), centred)]
     for chain in chains:
         chain.tunings = tunings
     if regions > 1:  # the steps must suit the tuning that stays
