@@ -171,6 +171,7 @@ def in_options(message: str, options: argparse.Namespace) -> str:
 
 # Collecting garbage while the libraries load, and again at exit, would take a tenth of a command.
 _RARELY = 200_000
+atexit.register(gc.freeze)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -178,7 +179,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ["MPLBACKEND"] = "agg"  # pictures go to files
     usual = gc.get_threshold()
     gc.set_threshold(_RARELY)
-    atexit.register(gc.freeze)
     try:
         import_module(f".{options.command}", __package__).run(options)
     except (ValueError, OSError, RuntimeError) as error:

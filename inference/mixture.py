@@ -1,6 +1,7 @@
 """A mixture of multivariate Student-t distributions: the samplers' independence proposal."""
 
 import math
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +20,11 @@ class Mixture:
         self.main_centre = centres[weights.argmax()]
         self.roots = np.linalg.cholesky(scales)
         self._log_weights = np.log(weights)
+
+    @classmethod
+    def covering(cls, mean: Array, covariance: Array) -> Self:
+        """One t, a little wider than a distribution with these moments."""
+        return cls(np.ones(1), mean[None], 0.85 * covariance[None])
 
     @property
     def pooled_scale(self) -> Array:

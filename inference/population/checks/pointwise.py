@@ -28,6 +28,7 @@ MOST_VALUES = 200_000_000
 _MOST_SAMPLES_A_SUBJECT = 300
 _LOO_VALUES = 2_000_000  # draws × samples
 _LEAST_LOO_DRAWS = 400
+_OURS = {"curves": "integrated out"}  # PyMC's own log-likelihood is given each subject's curve
 
 
 def standardised(curves: Curves, draw: Draw) -> tuple[Array, Array]:
@@ -117,7 +118,8 @@ def thinned(curves: Curves, idata: Any, by: str, checks: bool = False) -> xr.Dat
         codes, values = by_subject(curves, indices.ravel())
         coords["subject"] = curves.model.subjects[codes]
     else:
-        values = by_sample(curves, indices.ravel()) if is_pending(known) else known[:, kept].values
+        ours = _OURS.items() <= known.attrs.items() and not is_pending(known)
+        values = known[:, kept].values if ours else by_sample(curves, indices.ravel())
         coords["observation"] = curves.model.rows["position"].to_numpy()
     scores = xr.Dataset({"y": (list(coords), values.reshape(*indices.shape, -1))}, coords)
     groups = {"posterior": posterior, "log_likelihood": scores}
@@ -166,4 +168,4 @@ def deferred_log_likelihood(fit: Any) -> xr.Dataset:
     coords = {x: fit.idata["posterior"][x].values for x in ("chain", "draw")}
     coords["observation"] = fit.model.rows["position"].to_numpy()
     values = indexing.LazilyIndexedArray(_Deferred(fit, tuple(map(len, coords.values()))))
-    return xr.Dataset({"y": xr.Variable(list(coords), values)}, coords)
+    return xr.Dataset({"y": xr.Variable(list(coords), values, _OURS)}, coords)

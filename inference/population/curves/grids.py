@@ -206,7 +206,8 @@ def _groups(model: PopulationGP, frame: pd.DataFrame, rows: pd.DataFrame) -> Arr
             near = near.dropna()
             codes = codes.copy()
             codes[near["place"]] = near["group"]
-        codes = np.where(codes < 0, _by_factors(model, frame), codes)
+        if (codes < 0).any():
+            codes = np.where(codes < 0, _by_factors(model, frame), codes)
     if (codes < 0).any():
         place = name_rows(frame.index[codes < 0])
         raise DataError(f"{place}: needs a group, one of {list(model.groups)}")

@@ -92,7 +92,7 @@ class Bent:
     def __init__(self, theta: Array) -> None:
         count, dimension = theta.shape
         self._centre, self._sd = theta.mean(axis=0), theta.std(axis=0) + 1e-100
-        self._t = Mixture(np.ones(1), np.zeros((1, dimension)), 0.85 * np.eye(dimension)[None])
+        self._t = Mixture.covering(np.zeros(dimension), np.eye(dimension))
         self._terms = np.empty((_count(dimension - 1), count))
         means, spreads = np.zeros((dimension, len(self._terms))), np.zeros((dimension, dimension))
         self._map = means, spreads

@@ -172,7 +172,7 @@ class Cloud:
         centre, spread = self.moments()
         for i, (mean, whole) in enumerate(zip(centre, self.discrete, strict=True)):
             spread[i, i] += 1e-10 * spread[i, i] + 1e-20 * mean**2 + (0.1 if whole else 1e-200)
-        return Mixture(_ONCE, centre[None], 0.85 * spread[None])
+        return Mixture.covering(centre, spread)
 
     def bridge(self) -> None:
         """Estimate the evidence anew, from equally weighted particles and as many from a t.

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from posology.data import load, read_concentrations
-from posology.inference import fit
+from posology.inference import PopulationFit, fit
 from posology.inference.population.checks import pointwise
 from posology.models import PopulationGP
 from tests import dense
@@ -128,3 +128,12 @@ def test_fits_that_group_differently_are_compared_sample_by_sample():
     a, b = (x.loo().elpd_i for x in fits.values())
     found = az.compare({name: x.idata for name, x in fits.items()}, round_to="none")["dse"].max()
     assert found == pytest.approx(np.sqrt(len(table) * float((a - b).var())), rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape")
+def test_leave_one_out_passes_over_a_log_likelihood_that_is_not_ours():
+    result = fit(PopulationGP(read_concentrations(paper_study(6))), draws=50, **QUIET)
+    idata = result.idata.copy()
+    theirs = result.idata["log_likelihood"].to_dataset() + 1
+    idata["log_likelihood"] = theirs.drop_attrs()
+    assert PopulationFit(result.model, idata).loo().elpd == pytest.approx(result.loo().elpd)

@@ -152,6 +152,15 @@ def test_predict_adds_noise_to_the_subjects_curve_and_keeps_the_rows(theophyllin
     assert found.loc["c", "sd"] > 1.3 * curve["sd"].item()
 
 
+def test_chains_agree_on_which_of_two_clashing_samples_is_wild(theophylline):
+    """Subject 8 has 3.05 mg/L at both 0.25 and 0.52 h, and 7.31 at 0.98 h."""
+    pair = theophylline.samples.query("concentration == 3.05").index
+    chains = (theophylline.idata.isel(chain=[k]) for k in range(2))
+    one, other = (PopulationFit(theophylline.model, x).wild().loc[pair, "p_wild"] for x in chains)
+    assert one.min() > 0.05
+    assert_allclose(one, other, atol=0.12)
+
+
 def test_an_oral_curve_starts_at_zero_and_the_fit_converges(theophylline):
     assert theophylline.typical(0.0)["upper"].item() == 0
     assert not theophylline.problems
