@@ -20,11 +20,13 @@ _BLOCK_CELLS = 1_000_000
 
 
 class _Grid(NamedTuple):
-    """A curve's times, its `_MARKS`, and the times that come too soon after a bolus to be known."""
+    """A curve's times and its `_MARKS`. Times may be too `early` after a bolus to be known, or be
+    at a `corner`, where a dose starts or ends."""
 
     times: Array
     marks: Array
     early: Array
+    corner: Array
 
 
 def spans(curves: KineticCurves, window: Window, table: pd.DataFrame) -> pd.DataFrame:
@@ -68,8 +70,20 @@ def _grids(curves: KineticCurves, table: pd.DataFrame, marks: Array) -> list[_Gr
         parts += [events[1:] + 2 * JUST_BEFORE, np.maximum(boluses + soonest[k], 0)]
         times = np.unique(np.concatenate(parts).round(9))
         since = times - boluses[np.searchsorted(boluses, times + 1e-8) - 1]
-        grids.append(_Grid(times, marks[k], since < soonest[k] - 1e-8))
+        corner = np.isin(times, np.r_[events, events + 2 * JUST_BEFORE, marks[k][:2]].round(9))
+        grids.append(_Grid(times, marks[k], since < soonest[k] - 1e-8, corner))
     return grids
+
+
+def _peak_times(grid: _Grid, logs: Array, highest: Array) -> Array:
+    """Where the log curve's slope, taken to be linear about its `highest` point, is 0."""
+    near = (highest[:, None] + [-1, 0, 1]).clip(0, len(grid.times) - 1)
+    times = grid.times[near]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        rise, fall = (np.diff(np.take_along_axis(logs, near, 1)) / np.diff(times)).T
+        before, after = (times[:, 1:] + times[:, :-1]).T / 2
+        vertex = before + (after - before) * rise / (rise - fall)
+    return np.where((rise > 0) & (fall < 0) & ~grid.corner[highest], vertex, times[:, 1])
 
 
 def _measure(grid: _Grid, logs: Array, level: float | None) -> Array:
@@ -83,7 +97,8 @@ def _measure(grid: _Grid, logs: Array, level: float | None) -> Array:
     whole = areas[:, origin:tail].sum(axis=1) + beyond
     inside, known = heights[:, start : end + 1], ~grid.early[start : end + 1]
     seen = inside * known if known.any() else inside
-    found = [areas[:, start:end].sum(axis=1), seen.max(axis=1), times[start + seen.argmax(axis=1)]]
+    tmax = _peak_times(grid, logs, start + seen.argmax(axis=1))
+    found = [areas[:, start:end].sum(axis=1), seen.max(axis=1), tmax]
     found += [np.log(2) / rate, whole, beyond / whole, heights[:, end], inside.max(axis=1)]
     drops = -np.diff(logs)
     # Where an exponential's area has its centre, as a share of its step.
@@ -119,7 +134,8 @@ def measured(
         shortest = min(grids, key=lambda x: x.marks[-1])
         times = np.union1d(shortest.times, max((x.times for x in grids), key=len))
         early = np.any([np.interp(times, x.times, x.early) > 0 for x in grids], axis=0)
-        grid = _Grid(times, shortest.marks, early)
+        corners = np.concatenate([x.times[x.corner] for x in grids])
+        grid = _Grid(times, shortest.marks, early, np.isin(times, corners))
         logs = np.array(logs_of(everyone, [grid] * len(table)))
         mixed = np.logaddexp.reduce(logs + np.log(shares)[:, None, None])
         return _measure(grid, mixed if mean else np.tensordot(shares, logs, 1), window.level)[

@@ -129,7 +129,7 @@ def test_the_mean_and_the_median_subject_match_simulated_new_subjects(theophylli
     rng, curves, rows = np.random.default_rng(0), theophylline.curves, theophylline.model.rows
     row = np.argmax(rows["time"].to_numpy() > 24)
     time, dose = rows[["time", "dose"]].iloc[row]
-    draws = np.exp(curves.replicates(6000, rng)[:, row])
+    draws = np.exp(curves.replicates(30_000, rng)[:, row])
     mean, median = (theophylline.typical(time, dose=dose, kind=kind) for kind in ("mean", "median"))
     assert (mean.attrs["kind"], median.attrs["kind"], mean.attrs["dose"]) == (
         "mean",
@@ -138,9 +138,10 @@ def test_the_mean_and_the_median_subject_match_simulated_new_subjects(theophylli
     )
     assert mean["mean"].item() == pytest.approx(draws.mean(), rel=0.03)
     assert median["median"].item() == pytest.approx(np.median(draws), rel=0.03)
-    new = theophylline.predict(pd.DataFrame({"subject": ["new"], "time": time, "dose": dose}))
+    names = [f"new {k}" for k in range(12)]  # each has its own Monte Carlo error
+    new = theophylline.predict(pd.DataFrame({"subject": names, "time": time, "dose": dose}))
     assert new["new_subject"].all()
-    assert_allclose(new[["lower", "upper"]].iloc[0], np.quantile(draws, [0.025, 0.975]), rtol=0.06)
+    assert_allclose(new[["lower", "upper"]].mean(), np.quantile(draws, [0.025, 0.975]), rtol=0.06)
 
 
 def test_predict_adds_noise_to_the_subjects_curve_and_keeps_the_rows(theophylline):
@@ -150,6 +151,13 @@ def test_predict_adds_noise_to_the_subjects_curve_and_keeps_the_rows(theophyllin
     assert found.loc["c", "median"] == pytest.approx(found.loc["b", "median"], rel=1e-12)
     assert found.loc["c", "median"] == pytest.approx(curve["median"].item(), rel=1e-3)
     assert found.loc["c", "sd"] > 1.3 * curve["sd"].item()
+
+
+def test_tmax_falls_between_the_points_of_the_grid(theophylline):
+    few = PopulationFit(theophylline.model, theophylline.idata.isel(chain=[0], draw=[0]))
+    times = np.linspace(0.5, 4, 3501)
+    peak = times[few.typical(times)["median"].to_numpy().argmax()]
+    assert few.exposure().loc["tmax", "median"] == pytest.approx(peak, rel=0.003)
 
 
 def test_chains_agree_on_which_of_two_clashing_samples_is_wild(theophylline):
