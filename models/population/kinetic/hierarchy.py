@@ -134,7 +134,7 @@ class Hierarchy:
     def usual_priors(self) -> dict[str, tuple[float, float]]:
         """Each parameter's median and its SD: of its log, unless it is `SIGNED`."""
         found = {
-            "typical_sd": (3.0, 1.2),
+            "typical_sd": (2.5, 1.0),
             "rate": (2 / self.axis.longest, 1.2),
             "rate_sd": (0.15, 1.0),
             "level_sd": (0.2, 0.6),
@@ -149,10 +149,10 @@ class Hierarchy:
         found |= {"carry_over_sd": (0.3, 0.6)} if self.carried.any() else {}
         if self.absorbs:
             found |= {"absorption_time": (self.axis.peak / 3, 1.0), "absorption_shape": (1.3, 0.5)}
-            found |= {"absorption_time_sd": (0.45, 0.6), "absorption_shape_sd": (0.2, 0.6)}
+            found |= {"absorption_time_sd": (0.45, 0.6), "absorption_shape_sd": (0.14, 0.8)}
         if self.groups > 1:
             found |= {"group_level_sd": (0.25, 0.6), "group_shape_sd": (0.1, 0.7)}
-            found |= {f"group_{x}_sd": (0.2, 0.8) for x in KINETICS if x in found}
+            found |= {f"group_{x}_sd": (0.12, 1.2) for x in KINETICS if x in found}
         return found | ({"covariate_sd": (COVARIATE_SD, 0.5)} if self.covariates.labels else {})
 
     def priors(self) -> dict[str, Prior]:

@@ -65,8 +65,8 @@ class Problem:
             kernel.SHARED_SDS: min(shared_sds, 2),
             kernel.CENTRES: 4 if self.arranged.form.absorbs else 1,
             kernel.CLUSTERS: 2 * any(self.arranged.shared["group"] >= 0),
-            kernel.FLIP: 2,
             kernel.KINETICS: 2 + 2 * occasions if self.arranged.form.absorbs else 1,
+            kernel.JUMP: 2 * self.arranged.form.absorbs,
         }
         return np.repeat(list(tries), list(tries.values()))
 
@@ -101,7 +101,7 @@ class Chain:
         )
         self.state, self.sweeps = self.now.state, 0
         units = len(self.state.density) + len(self.state.shared)
-        self.steps = np.full((kernel.FLIP + 1, units), 1.0)
+        self.steps = np.full((kernel.WILD, units), 1.0)
 
     def branch(self, rng: np.random.Generator) -> Self:
         twin = type(self)(self.problem, rng, self.state.h)

@@ -12,7 +12,6 @@ from .....models.compiled.lanes import LANES, lanes, where
 from .....models.population.kinetic.blocks import (
     FIRST_OWN,
     FIRST_SAMPLE,
-    LEVEL,
     LINEAR,
     Bend,
     Factor,
@@ -30,28 +29,20 @@ from .....models.population.kinetic.laplace import (
     place_curves,
     place_effects,
     respond,
-    tame_inverse_sds,
 )
-from .....models.population.kinetic.mixtures import (
-    WILD_LEVEL_ODDS,
-    WILD_LEVEL_SD,
-    WILD_SAMPLE_ODDS,
-    WILD_SD,
-    score_samples,
-)  # fmt: skip
-from .....models.population.kinetic.parameters import LEVEL_SD, SLOPE
 from .hyperpriors import log_prior
 from .proposals import Fitted, exchange, flip, redraw, redraw_variances
 from .shared import Pattern, draw_scales, factorise_shared, integrate, place_shared, prior_sds
 from .stretching import log_stretch, stretch_parameters, stretch_state
+from .wildness import draw_wild, sum_over_wild
 
 # A sweep has three stages, and the first move of each only changes coordinates. In the first two
 # the typical curve bends with the kinetics. That ties all subjects together, so the third has none.
 WHITEN, EXCHANGE, OWN_SDS = range(3)
 INTEGRATE, SHARED_SDS, CENTRES, COMMON = range(3, 7)
-RELEASE, CLUSTERS, KINETICS, CURVES, FLIP, WILD = range(7, 13)
+RELEASE, CLUSTERS, KINETICS, CURVES, FLIP, JUMP, WILD = range(7, 14)
 BY_SUBJECT, BY_CLUSTER, AS_ONE = range(3)  # how a move is judged: rows of `Fixed.units`
-_AIMS = (0.0, 0.3, 0.25, 0.0, 0.3, 0.3, 0.3, 0.0, 0.3, 0.4, 0.4, 0.0)  # each move's acceptance
+_AIMS = (0.0, 0.3, 0.25, 0.0, 0.3, 0.3, 0.3, 0.0, 0.3, 0.4, 0.4, 0.0, 0.0)  # of acceptance
 
 
 class Fixed(NamedTuple):
@@ -128,16 +119,21 @@ def _take_subjects(blocks: Array, taken: Array, new: State, now: State) -> None:
 
 @kernel_part
 def _propose_subjects(
-    blocks: Array, tuning: Tuning, move: int, steps: Array, shrink: float, greedy: bool,
+    layout: Layout, tuning: Tuning, move: int, steps: Array, shrink: float, greedy: bool,
     new: State, odds: Array, rng: Any,
 ) -> None:  # fmt: skip
-    """The kinetics move an occasion at a time, and the rate with the last."""
+    """The kinetics move an occasion at a time, and the rate with the last.
+
+    A JUMP draws an occasion's absorption from its prior. Early samples can have several accounts,
+    each with other wild ones, and no small step leads from one to another.
+    """
+    blocks = layout.blocks
     for b in range(blocks.shape[1] - 1):
         first, last = blocks[FIRST_OWN, b], blocks[FIRST_OWN, b] + blocks[LINEAR, b]
-        if move == KINETICS:
+        if move in (KINETICS, JUMP):
             end = blocks[FIRST_OWN, b + 1]
             first = last + 2 * int(rng.random() * ((end - last) // 2))
-            last = end if first + 3 >= end else first + 2
+            last = end if first + 3 >= end and move == KINETICS else first + 2
         elif move == FLIP:
             first, last = blocks[FIRST_SAMPLE, b], blocks[FIRST_SAMPLE, b + 1]
         for lane in range(LANES):
@@ -145,6 +141,10 @@ def _propose_subjects(
             if move == FLIP:
                 level = LANES * blocks[FIRST_SAMPLE, -1] + i
                 odds[i] = flip(new.wild, tuning.suspicion, places, level, rng)
+            elif move == JUMP:
+                for a in places:
+                    sd = math.exp(new.h[layout.kinds[a // LANES]])
+                    new.effects[a] = sd * rng.standard_normal()
             else:
                 odds[i] = redraw(new.white, places, min(steps[i] * shrink, 1.0), greedy, rng)
 
@@ -153,33 +153,6 @@ def _propose_subjects(
 def _shrink(rng: Any) -> float:
     """Steps vary widely, since a posterior's width varies from place to place."""
     return 10 ** (-2.5 * rng.random() ** 2)
-
-
-@kernel_part
-def _draw_wild(fixed: Fixed, state: State, work: Work, scratch: State, rng: Any) -> None:
-    """Every indicator, given the curves."""
-    layout, inverse_sd, miss = fixed.layout, scratch.curve, scratch.wild[: len(state.curve)]
-    tame, wild = work.samples[0], work.samples[1]
-    tame_inverse_sds(layout, state.h, inverse_sd)
-    score_samples(layout.samples, layout.logged, state.curve, inverse_sd, miss, tame)
-    inverse_sd.fill(1 / layout.samples[WILD_SD, 0])
-    score_samples(layout.samples, layout.logged, state.curve, inverse_sd, miss, wild)
-    for j in fixed.samples:
-        state.wild[j] = _happens(WILD_SAMPLE_ODDS + wild[j] - tame[j], rng)
-    sd, firsts = math.exp(state.h[LEVEL_SD]), layout.blocks[FIRST_OWN]
-    odds = WILD_LEVEL_ODDS + math.log(sd / WILD_LEVEL_SD)
-    for i in range(len(state.density)):
-        b, lane = divmod(i, LANES)
-        level = state.effects[LANES * (firsts[b] + LEVEL) + lane]
-        level -= state.h[SLOPE] * state.effects[LANES * (firsts[b + 1] - 1) + lane]
-        square = level**2 * (sd**-2 - WILD_LEVEL_SD**-2)
-        state.wild[len(state.curve) + i] = _happens(odds + square / 2, rng)
-
-
-@kernel_part
-def _happens(log_odds: float, rng: Any) -> bool:
-    rarity = rng.standard_exponential()
-    return rarity > -log_odds and rarity > math.log1p(math.exp(-log_odds))
 
 
 @kernel_part
@@ -216,9 +189,7 @@ def _propose(
             places = range(np.searchsorted(clusters, unit), np.searchsorted(clusters, unit + 1))
             odds[unit] = redraw(new.white, places, min(steps[unit] * shrink, 1.0), greedy, rng)
     elif move >= KINETICS:
-        _propose_subjects(
-            fixed.layout.blocks, tuning, move, steps, shrink, greedy, new.state, odds, rng
-        )
+        _propose_subjects(fixed.layout, tuning, move, steps, shrink, greedy, new.state, odds, rng)
 
 
 @kernel_part
@@ -240,7 +211,7 @@ def _carry_shared(fixed: Fixed, move: int, matrix: Array, now: Place, new: Place
 def _follow(fixed: Fixed, tuning: Tuning, move: int, now: Place, new: Place, work: Work) -> None:
     """Carry the subjects along with a move or, to change coordinates, find their ε."""
     layout, sites, tried = fixed.layout, tuning.sites, new.state
-    whiten, shares = move in (WHITEN, RELEASE), move < KINETICS
+    whiten, shares = move in (WHITEN, RELEASE, JUMP), move < KINETICS
     offsets, factor = new.offsets if shares else now.offsets, now.factor
     if move < INTEGRATE or move == FLIP:
         factor = new.factor
@@ -317,7 +288,7 @@ def run(
             place_shared(pattern, now.root, now.straight, now.white, True)
             continue
         if move == WILD:
-            _draw_wild(fixed, state, work, tried, rng)
+            draw_wild(layout, fixed.samples, state, work, new.factor, rng)
             continue
         scope = BY_SUBJECT if move >= KINETICS else BY_CLUSTER if move == CLUSTERS else AS_ONE
         odds, units = all_odds[: counts[scope]], fixed.units[scope]
@@ -332,6 +303,9 @@ def run(
         _follow(fixed, tuning, move, now, new, work)
         if move == RELEASE:
             place_shared(pattern, now.root, new.straight, new.white, True)
+        if move == JUMP:  # only WILD may follow, since the indicators and densities are stale
+            sum_over_wild(layout, state, work, new.factor)
+            sum_over_wild(layout, tried, work, new.factor)
 
         shared = len(now.white) if move < KINETICS else 0  # how many may have moved
         sds = new.sds if move == SHARED_SDS else now.sds

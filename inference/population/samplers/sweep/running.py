@@ -19,10 +19,11 @@ from .tuning import retune, started
 
 TUNING = 300  # sweeps
 _FIRST_SWEEPS = 4000  # over all chains
-_CAP_WORK, _CAP_RANGE = 600_000_000, (80_000, 300_000)  # sweeps × parts; sweeps
+_CAP_WORK, _CAP_RANGE = 600_000_000, (80_000, 500_000)  # sweeps × parts; sweeps
 _TURN = 100  # sweeps of a chain between looks at the progress bar
 _RETUNE = 3  # if this many times more sweeps are needed, the tuning is poor
-_REGIONS = (4, 6, 8)  # of each new tuning
+_ADRIFT = 20  # if this many, the chains are still on their way, so retune as soon again
+_REGIONS = (4, 4, 6, 6, 8, 8, 8, 8)  # of each new tuning
 
 
 def _posterior(model: PopulationGP, problem: Problem, kept: list[Looks], draws: int) -> xr.Dataset:
@@ -70,7 +71,8 @@ def _converged(
         spanned = len(kept[0].h) * thin * len(chains)
         if short > _RETUNE and regions and sweeps + 4 * spanned < cap:
             retune(chains, Looks.joined(kept), spanned, regions.pop(0), each)
-            kept, more, thin = [], draws, 2 * len(kept[0].h) * thin // draws
+            longer = 1.25 if short > _ADRIFT else 2
+            kept, more, thin = [], draws, math.ceil(longer * len(kept[0].h) * thin / draws)
             continue
         while len(kept[0].h) >= 3 * draws:
             kept, thin = [x.at(slice(1, None, 2)) for x in kept], 2 * thin

@@ -80,6 +80,8 @@ def _variances_density(chain: Chain) -> LogDensity:
 def _climb(chain: Chain) -> None:
     """Go to the variances' mode, and propose from the curvature there, or at least the prior's."""
     places, log_density = chain.problem.own_sds, _variances_density(chain)
+    if log_density(chain.state.h[places]) == -np.inf:  # the stand-in is still far off
+        return
     slope = 0.3 + 0.02 * len(chain.problem.rows) ** 0.5
     centre = chain.state.h[places] = mode(log_density, chain.state.h[places], slope)
     prior = np.diag(chain.problem.prior.precision[places])
