@@ -51,7 +51,7 @@ class SweepGibbs(PopulationGibbs):
     1. the SDs of the noise and of the subjects' effects;
     2. the shared coefficients' SDs, then those that all groups have, then each group's own;
     3. every subject's k, τₐ and γ, and then their curve;
-    4. the indicators of wild samples and subjects.
+    4. the indicators of wild samples and subjects, with the absorption that suits them.
 
     Each move carries the later effects along, which integrates them out. A chain starts from the
     point's parameters, and tunes itself before its first step.

@@ -259,11 +259,14 @@ def test_a_dose_that_departs_from_adding_up_is_said(loss, said):
     assert len(found) == said and all("“dose 400” is 0." in x for x in found)
 
 
-def test_subjects_with_the_same_kinetics_keep_their_half_life():
+@pytest.mark.parametrize("arms", [1, 10])
+def test_subjects_and_groups_with_the_same_kinetics_keep_their_half_life(arms):
     rng, times = np.random.default_rng(60), np.array([0.25, 0.5, 1, 2, 4, 8, 12, 24])
     curves = (np.exp(-0.15 * times) - np.exp(-1.5 * times)) * rng.lognormal(0, 0.1, (60, 1))
     table = pd.DataFrame({"subject": np.arange(60).repeat(8), "time": np.tile(times, 60)})
     table["concentration"] = curves.ravel() * rng.lognormal(0, 0.1, 480)
-    model = PopulationGP(read_concentrations(table, route="oral"))
+    table["arm"] = table["subject"] % arms
+    model = PopulationGP(read_concentrations(table, route="oral", group=arms > 1 and "arm"))
     found = fit(model, draws=100, cores=1, random_seed=1, progressbar=False).exposure()
-    assert found.loc["half_life", "median"] == pytest.approx(np.log(2) / 0.15, rel=0.05)
+    half_lives = found.query("quantity == 'half_life'")["median"]
+    assert half_lives.median() == pytest.approx(np.log(2) / 0.15, rel=0.05)
