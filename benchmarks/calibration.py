@@ -8,12 +8,12 @@ A p-value is for the quantity that looks least uniform, multiplied by the number
 from benchmarks.common import show  # isort: skip
 
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 
+from posology.inference.workers import local_pool
 from tests import calibration
 from tests.calibration import with_n_for_the_rank, without_the_proposal_density
 
@@ -46,7 +46,7 @@ def replicate(name, planted, seed):
 
 def study(name, planted, count):
     replicate(name, False, 0)  # compiled once, before the workers fork
-    with ProcessPoolExecutor() as pool:
+    with local_pool() as pool:
         ranks = list(pool.map(partial(replicate, name, planted), range(count), chunksize=5))
     found, values = calibration.p_values(ranks), np.array([list(x.values()) for x in ranks])
     return {

@@ -1,6 +1,5 @@
 """Simulated 30-patient escalation trials, beside refitting by nutpie after each cohort."""
 
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
@@ -11,6 +10,7 @@ from distributed import Client
 
 from benchmarks.common import show, target, timed
 from posology.inference import Design, simulate_trials
+from posology.inference.workers import local_pool
 from posology.models import DoseResponse
 
 DOSES, TRUTH = np.array([1, 2.5, 5, 10, 20, 40]), [0.02, 0.05, 0.1, 0.25, 0.45, 0.6]
@@ -35,7 +35,7 @@ def beside_nutpie(name, model):
     design, seconds = Design(model, DOSES, cohort_size=3), {}
     first = simulate_trials(design, TRUTH, 30, 20, 1, progressbar=False).dropna("trial")
     for workers in 1, 2:
-        with ProcessPoolExecutor(workers) as pool:
+        with local_pool(workers) as pool:
             seconds[workers] = timed(partial(simulate_trials, design, TRUTH, 30, 3000, 1, pool, 0))[
                 1
             ]

@@ -9,7 +9,6 @@ from benchmarks.common import show  # isort: skip
 
 import sys
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from itertools import product
 
@@ -18,6 +17,7 @@ import pandas as pd
 
 from posology.data import read_concentrations
 from posology.inference import bailer, fit
+from posology.inference.workers import local_pool
 from posology.models import PopulationGP
 from tests.simulated import compartment_curves
 
@@ -152,7 +152,7 @@ def summarised(table, keys):
 
 if __name__ == "__main__":
     studies = next((int(x) for x in sys.argv[1:] if x.isdigit()), 100)
-    with ProcessPoolExecutor() as pool:
+    with local_pool() as pool:
         for name in [x for x in sys.argv[1:] if x in PARTS] or PARTS:
             run, cases = PARTS[name]
             jobs = [

@@ -11,7 +11,6 @@ from benchmarks.common import show, timed  # isort: skip
 import logging
 import sys
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from itertools import product
 
@@ -20,6 +19,7 @@ import pandas as pd
 
 from posology.data import read_concentrations
 from posology.inference import fit
+from posology.inference.workers import local_pool
 from posology.models import PopulationGP
 from tests.compartments import SCENARIOS, mean_curve, simulate, truth
 
@@ -80,7 +80,7 @@ def over_cases(work, names, studies):
     cases = enumerate(product(SCENARIOS, ("rich", "sparse")))
     cases = [(k, case) for k, case in cases if case[0] in names]
     jobs = [(*case, 10_000 * k + seed) for k, case in cases for seed in range(studies)]
-    with ProcessPoolExecutor(2) as pool:
+    with local_pool(2) as pool:
         tables = list(pool.map(work, *zip(*jobs, strict=True)))
     return pd.concat(tables, keys=jobs, names=[*CASE, "seed"]).reset_index([*CASE, "seed"])
 

@@ -6,7 +6,6 @@ python -m benchmarks.trial_accuracy [wu-tian] [utilities] [nodes]
 from benchmarks.common import show  # isort: skip
 
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -16,6 +15,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, ndtr, ndtri
 
 from posology.inference import Design, Trial
+from posology.inference.workers import local_pool
 from posology.models import DoseResponse
 from tests.blrm import worst_error
 
@@ -75,7 +75,7 @@ def by_utility(case):
 
 if __name__ == "__main__":
     parts = sys.argv[1:] or ["wu-tian", "utilities", "nodes"]
-    with ProcessPoolExecutor() as pool:
+    with local_pool() as pool:
         if "wu-tian" in parts:
             table = pd.DataFrame(pool.map(wu_tian, [0.5, 1.0, 2.0, 3.0, 4.0]))
             show(

@@ -4,13 +4,13 @@ import math
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from typing import Any
 
 from .. import inference
 from ..inference import BOIN, MaxSubjects, ThreePlusThree, read_protocol, simulate_trials
 from ..inference.sequential.simulation.printed import overall_table, printed_table
+from ..inference.workers import local_pool
 from ..reports import report
 from .output import Output
 
@@ -33,7 +33,7 @@ def run(options: Namespace) -> None:
     truths = _truths(options, bool(first.model.rows.others))
     truth = truths if len(truths) > 1 else truths[0]
     timing = {"window": options.window, "accrual": options.accrual}
-    with ProcessPoolExecutor(options.workers) if options.workers else nullcontext() as executor:
+    with local_pool(options.workers) if options.workers else nullcontext() as executor:
         how = options.trials, options.seed, executor, sys.stderr.isatty()
         runs = simulate_trials(designs, truth, subjects, *how, **timing)
     protocol = printed_table(inference.simulation_table(runs), len(designs) > 1)

@@ -52,7 +52,7 @@ class Regimen:
         object.__setattr__(self, "_table", table)
 
     @classmethod
-    def from_table(cls, table: Any) -> "Regimen":
+    def from_table(cls, table: Any) -> Regimen:
         return table if isinstance(table, Regimen) else cls(pd.DataFrame(table))
 
     @property

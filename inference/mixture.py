@@ -39,7 +39,7 @@ class Mixture:
         gammas = math.lgamma(_FREEDOM / 2 + half) - math.lgamma(_FREEDOM / 2)
         return gammas - half * math.log(_FREEDOM * math.pi)
 
-    def __deepcopy__(self, memo: object) -> "Mixture":
+    def __deepcopy__(self, memo: object) -> Mixture:
         return self  # it never changes
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:

@@ -35,7 +35,7 @@ class Needs:
     doses: Sequence[Any] = ()
 
     @classmethod
-    def implied_by(cls, options: Mapping[str, Any]) -> "Needs":
+    def implied_by(cls, options: Mapping[str, Any]) -> Needs:
         outcomes = {"efficacy": "binary"} if options.get("efficacy") else {}
         return cls(int(np.size(options.get("dose") or "")), outcomes=outcomes)
 

@@ -38,7 +38,7 @@ class Responses:
     tanks: pd.DataFrame | None = None
     log_base: float | None = None
     # Reads the same source under a trial's stricter rules, given the protocol's columns.
-    as_trial: Callable[..., "Responses"] | None = field(default=None, init=False, repr=False)
+    as_trial: Callable[..., Responses] | None = field(default=None, init=False, repr=False)
 
     @property
     def groups(self) -> list[str] | None:

@@ -43,7 +43,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.kept)
 
-    def with_cells(self, cells: pd.DataFrame) -> "Table":
+    def with_cells(self, cells: pd.DataFrame) -> Table:
         """The same rows and notes, with other columns."""
         table = replace(self, cells=cells)
         table.kept = self.kept

@@ -116,7 +116,7 @@ class Declared:
             ]
             try:
                 function(*values, *(point[x.name] for x in model.value_vars))
-            except (AssertionError, IndexError, ValueError):
+            except AssertionError, IndexError, ValueError:
                 continue
             return chosen
         raise ValueError(
@@ -135,7 +135,7 @@ class Declared:
         """Given the other outcomes, or None if it is not known."""
         try:
             return distribution_mean(rv)
-        except (NotImplementedError, UndefinedMomentException):
+        except NotImplementedError, UndefinedMomentException:
             return self.model.named_vars.get(f"{rv.name}_mean" if self.rows.others else "mean")
 
     def described(self, means: Sequence[Any], variables: Sequence[Any]) -> list[Any]:

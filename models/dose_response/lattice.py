@@ -34,7 +34,7 @@ class Lattice(NamedTuple):
     reach: float = 6.5
 
     @classmethod
-    def of(cls, mean: Array, cov: Array) -> "Lattice":
+    def of(cls, mean: Array, cov: Array) -> Lattice:
         return cls(mean, cov, _SHAPES[len(mean)])
 
     def nodes(self) -> tuple[Array, float]:
@@ -62,12 +62,12 @@ class Lattice(NamedTuple):
     def spills(self, weights: Array) -> bool:
         return weights[_border(self.shape)].sum() > _SPILL
 
-    def moved(self, mean: Array, cov: Array, wider: bool) -> "Lattice":
+    def moved(self, mean: Array, cov: Array, wider: bool) -> Lattice:
         """Laid over a posterior with these moments, as far as this one can tell them."""
         floor = self.cov / math.prod(self.shape) / 20
         return Lattice(mean, cov + floor, self.shape, max(self.reach * (1.3 if wider else 1), 8.0))
 
-    def finer(self, axes: list[bool]) -> "Lattice":
+    def finer(self, axes: list[bool]) -> Lattice:
         shape = tuple(size * (1 + coarse) for size, coarse in zip(self.shape, axes, strict=True))
         return self._replace(shape=shape) if math.prod(shape) <= _MOST_NODES else self
 

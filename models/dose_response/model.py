@@ -19,7 +19,7 @@ from .stated import StatedModel
 from .targets import Aim
 from .tradeoffs import Contour, Scores
 
-_FIRST_OF_A_KIND: dict[Any, "DoseResponse"] = {}
+_FIRST_OF_A_KIND: dict[Any, DoseResponse] = {}
 
 
 class DoseResponse(StatedModel):
@@ -297,7 +297,7 @@ class DoseResponse(StatedModel):
         self = cls(model, dose_range=(doses[0], doses[-1]), name="EffTox")
         self.tradeoff = Contour.through(contour) if utilities is None else Scores.of(utilities)
         self.limits = {"toxicity": max_toxicity, "efficacy": min_efficacy}
-        priors = ", ".join(map("{} {:.5g} ({:.5g})".format, "αβγζηψ", mean, sd))
+        priors = ", ".join(map("{} {:.5g} ({:.5g})".format, "αβγζηψ", mean, sd, strict=True))
         self.statement = (
             "logit t = α + β x and logit e = γ + ζ x + η x², with x the log dose less its mean, "
             f"and the association ψ. They are normal, with means (SDs) {priors}. The tradeoff is "

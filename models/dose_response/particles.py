@@ -38,7 +38,7 @@ def _batched(graphs: Any, batches: dict[Any, Any]) -> list[Any]:
 class ParticleGraphs:
     """A particle is a row: the model's transformed values, laid end to end."""
 
-    def __init__(self, model: pm.Model, like: "ParticleGraphs | None" = None) -> None:
+    def __init__(self, model: pm.Model, like: ParticleGraphs | None = None) -> None:
         """It draws with the function of a model that is `like` it but for its data."""
         if not model.free_RVs or not model.observed_RVs:
             raise ValueError("the model needs at least one parameter and one observed variable")

@@ -50,7 +50,7 @@ class Rows:
         """The first outcome's name in tables."""
         return self.outcomes[0] if self.others else "response"
 
-    def matches(self, other: "Rows") -> bool:
+    def matches(self, other: Rows) -> bool:
         """Whether two models take the same rows. A single outcome's name does not matter."""
         return all(getattr(self, x) == getattr(other, x) for x in _SHARED)
 
@@ -70,7 +70,7 @@ class Rows:
             return float(keys.index(key))
         try:
             number = math.nan if value is None else float(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             advice = f"give DoseResponse labels={{{stratum!r}: [...]}} to use names"
             raise DataError(f"{stratum} must be a number, not {value!r}: {advice}") from None
         if not math.isfinite(number):

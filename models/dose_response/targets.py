@@ -13,7 +13,7 @@ class Aim(NamedTuple):
     plateau: float = 0.0
 
     @classmethod
-    def effect(cls, fraction: float) -> "Aim":
+    def effect(cls, fraction: float) -> Aim:
         """That of an ECx: a `fraction` of the way from the control to the plateau."""
         if not 0 < fraction < 1:
             raise ValueError(f"a fraction of the effect must lie between 0 and 1, not {fraction}")

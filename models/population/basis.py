@@ -30,7 +30,7 @@ class WienerBasis:
     factor: Array
 
     @classmethod
-    def through(cls, u: Array, precision: Array) -> "WienerBasis":
+    def through(cls, u: Array, precision: Array) -> WienerBasis:
         """Choose knots among the sampling times `u` by a pivoted Cholesky factorisation.
 
         Up to `EXACT_UP_TO` distinct times each get a knot. Beyond that, knots go where the

@@ -116,7 +116,7 @@ class PopulationGP(Portable):
         scale: ScaleName = "linear",
         initial_typical: Any = None,
         initial_shift: Any = None,
-    ) -> "ClassicGP":
+    ) -> ClassicGP:
         """The model of Neve, De Nicolao and Marchesi: y = z̄(u) + z̃(u) + v, with u = ln(t + 1).
 
         z̄ is an integrated Wiener process with variance λ̄² (`lambda2_typical`), and z̃ a two-pole

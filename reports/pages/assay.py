@@ -112,7 +112,7 @@ def _add_summary(
     )
     page.table("summary", table, caption, whole=True, what=name)
     ranked = list(halves["median"].sort_values(kind="stable").index[:_MOST_DRAWN])
-    for groups in batched(ranked, MOST_INTERVALS):
+    for groups in batched(ranked, MOST_INTERVALS, strict=False):
         caption = "From the lowest up. A hollow mark is probably outside that curve's doses."
         page.figure(plot_effective_doses(result, groups=groups), caption)
 
@@ -134,7 +134,7 @@ def _add_curves(page: Report, result: AssayFit) -> None:
         "The expected response with its 95% interval, beside each dose's mean (dots) and any "
         f"replicates (crosses). The dotted line is the {result.quantity()}."
     )
-    for number, groups in enumerate(batched(names, MOST_PANELS)):
+    for number, groups in enumerate(batched(names, MOST_PANELS, strict=False)):
         page.figure(plot_dose_response(result, groups=groups), caption, main=not number)
     if len(names) < len(result.fits):
         page.bullets([f"The first {len(names)} curves are drawn; curves.csv has them all."])

@@ -156,7 +156,7 @@ class _Deferred(BackendArray):
         basic = indexing.IndexingSupport.BASIC
         return indexing.explicit_indexing_adapter(key, self.shape, basic, self.values.__getitem__)
 
-    def __deepcopy__(self, memo: Any) -> "_Deferred":
+    def __deepcopy__(self, memo: Any) -> _Deferred:
         return self
 
     def __reduce__(self) -> Any:

@@ -32,12 +32,12 @@ class Rows:
         self.samples, self.targets = slice(len(samples)), slice(len(samples), None)
         self.value, self.sample = samples["value"].to_numpy(), samples["sample"].to_numpy()
 
-    def at(self, draw: "Draw") -> tuple[Array, Terms]:
+    def at(self, draw: Draw) -> tuple[Array, Terms]:
         """μ and the covariance terms, as though every row were measured."""
         terms = self.form.terms(self.data, draw.value, np)
         return terms.pop("mean"), Terms(self.order, self.subject, self.group, **terms)
 
-    def measured(self, draw: "Draw", mean: Array, terms: Terms) -> tuple[Array, Terms]:
+    def measured(self, draw: Draw, mean: Array, terms: Terms) -> tuple[Array, Terms]:
         """y - μ and the terms, with nothing learnt from the targets."""
         y = np.zeros(len(mean))
         noise = terms.noise.copy()
@@ -45,7 +45,7 @@ class Rows:
         noise[self.targets] = np.inf
         return y, terms._replace(noise=noise)
 
-    def roughness(self, draw: "Draw") -> Array:
+    def roughness(self, draw: Draw) -> Array:
         return self.form.roughness(self.data, draw.value)
 
 

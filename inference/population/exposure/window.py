@@ -124,7 +124,9 @@ class Window:
     def measure_draws(self, draws: Iterable[Array], groups: Array) -> Array:
         """`measure`, for draws that each list every curve's values end to end."""
         size = max(1, 2_000_000 // (len(groups) * len(self.times)))
-        chunks = (np.reshape(x, (len(x), len(groups), -1)) for x in batched(draws, size))
+        chunks = (
+            np.reshape(x, (len(x), len(groups), -1)) for x in batched(draws, size, strict=False)
+        )
         return np.concatenate([self.measure(chunk, groups) for chunk in chunks])
 
 

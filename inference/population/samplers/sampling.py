@@ -11,6 +11,7 @@ from ....data.replacing import interrupts_raised_after
 from ....models import PopulationGP
 from ....models.compiled.graphs import CompiledGraph
 from ...seeds import chosen_seed
+from ...workers import START_METHOD
 from ..result import PopulationFit
 from .conjugate import ConjugateGibbs
 from .gibbs import PopulationGibbs
@@ -83,6 +84,7 @@ def _by_pymc(model: PopulationGP, sampler: Sampler, draws: int, options: dict[st
         options = (
             _step_options(model.pymc, step_type, options["cores"], "initvals" in options) | options
         )
+    options.setdefault("mp_ctx", START_METHOD)
     options |= {"model": model.pymc, "quiet": not options["progressbar"]}
     # PyMC catches a KeyboardInterrupt, goes on to the next chain, and returns what it has.
     with interrupts_raised_after(meanwhile=SystemExit):
@@ -98,7 +100,7 @@ def _by_pymc(model: PopulationGP, sampler: Sampler, draws: int, options: dict[st
 class _Trace(NDArray):
     """PyMC's trace, but its function is compiled once, not for each chain of each fit."""
 
-    def __copy__(self) -> "_Trace":  # PyMC copies it for each chain, which must not share storage
+    def __copy__(self) -> _Trace:  # PyMC copies it for each chain, which must not share storage
         known = {"fn": self.fn, "var_shapes": self.var_shapes, "var_dtypes": self.var_dtypes}
         return _Trace(model=self.model, vars=self.vars, **known)
 

@@ -24,7 +24,7 @@ class Candidates:
 
     def serves(self, posterior: Posterior) -> bool:
         thetas = [belief.theta for belief in posterior.beliefs]
-        return self._given == posterior.given and all(map(is_, thetas, self._thetas))
+        return self._given == posterior.given and all(map(is_, thetas, self._thetas, strict=False))
 
     def get(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._made:

@@ -106,10 +106,10 @@ def outcome_nodes(
         low = np.where(least >= 0, low.clip(0), low)
         at_zero = np.max([x.densities(np.zeros((1, len(points)))) for x in pilots], axis=(0, 1, 2))
         strides = np.where(at_zero > 1e-3, 1, spacing.clip(1) // 1)
-        return list(map(_counts, low, high, strides))
+        return list(map(_counts, low, high, strides, strict=True))
     means = np.sort(
         np.vstack([np.where(np.isnan(x.usual), least, x.usual) for x in pilots]), axis=0
     )
     lower, median, upper = means[len(means) * np.arange(1, 4) // 4]
     scale = _EVEN * np.hypot((upper - lower) / 1.35, usual)
-    return list(map(_continuous, low, high, spacing, median, scale))
+    return list(map(_continuous, low, high, spacing, median, scale, strict=True))

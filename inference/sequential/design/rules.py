@@ -43,7 +43,7 @@ class Rule:
         """Why the trial should stop, when `dose` would be next."""
         return None
 
-    def firing(self, state: State, dose: Dose) -> list[tuple["Rule", str]]:
+    def firing(self, state: State, dose: Dose) -> list[tuple[Rule, str]]:
         """The simple rules that stop the trial, each with its reason."""
         return [(self, why)] if (why := self.stops(state, dose)) else []
 
@@ -58,10 +58,10 @@ class Rule:
         """The fields of the wording that the design supplies."""
         return {}
 
-    def __and__(self, other: "Rule") -> "Rule":
+    def __and__(self, other: Rule) -> Rule:
         return Combined((self, other), "and")
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Combined((self, other), "or")
 
     def __bool__(self) -> bool:

@@ -53,9 +53,9 @@ class State:
     pending: Array
     progress: Progress
     final: bool
-    _of_outcome: Callable[[int], "State"]
+    _of_outcome: Callable[[int], State]
 
-    def of(self, outcome: str | None) -> "State":
+    def of(self, outcome: str | None) -> State:
         """The same, with the counts of this outcome."""
         place = self.look.model.rows.place(outcome)
         return self._of_outcome(place) if place else self

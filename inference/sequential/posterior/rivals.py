@@ -139,7 +139,7 @@ class Posterior:
         if not self.has_target:
             raise ValueError('there is no target: give target=, or a Deterministic "target"')
         sources = [belief.values["target"] for belief in self.beliefs]
-        if not all(map(is_, sources, self._sources)):
+        if not all(map(is_, sources, self._sources, strict=False)):
             low, high = self.dose_range
             raw = np.concatenate(sources)
             outside = ~((raw > low) & (raw < high))  # an undefined target counts as above

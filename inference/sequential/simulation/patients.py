@@ -96,6 +96,6 @@ class Scenario:
 def _takes_two(function: Callable[..., Any]) -> bool:
     try:
         parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):  # NumPy's functions have no signature
+    except TypeError, ValueError:  # NumPy's functions have no signature
         return False
     return sum(x.default is x.empty and x.kind < x.VAR_POSITIONAL for x in parameters) == 2

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, as_completed
 from contextlib import ExitStack
 from functools import lru_cache, partial
 from typing import Any
@@ -18,6 +18,7 @@ from ....data.recipes import call
 from ....models.arrays import Array
 from ....models.dose_response.doses import dose_text, listed
 from ...seeds import chosen_seed
+from ...workers import local_pool
 from ..design.arguments import distinct_names
 from ..design.design import Design
 from ..trial import Trial
@@ -181,7 +182,7 @@ def _gathered(job: bytes, trials: int, executor: Executor | None, progressbar: b
     chunks = [range(first, min(first + size, trials)) for first in range(0, trials, size)]
     with ExitStack() as stack:
         if executor is None and trials > _FEW_TRIALS and (os.cpu_count() or 1) > 1:
-            executor = stack.enter_context(ProcessPoolExecutor())
+            executor = stack.enter_context(local_pool())
         results = _results(job, chunks, executor)
         shown = track(results, "Simulating", len(chunks), disable=not progressbar, transient=True)
         found = dict(shown)

@@ -41,7 +41,9 @@ def observe(
     by_part = len(design.source), -1
     places = working("places", design.matrix.indices.reshape(by_part))
     linear = (x[places] * working("weights", design.matrix.data.reshape(by_part))).sum(axis=1)
-    kinetics = form.kinetics(value, Sources(*map(working, Sources._fields, design.sources)), pt)
+    kinetics = form.kinetics(
+        value, Sources(*map(working, Sources._fields, design.sources, strict=True)), pt
+    )
     parts = working("source", design.source), working("parts", design.table)
     response: Any = Response()(*parts, kinetics)
     logs = working("offset", design.offset) + linear + response[0]

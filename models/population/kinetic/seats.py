@@ -33,7 +33,7 @@ class Seated:
         self.seats = LANES * (self.starts[row] + rank) + lane
         self.rows = int(self.starts[-1])
 
-    def within(self, parent: Array, weight: Any = 0) -> "Seated":
+    def within(self, parent: Array, weight: Any = 0) -> Seated:
         return Seated(parent, self.seats, self.rows, weight)
 
     def spread(self, values: Array, fill: Any = 0.0) -> Array:

@@ -26,16 +26,16 @@ class Looks(NamedTuple):
     shared: Array
     effects: Array
 
-    def at(self, places: Any) -> "Looks":
+    def at(self, places: Any) -> Looks:
         return Looks(*(x[places] for x in self))
 
-    def spaced(self, most: int) -> "Looks":
+    def spaced(self, most: int) -> Looks:
         """Evenly, and up to the last."""
         count = min(most, len(self.h))
         return self.at(np.arange(1, count + 1) * len(self.h) // count - 1)
 
     @staticmethod
-    def joined(several: Iterable["Looks"]) -> "Looks":
+    def joined(several: Iterable[Looks]) -> Looks:
         return Looks(*map(np.concatenate, zip(*several, strict=True)))
 
 

@@ -47,7 +47,7 @@ class Grid:
         return np.log(expit(eta if response else -eta))
 
     def observe(self, doses, responses):
-        heights = self.log_mass + sum(map(self.log_f, doses, responses))
+        heights = self.log_mass + sum(map(self.log_f, doses, responses, strict=True))
         self.log_evidence, kept = logsumexp(heights), heights > heights.max() - 14
         for name in ("theta", "slope", "intercept", "target", "power"):
             if np.ndim(value := getattr(self, name)):

@@ -216,7 +216,9 @@ def test_under_rules_particles_give_one_decision_or_admit_a_close_call():
         design = Design(model, doses, "closeness", [OverdoseControl(probability), NoSkipping()])
         return run(design, *outcomes, random_seed=seed, particles=particles).recommend()
 
-    assert {(x.dose, x.close_call) for x in map(decision, [0.9] * 3, range(3))} == {(4, False)}
+    assert {(x.dose, x.close_call) for x in map(decision, [0.9] * 3, range(3), strict=True)} == {
+        (4, False)
+    }
     edge = decision(decision(0.9, 0, 30_000).table.loc[4, "p_over"], 0)
     assert edge.close_call and edge.dose == 2 and "8,000 particles" in edge.reason
     assert 0 < edge.table.loc[4, "p_over_error"] < 0.02
