@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import math
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from functools import wraps
 from os import PathLike, fspath
@@ -53,7 +54,7 @@ def call(name: str, positional: Mapping[str, Any], keywords: Mapping[str, Any]) 
 def remembered[**P, T](make: Callable[P, T], name: str = "") -> Callable[P, T]:
     """Give what a function or a constructor makes a `recipe`: this call."""
     name = name or make.__qualname__.removesuffix(".__init__")
-    roles = list(inspect.signature(make).parameters)
+    roles = list(inspect.signature(make, annotation_format=Format.FORWARDREF).parameters)
 
     @wraps(make)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
