@@ -21,6 +21,7 @@ from .stretching import regression, stretch_parameters
 
 _COOLING = (1.0, 3), (0.8, 4), (0.6, 6), (0.4, 8), (0.25, 8), (0.25, 8)  # the noise's SD; sweeps
 _WINDOWS = (0, 0.05, 0.1, 0.2, 0.4, 0.7)  # shares of the tuning
+_CLIMBS = (0, 1, 3)  # at once: while the kinetics' SDs are too wide, k and τₐ slide toward 0
 _LOOKS, _TURNS = 100, 4  # at the state, and changes of the gain, in a window
 _MOST_CELLS = 2_000_000  # looks × parts
 _FIRST_REGIONS = 3
@@ -167,7 +168,7 @@ def started(
     chain.state.h[NOISE] = noise
     edges = np.ceil(np.array(_WINDOWS) * max(sweeps, 50)).astype(int).tolist()
     for window, (start, stop) in enumerate(pairwise(edges)):
-        if len(problem.own_sds) and window in (1, 3):
+        if len(problem.own_sds) and window in _CLIMBS:
             _climb(chain)
         _adapt(chain, start, stop - start)
     chains = [chain.branch(rng) for rng in rngs]
