@@ -22,6 +22,7 @@ from .stretching import regression, stretch_parameters
 _COOLING = (1.0, 3), (0.8, 4), (0.6, 6), (0.4, 8), (0.25, 8), (0.25, 8)  # the noise's SD; sweeps
 _WINDOWS = (0, 0.05, 0.1, 0.2, 0.4, 0.7)  # shares of the tuning
 _CLIMBS = (0, 1, 3)  # at once: while the kinetics' SDs are too wide, k and τₐ slide toward 0
+_MOST_RISE = 2.0  # of a log SD in one climb: a stand-in that is far off asks for absurd ones
 _LOOKS, _TURNS = 100, 4  # at the state, and changes of the gain, in a window
 _MOST_CELLS = 2_000_000  # looks × parts
 _FIRST_REGIONS = 3
@@ -84,7 +85,8 @@ def _climb(chain: Chain) -> None:
     if log_density(chain.state.h[places]) == -np.inf:  # the stand-in is still far off
         return
     slope = 0.3 + 0.02 * len(chain.problem.rows) ** 0.5
-    centre = chain.state.h[places] = mode(log_density, chain.state.h[places], slope)
+    here = chain.state.h[places]
+    centre = chain.state.h[places] = np.minimum(mode(log_density, here, slope), here + _MOST_RISE)
     prior = np.diag(chain.problem.prior.precision[places])
     with np.errstate(invalid="ignore"):
         bend = np.nan_to_num(curvature(log_density, centre, 0.05), posinf=0, neginf=0)
