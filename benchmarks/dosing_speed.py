@@ -35,13 +35,13 @@ def grouped(groups):
 
 
 def ours(table, options):
-    """Over three seeds, or one if it is slow, the median seconds and the least ESS."""
+    """Over seven seeds, or one if it is slow, the median seconds and the least ESS."""
     model = PopulationGP(read_concentrations(table, **options))
     sample = partial(fit, model, cores=1, progressbar=False)
     sample(random_seed=0, draws=4, tune=1)  # compiles
     runs = [timed(partial(sample, random_seed=1))]
-    if runs[0][1] < 15:
-        runs += [timed(partial(sample, random_seed=seed)) for seed in (2, 3)]
+    if runs[0][1] < 10:
+        runs += [timed(partial(sample, random_seed=seed)) for seed in range(2, 8)]
     ess = min(x.diagnostics[["ess_bulk", "ess_tail"]].min().min() for x, _ in runs)
     return {"seconds": np.median([x for _, x in runs]), "least ESS": ess}
 

@@ -44,7 +44,7 @@ def influential(result: Any, loo: Any) -> tuple[Any, str]:
 
 def _rank_plot(draws: Mapping[str, Any]) -> Any:
     size = {"figsize": (2.4 * len(draws) + 0.5, 2.2), "layout": "constrained"}
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from xarray
+    with warnings.catch_warnings(action="ignore"):  # of the thinned draws' ESS, and from xarray
         plots = az.plot_rank(az.from_dict({"posterior": draws}), figure_kwargs=size)
     return plots.viz["figure"].item()
 
