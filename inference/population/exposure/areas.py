@@ -76,14 +76,15 @@ def _grids(curves: KineticCurves, table: pd.DataFrame, marks: Array) -> list[_Gr
 
 
 def _peak_times(grid: _Grid, logs: Array, highest: Array) -> Array:
-    """Where the log curve's slope, taken to be linear about its `highest` point, is 0."""
+    """The top of a parabola about each `highest` point, in log time since the last corner."""
     near = (highest[:, None] + [-1, 0, 1]).clip(0, len(grid.times) - 1)
-    times = grid.times[near]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        rise, fall = (np.diff(np.take_along_axis(logs, near, 1)) / np.diff(times)).T
-        before, after = (times[:, 1:] + times[:, :-1]).T / 2
-        vertex = before + (after - before) * rise / (rise - fall)
-    return np.where((rise > 0) & (fall < 0) & ~grid.corner[highest], vertex, times[:, 1])
+    corner = np.maximum.accumulate(np.where(grid.corner, grid.times, grid.times[0]))[highest]
+    with np.errstate(all="ignore"):
+        since = np.log(grid.times[near] - corner[:, None])
+        rise, fall = (np.diff(np.take_along_axis(logs, near, 1)) / np.diff(since)).T
+        before, after = (since[:, 1:] + since[:, :-1]).T / 2
+        top = corner + np.exp(before + (after - before) * rise / (rise - fall))
+        return np.where((rise > 0) & (fall < 0), top, grid.times[highest])
 
 
 def _measure(grid: _Grid, logs: Array, level: float | None) -> Array:

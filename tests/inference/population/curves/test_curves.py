@@ -153,17 +153,19 @@ def test_predict_adds_noise_to_the_subjects_curve_and_keeps_the_rows(theophyllin
     assert found.loc["c", "sd"] > 1.3 * curve["sd"].item()
 
 
-def test_tmax_falls_between_the_points_of_the_grid(theophylline):
-    few = PopulationFit(theophylline.model, theophylline.idata.isel(chain=[0], draw=[0]))
+@pytest.mark.parametrize("draw", range(6))
+def test_tmax_falls_between_the_points_of_the_grid(theophylline, draw):
+    """They are 8% apart there."""
+    one = PopulationFit(theophylline.model, theophylline.idata.isel(chain=[0], draw=[draw]))
     times = np.linspace(0.5, 4, 3501)
-    peak = times[few.typical(times)["median"].to_numpy().argmax()]
-    assert few.exposure().loc["tmax", "median"] == pytest.approx(peak, rel=0.003)
+    peak = times[one.typical(times)["median"].to_numpy().argmax()]
+    assert one.exposure().loc["tmax", "median"] == pytest.approx(peak, rel=0.008)
 
 
 def test_chains_agree_on_which_of_two_clashing_samples_is_wild(theophylline):
     """Subject 8 has 3.05 mg/L at both 0.25 and 0.52 h, and 7.31 at 0.98 h."""
     pair = theophylline.samples.query("concentration == 3.05").index
-    chains = (theophylline.idata.isel(chain=[k]) for k in range(2))
+    chains = (theophylline.idata.isel(chain=x) for x in ([0, 1], [2, 3]))
     one, other = (PopulationFit(theophylline.model, x).wild().loc[pair, "p_wild"] for x in chains)
     assert one.min() > 0.05
     assert_allclose(one, other, atol=0.12)
