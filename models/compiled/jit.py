@@ -51,6 +51,40 @@ def _source_digest(module: str) -> str:
     return sha256(repr([sources, imported]).encode()).hexdigest()[:12]
 
 
+class _Library(JITCodeLibrary):
+    """Numba copies a callee into its caller and optimises it there, so once is enough.
+
+    Copies can differ in their rounding. Each kernel keeps its own, not the first to be loaded.
+    """
+
+    is_part = False
+
+    def _optimize_final_module(self) -> None:
+        if not self.is_part:
+            _relink(self._final_module, "linkonce_odr", "internal")
+            super()._optimize_final_module()
+            return
+        self._shared_module = self._final_module.clone()
+        _relink(self._shared_module, "external", "linkonce_odr")
+        for linkage in "external", "linkonce_odr":
+            _relink(self._final_module, linkage, "available_externally")  # so no machine code
+
+
+def _relink(module: Any, old: str, new: str) -> None:
+    for function in module.functions:
+        mangled = function.name.startswith("_ZN")  # not numba's own reference counting
+        if mangled and not function.is_declaration and function.linkage.name == old:
+            function.linkage = new
+
+
+class _Compiler(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        self.state.library = library = _Library(self.state.targetctx.codegen(), func.__qualname__)
+        library.is_part = self.state.flags.no_cpython_wrapper
+        library.enable_object_caching()
+        return super().compile_extra(func)
+
+
 def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a function with numba and cache it on disk: use as `@kernel`.
 
@@ -59,31 +93,11 @@ def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> 
     """
     function.__qualname__ += "_" + _source_digest(function.__module__)
     options = {"fastmath": _FAST_MATH, "no_cfunc_wrapper": True} | options
-    dispatcher: Any = numba.njit(error_model="numpy", **options)(function)
+    dispatcher: Any = numba.njit(error_model="numpy", pipeline_class=_Compiler, **options)(function)
     with suppress(RuntimeError):  # there is no folder to write to
         dispatcher.enable_caching()
     _KERNELS.add(dispatcher)
     return cast(Function, dispatcher)
-
-
-class _LinkedOnly(JITCodeLibrary):
-    """Numba copies a callee into its caller and optimises it there, so once is enough."""
-
-    def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()
-        for function in self._shared_module.functions:
-            if not function.is_declaration and function.linkage.name == "external":
-                function.linkage = "linkonce_odr"
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"  # which gets no machine code
-
-
-class _PartCompiler(Compiler):
-    def compile_extra(self, func: Any) -> Any:
-        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), func.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(func)
 
 
 def kernel_part[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
@@ -91,8 +105,7 @@ def kernel_part[Function: Callable[..., Any]](function: Function, **options: Any
 
     It needs no Python wrapper and counts no references, so it compiles and runs much faster.
     """
-    usual = {"no_cpython_wrapper": True, "_nrt": False, "pipeline_class": _PartCompiler}
-    return kernel(function, **usual | options)
+    return kernel(function, **{"no_cpython_wrapper": True, "_nrt": False} | options)
 
 
 def kernel_in_order[Function: Callable[..., Any]](function: Function) -> Function:
