@@ -77,16 +77,9 @@ def test_log_and_linear_scales_compare_on_the_concentration():
     table = paper_study(6).assign(
         concentration=lambda t: 1000 * np.random.default_rng(0).lognormal(0, 0.05, len(t))
     )
-    fits = {
-        x: fit(PopulationGP(read_concentrations(table), scale=x), draws=300, **QUIET)
-        for x in ("log", "linear")
-    }
-    assert (
-        abs(
-            az.compare({name: x.idata for name, x in fits.items()}, round_to="none")["elpd_diff"]
-        ).max()
-        < 3
-    )
+    study = read_concentrations(table, route="bolus")  # a flat curve shows no absorption
+    loos = {x: fit(PopulationGP(study, scale=x), **QUIET).loo() for x in ("log", "linear")}
+    assert abs(az.compare(loos, round_to="none")["elpd_diff"]).max() < 3
 
 
 def test_predictive_checks_pass_on_a_study_that_fits(indomethacin, censored):
