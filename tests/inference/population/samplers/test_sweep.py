@@ -134,7 +134,7 @@ def everything():
 
 @pytest.mark.parametrize(
     ("build", "tune", "draws"),
-    [(one_dose, 200, 300), pytest.param(everything, 400, 500, marks=pytest.mark.slow)],
+    [(one_dose, 200, 300), pytest.param(everything, 400, 1500, marks=pytest.mark.slow)],
 )
 def test_the_sweep_and_nuts_agree(build, tune, draws):
     model = build()
