@@ -16,12 +16,12 @@ import numba
 import numpy as np
 import pytensor.tensor as pt
 from numba.core import event
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.dispatcher import Dispatcher
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
+
+from .linking import OncePerCaller
 
 # Reassociation lets sums vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"arcp", "contract", "reassoc", "nsz"}
@@ -46,43 +46,9 @@ def _source(module: str) -> bytes:
 def _source_digest(module: str) -> str:
     """A hash of a module's source, and of the kernels and numbers that it imports from anywhere."""
     names = vars(sys.modules[module])
-    sources = [_source(x) for x in (__name__, module)]
+    sources = [_source(x) for x in (__name__, OncePerCaller.__module__, module)]
     imported = [_fingerprints(x) for name, x in names.items() if not name.startswith("__")]
     return sha256(repr([sources, imported]).encode()).hexdigest()[:12]
-
-
-class _Library(JITCodeLibrary):
-    """Numba copies a callee into its caller and optimises it there, so once is enough.
-
-    Copies can differ in their rounding. Each kernel keeps its own, not the first to be loaded.
-    """
-
-    is_part = False
-
-    def _optimize_final_module(self) -> None:
-        if not self.is_part:
-            _relink(self._final_module, "linkonce_odr", "internal")
-            super()._optimize_final_module()
-            return
-        self._shared_module = self._final_module.clone()
-        _relink(self._shared_module, "external", "linkonce_odr")
-        for linkage in "external", "linkonce_odr":
-            _relink(self._final_module, linkage, "available_externally")  # so no machine code
-
-
-def _relink(module: Any, old: str, new: str) -> None:
-    for function in module.functions:
-        mangled = function.name.startswith("_ZN")  # not numba's own reference counting
-        if mangled and not function.is_declaration and function.linkage.name == old:
-            function.linkage = new
-
-
-class _Compiler(Compiler):
-    def compile_extra(self, func: Any) -> Any:
-        self.state.library = library = _Library(self.state.targetctx.codegen(), func.__qualname__)
-        library.is_part = self.state.flags.no_cpython_wrapper
-        library.enable_object_caching()
-        return super().compile_extra(func)
 
 
 def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
@@ -92,8 +58,8 @@ def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> 
     the cache entry after the function, so a digest in that name retires stale entries.
     """
     function.__qualname__ += "_" + _source_digest(function.__module__)
-    options = {"fastmath": _FAST_MATH, "no_cfunc_wrapper": True} | options
-    dispatcher: Any = numba.njit(error_model="numpy", pipeline_class=_Compiler, **options)(function)
+    usual = {"fastmath": _FAST_MATH, "no_cfunc_wrapper": True, "pipeline_class": OncePerCaller}
+    dispatcher: Any = numba.njit(error_model="numpy", **usual | options)(function)
     with suppress(RuntimeError):  # there is no folder to write to
         dispatcher.enable_caching()
     _KERNELS.add(dispatcher)

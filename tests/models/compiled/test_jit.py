@@ -1,6 +1,12 @@
 import os
+import re
 import subprocess
 import sys
+
+import numba
+
+from posology.models.compiled.jit import kernel_part
+from posology.models.compiled.linking import OncePerCaller
 
 CALLER = """
 import pytensor, pytensor.tensor as pt
@@ -42,6 +48,21 @@ def test_a_change_in_another_folder_is_compiled_anew_and_only_compiling_is_annou
         )
         assert float(done.stdout) == factor * size
         assert done.stderr.count("posology is compiling") == compiles
+
+
+@kernel_part
+def fibonacci(n):
+    """It cannot be inlined."""
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+def test_a_kernel_keeps_its_own_copy_of_a_part():
+    """Numba's copies share one name, so each caller would use whichever was loaded first."""
+
+    caller = numba.njit(lambda n: fibonacci(n), pipeline_class=OncePerCaller)
+    assert caller(10) == 55
+    (code,) = caller.inspect_llvm().values()
+    assert re.findall(r"define (\w+) [^(]*fibonacci", code) == ["internal"]
 
 
 def test_importing_needs_no_folder_that_can_be_written(tmp_path):
