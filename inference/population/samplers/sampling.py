@@ -84,7 +84,7 @@ def _by_pymc(model: PopulationGP, sampler: Sampler, draws: int, options: dict[st
         options = (
             _step_options(model.pymc, step_type, options["cores"], "initvals" in options) | options
         )
-    options.setdefault("mp_ctx", START_METHOD)
+    options = {"mp_ctx": START_METHOD} | options
     options |= {"model": model.pymc, "quiet": not options["progressbar"]}
     # PyMC catches a KeyboardInterrupt, goes on to the next chain, and returns what it has.
     with interrupts_raised_after(meanwhile=SystemExit):

@@ -82,10 +82,9 @@ def _variances_density(chain: Chain) -> LogDensity:
 def _climb(chain: Chain) -> None:
     """Go to the variances' mode, and propose from the curvature there, or at least the prior's."""
     places, log_density = chain.problem.own_sds, _variances_density(chain)
-    if log_density(chain.state.h[places]) == -np.inf:  # the stand-in is still far off
+    here, slope = chain.state.h[places], 0.3 + 0.02 * len(chain.problem.rows) ** 0.5
+    if log_density(here) == -np.inf:  # the stand-in is still far off
         return
-    slope = 0.3 + 0.02 * len(chain.problem.rows) ** 0.5
-    here = chain.state.h[places]
     centre = chain.state.h[places] = np.minimum(mode(log_density, here, slope), here + _MOST_RISE)
     prior = np.diag(chain.problem.prior.precision[places])
     with np.errstate(invalid="ignore"):
@@ -128,6 +127,8 @@ def retune(chains: list[Chain], looks: Looks, sweeps: int, regions: int, each: A
     cells = len(problem.arranged.design.source)
     looks = looks.spaced(max(min(_LOOKS * regions, _MOST_CELLS // cells), _LOOKS // 2))
     whole = Linearised(problem.arranged, looks, slopes)
+    if not all(np.isfinite(x).all() for x in whole.fitted_sites[0]):
+        return  # any stand-in is valid, so the last one stays
     tuning = _fitted_to(whole, tuning)
     tuning = tuning._replace(suspicion=_suspicion(problem, whole.fitted_sites[1]))
     tunings = [tuning] * (regions == 1)

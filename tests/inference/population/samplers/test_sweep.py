@@ -10,11 +10,12 @@ from scipy import stats
 from posology.data import read_concentrations
 from posology.inference import PopulationFit, PopulationGibbs, fit
 from posology.inference.diagnostics import scalar_draws
-from posology.inference.population.samplers.sweep import kernel
+from posology.inference.population.samplers.sweep import kernel, tuning
 from posology.inference.population.samplers.sweep.chain import Problem
 from posology.inference.population.samplers.sweep.tuning import started
 from posology.models import PopulationGP
 from posology.models.population.kinetic import blocks, laplace, mixtures
+from posology.models.population.kinetic.parameters import NOISE
 from tests.compartments import SCENARIOS, simulate
 from tests.dosing import mixed_study, trough_study
 
@@ -120,6 +121,24 @@ def test_a_move_whose_density_overflows_is_refused():
     odds, judge = np.array([np.inf, np.nan, -np.inf, 50.0]), kernel._judge.py_func
     judge(odds, steps := np.ones(4), kernel.CENTRES, 0.1, np.random.default_rng(0))
     assert (odds > 0).tolist() == (steps > 1).tolist() == [False, False, False, True]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_tuning_survives_states_far_from_the_posterior():
+    problem = Problem(PopulationGP(mixed_study(3)))
+    (chain,) = started(problem, [np.random.default_rng(0)], 50)
+    tunings, looks = chain.tunings, chain.run(40)
+    tuning.retune([chain], looks._replace(effects=1e4 * looks.effects), 40, 3, map)
+    assert chain.tunings is tunings
+
+    chain.state.h[NOISE] = low = np.log(0.005)
+    tuning._climb(chain)
+    assert chain.state.h[NOISE] == pytest.approx(low + tuning._MOST_RISE)
+
+    chain.state.shared[:] = np.inf
+    before = chain.state.h.copy()
+    tuning._climb(chain)
+    assert (chain.state.h == before).all()
 
 
 def one_dose():
