@@ -44,7 +44,8 @@ def influential(result: Any, loo: Any) -> tuple[Any, str]:
 
 def _rank_plot(draws: Mapping[str, Any]) -> Any:
     size = {"figsize": (2.4 * len(draws) + 0.5, 2.2), "layout": "constrained"}
-    with warnings.catch_warnings(action="ignore"):  # of the thinned draws' ESS, and from xarray
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "At least one parameter has an ESS below")  # once thinned
         plots = az.plot_rank(az.from_dict({"posterior": draws}), figure_kwargs=size)
     return plots.viz["figure"].item()
 
