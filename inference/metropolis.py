@@ -116,8 +116,11 @@ class Particles(Metropolis):
         return *self.proposal.candidates(size, rng), -np.log(rng.random(size))
 
     def _increment(self, rng: Generator) -> tuple[Any, Any]:
-        step = self.step_size * rng.standard_normal(self.state.theta.shape) @ self._root.T
-        return np.where(self.discrete, np.round(step), step), -np.log(rng.random(len(step)))
+        """Half of the steps mirror the others."""
+        size, dimension = self.state.theta.shape
+        half = rng.standard_normal(((size + 1) // 2, dimension)) @ (self.step_size * self._root.T)
+        half[:, self.discrete] = half[:, self.discrete].round()
+        return np.concatenate([half, -half])[:size], -np.log(rng.random(size))
 
     def _keep(self, new: State, accepted: Any) -> float:
         return _overwrite(accepted, tuple(self.state), tuple(new))

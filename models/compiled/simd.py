@@ -22,6 +22,9 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is then in the low bits
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_SINGLE_EXP_SERIES = tuple(map(np.float32, _EXP_SERIES[-8:]))
+_SINGLE_LN2_HIGH, _SINGLE_LN2_LOW = np.float32(355 / 512), np.float32(math.log(2.0) - 355 / 512)
+_SINGLE_ROUNDER = np.float32(1.5 * 2.0**23)
 _LOG_SERIES = tuple(2 / k for k in range(19, 0, -2))
 _LONG_LOG_SERIES = tuple(2 / k for k in range(31, 0, -2))
 _REPLACED = (scalar.exp, scalar.log, scalar.log1p, scalar.sigmoid, scalar.softplus)
@@ -51,6 +54,16 @@ def exp(x: float) -> float:
     series = _polynomial(_EXP_SERIES, (x - n * _LN2_HIGH) - n * _LN2_LOW)
     half = 0.5 * n + _ROUNDER  # in two factors, which reach subnormal numbers and infinity
     return series * _power_of_two(half) * _power_of_two(n - (half - _ROUNDER) + _ROUNDER)
+
+
+@kernel_in_order
+def exp_single(x: Any) -> Any:
+    """`exp` in single precision, for x from -80 to 80."""
+    rounded = np.float32(x) * np.float32(1 / math.log(2.0)) + _SINGLE_ROUNDER
+    n = rounded - _SINGLE_ROUNDER
+    r = (np.float32(x) - n * _SINGLE_LN2_HIGH) - n * _SINGLE_LN2_LOW
+    power = np.int32((np.float32(rounded).view(np.int32) + 127) << 23).view(np.float32)
+    return _polynomial(_SINGLE_EXP_SERIES, r) * power
 
 
 @kernel_in_order

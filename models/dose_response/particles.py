@@ -48,11 +48,14 @@ class ParticleGraphs:
         whole = [value.dtype.startswith(("int", "bool")) for value in model.value_vars]
         self.discrete = np.repeat(whole, [int(np.prod(shape)) for shape in self.shapes.values()])
 
-    def compiled(self, outputs: Sequence[Any], data: Any = (), by_row: int = 1) -> CompiledGraph:
+    def compiled(
+        self, outputs: Sequence[Any], data: Any = (), by_row: int = 1, repeated: Any = ()
+    ) -> CompiledGraph:
         """`outputs` for each particle, as a function of the particles and of `data`'s columns.
 
         With `data`, the first `by_row` outputs have a row for each datum. They are computed one
         datum at a time, so the inner loop is the long one, and a bad datum spoils no other.
+        The `repeated` data have a first axis too, along which what the others set is not redone.
         """
         theta = pt.matrix("particles")
         values = {}
@@ -67,7 +70,7 @@ class ParticleGraphs:
         swaps = {}
         for x in data:
             row = [pt.scalar() for _ in range(x.get_value().shape[1] if x.ndim == 2 else 1)]
-            singles |= {scalar: pt.vector() for scalar in row}
+            singles |= {scalar: pt.matrix() if x in repeated else pt.vector() for scalar in row}
             swaps[x] = (pt.stack(row) if x.ndim == 2 else row[0])[None].astype(x.dtype)
         graphs: Any = clone_replace(list(outputs), swaps, rebuild_strict=False)
         by_row = by_row if data else 0
@@ -80,7 +83,7 @@ class ParticleGraphs:
             graphs[:by_row] = _batched(graphs[:by_row], singles)
         return CompiledGraph([theta, *singles.values()], graphs, vectorise=True)
 
-    def density(self, data: Sequence[Any] = (), joint: Sequence[Any] = ()) -> CompiledGraph:
+    def density(self, data: Any = (), joint: Any = (), repeated: Any = ()) -> CompiledGraph:
         """Gives each observation's log-likelihood, the log prior and the potentials.
 
         The `joint` variables of a row are one observation. After `data`, it then takes a flag for
@@ -94,7 +97,7 @@ class ParticleGraphs:
         potential = sum((term.sum() for term in terms[seen:]), pt.zeros(()))
         pointwise = [term if term.ndim == 1 else term.ravel() for term in terms[free:seen]]
         if not joint:
-            return self.compiled([pt.concatenate(pointwise), prior, potential], data)
+            return self.compiled([pt.concatenate(pointwise), prior, potential], data, 1, repeated)
         flags = {rv: pt.vector() for rv in joint}
         pairs = zip(model.observed_RVs, pointwise, strict=True)
         total = sum(pt.switch(flags[rv] > 0, term, 0) for rv, term in pairs)

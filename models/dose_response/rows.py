@@ -97,28 +97,38 @@ class Rows:
         """A stratum in words, such as "sex F"."""
         return ", ".join(f"{x} {self.label(x, y)}" for x, y in zip(self.strata, given, strict=True))
 
-    def at_points(self, points: Array, outcomes: Sequence[Any]) -> Array:
-        """Rows, as columns, from doses with their strata and a value or array for each outcome."""
-        fields = points.reshape(len(points), -1).T
-        parts = [*fields[: self.drugs], *outcomes, *fields[self.drugs :]]
-        table = np.empty((len(parts), np.broadcast(*parts).size))
-        for row, part in zip(table, parts, strict=True):
-            row[:] = part
-        return table
+    def at_points(self, points: Array, outcomes: Sequence[Any]) -> list[Any]:
+        """The fields of rows, from doses with their strata and the values of each outcome."""
+        fields = points.reshape(len(points), -1).T.astype(float, "C")
+        return [*fields[: self.drugs], *outcomes, *fields[self.drugs :]]
 
-    def integrated(self, density: Callable[..., Any], theta: Array, *fields: Array) -> Any:
+    def repeated(self, density: Callable[..., Any], theta: Array, *fields: Array) -> Any:
+        """`density` takes the one outcome as a matrix, but it may be given as a vector."""
+        outcome, others = fields[self.drugs], fields[self.drugs + 1 :]
+        matrix = np.ascontiguousarray(outcome) if outcome.ndim == 2 else outcome[None]
+        pointwise, *rest = density(theta, *fields[: self.drugs], matrix, *others)
+        return pointwise if outcome.ndim == 2 else pointwise[0], *rest
+
+    def integrated(self, density: Callable[..., Any], theta: Array, *fields: Any) -> Any:
         """`density` with each `MISSING` outcome integrated out.
 
         It is summed over a parent's two values. Any other missing outcome's term is dropped.
         """
-        table = np.array(fields)
+        table = np.empty((len(fields), *np.broadcast(*fields).shape))
+        for row, values in zip(table, fields, strict=True):
+            row[:] = values
+        pointwise, *rest = self._integrated(density, theta, table.reshape(len(fields), -1))
+        return pointwise.reshape(*table.shape[1:], len(theta)), *rest
+
+    def _integrated(self, density: Callable[..., Any], theta: Array, table: Array) -> Any:
+        table = table.copy()
         known = table[self.drugs : self.drugs + len(self.outcomes)] != MISSING
         for parent in self.parents:
             if (gaps := ~known[parent] & known.any(axis=0)).any():
                 table[self.drugs + parent, gaps] = 1
-                with_it, *_ = self.integrated(density, theta, *table[:, gaps])
+                with_it, *_ = self._integrated(density, theta, table[:, gaps])
                 table[self.drugs + parent, gaps] = 0
-                pointwise, *rest = self.integrated(density, theta, *table)
+                pointwise, *rest = self._integrated(density, theta, table)
                 pointwise[gaps] = np.logaddexp(pointwise[gaps], with_it)
                 return pointwise, *rest
         table[table == MISSING] = 0

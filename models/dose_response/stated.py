@@ -69,12 +69,17 @@ class StatedModel(Portable):
         declared = self.declared
         columns = [self.pymc[x] for x in (*self.columns, *self.rows.strata)]
         data = [*declared.doses, *declared.responses, *columns]
-        return self.graphs.density(data, declared.observed if self.rows.others else ())
+        if self.rows.others:
+            return self.graphs.density(data, joint=declared.observed)
+        return self.graphs.density(data, repeated=declared.responses)
 
     def density(self) -> Callable[..., Any]:
-        """(particles, *the fields of some rows) → log-likelihoods, log prior, potentials."""
-        bound = self._density.bind()
-        return partial(self.rows.integrated, bound) if self.rows.others else bound
+        """(particles, *the fields of some rows) → log-likelihoods, log prior, potentials.
+
+        An outcome may be a matrix of values for each row. The particles are the last axis.
+        """
+        evaluate = self.rows.integrated if self.rows.others else self.rows.repeated
+        return partial(evaluate, self._density.bind())
 
     @cached_property
     def no_rows(self) -> Array:

@@ -24,7 +24,7 @@ class Candidates:
 
     def serves(self, posterior: Posterior) -> bool:
         thetas = [belief.theta for belief in posterior.beliefs]
-        return self._given == posterior.given and all(map(is_, thetas, self._thetas, strict=False))
+        return self._given == posterior.given and all(map(is_, thetas, self._thetas, strict=True))
 
     def get(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._made:
@@ -78,7 +78,8 @@ class Lookahead:
 
         def by_particle() -> Array:
             rows = self.model.rows
-            fields = rows.at_points(self.posterior.points(self.doses), [1] * len(rows.outcomes))
+            ones = np.ones((len(rows.outcomes), len(self.doses)))
+            fields = rows.at_points(self.posterior.points(self.doses), list(ones))
             return np.exp(stacked([x.log_likelihood(*fields) for x in self.posterior.beliefs]))
 
         return self.weights @ self._get("all", by_particle)

@@ -37,11 +37,10 @@ class _Pilot:
     def densities(self, values: Array, extreme: bool = False) -> Array:
         """(value, point) → (particle, value, point)."""
         rows = self.belief.model.rows
-        outcomes = [values.ravel() if k == self.place else MISSING for k in range(len(rows.kinds))]
-        fields = rows.at_points(np.concatenate([self.points] * len(values)), outcomes)
+        outcomes = [values if k == self.place else MISSING for k in range(len(rows.kinds))]
         theta = self.belief.theta[self.extreme if extreme else self.chosen]
-        logs = self.belief.log_likelihood(*fields, theta=theta)
-        return np.nan_to_num(np.exp(logs)).reshape(-1, *values.shape)
+        logs = self.belief.log_likelihood(*rows.at_points(self.points, outcomes), theta=theta)
+        return np.nan_to_num(np.exp(logs.swapaxes(1, 2)))
 
 
 def _noise(pilot: _Pilot, whole: bool) -> Array:

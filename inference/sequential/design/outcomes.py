@@ -96,8 +96,8 @@ def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> Tables:
     for d, each in enumerate(zip(*by_outcome, strict=True)):
         nodes, widths = zip(*each, strict=True)
         nodes = [x.ravel() for x in np.meshgrid(*nodes, indexing="ij")] if rows.others else nodes
-        fields = rows.at_points(doses[d : d + 1], nodes)
-        logs = [b.log_likelihood(*fields).T for b in beliefs]
+        fields = rows.at_points(doses[d : d + 1], [x[:, None] for x in nodes])
+        logs = [b.log_likelihood(*fields)[:, 0].T for b in beliefs]
         offsets = np.log(reduce(np.kron, widths))
         if cohort > 1:
             singles = [log_softmax(np.fmax(log.T + offsets, -1e300), axis=1) for log in logs]
@@ -112,26 +112,38 @@ def tables(beliefs: Sequence[Belief], doses: Array, cohort: int) -> Tables:
 
 @kernel
 def _normalise(log: Array, offsets: Array, f: Array, entropy: Array) -> None:
-    """Fill f and H(f) from log weights by (outcome, particle), which are overwritten.
+    """Fill f and H(f) from log weights by (outcome, particle), in the precision of f.
 
     A floor keeps later products away from 0 × ∞ and from subnormal numbers.
     """
     outcomes, particles = log.shape
-    top, total, mean = np.full(particles, -1e300), np.zeros(particles), np.zeros(particles)
+    top = np.full(particles, -1e300)
+    below, total = np.empty(particles, f.dtype), np.zeros(particles, f.dtype)
+    mean = np.zeros(particles, f.dtype)
     for k in range(outcomes):
+        offset = offsets[k]
         for i in range(particles):
-            log[k, i] = log[k, i] + offsets[k] if log[k, i] > -1e300 else -1e300
-            top[i] = log[k, i] if log[k, i] > top[i] else top[i]
+            value = log[k, i] + offset
+            top[i] = value if value > top[i] else top[i]
     for k in range(outcomes):
+        offset = offsets[k]
         for i in range(particles):
-            below = max(log[k, i] - top[i], _LOG_FLOOR)
-            log[k, i] = weight = simd.exp(below)
-            total[i], mean[i] = total[i] + weight, mean[i] + weight * below
+            value = log[k, i] + offset - top[i]
+            below[i] = min(value, 0.0) if value > _LOG_FLOOR else _LOG_FLOOR
+        if f.itemsize == 4:
+            for i in range(particles):
+                f[k, i] = simd.exp_single(below[i])
+        else:
+            for i in range(particles):
+                f[k, i] = simd.exp(below[i])
+        for i in range(particles):
+            total[i] += f[k, i]
+            mean[i] += f[k, i] * below[i]
     for i in range(particles):
-        entropy[i], total[i] = simd.log(total[i]) - mean[i] / total[i], 1 / total[i]
+        entropy[i], total[i] = simd.log(float(total[i])) - mean[i] / total[i], 1 / total[i]
     for k in range(outcomes):
         for i in range(particles):
-            f[k, i] = log[k, i] * total[i]
+            f[k, i] *= total[i]
 
 
 @kernel

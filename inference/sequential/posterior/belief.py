@@ -137,7 +137,7 @@ class Belief(Cloud):
         return prior + potential, pointwise
 
     def log_likelihood(self, *columns: Array, theta: Array | None = None) -> Array:
-        """log f by particle and observation."""
+        """log f by particle and observation, and then by the first axis of any matrix."""
         pointwise, *_ = self._density(self.theta if theta is None else theta, *columns)
         return pointwise.T
 

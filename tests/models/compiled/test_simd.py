@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from posology.models.compiled.graphs import CompiledGraph
-from posology.models.compiled.simd import Mapped
+from posology.models.compiled.jit import kernel
+from posology.models.compiled.simd import Mapped, exp_single
 from posology.models.compiled.tensor import pt
 
 SIZES = np.r_[
@@ -44,3 +45,13 @@ def test_the_vector_function_is_the_one_compiled(name, monkeypatch):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_every_value_matches_numpy(name, compiled):
     assert_allclose(compiled[name], EXACT[name](POINTS), rtol=2e-15, atol=1e-308)
+
+
+def test_the_single_precision_exp_is_right_to_its_last_places():
+    @kernel
+    def exponentials(x):
+        return np.array([exp_single(value) for value in x])
+
+    x = np.linspace(-80, 80, 100_001, dtype=np.float32)
+    assert exponentials(x).dtype == np.float32
+    assert_allclose(exponentials(x), np.exp(x.astype(float)), rtol=3e-7)
