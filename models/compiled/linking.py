@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -17,12 +18,22 @@ class _Library(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         if not self.is_part:
             _relink(self._final_module, "linkonce_odr", "internal")
-            super()._optimize_final_module()
+            _optimise(self._final_module, self._codegen._tm)
             return
         self._shared_module = self._final_module.clone()
         _relink(self._shared_module, "external", "linkonce_odr")
         for linkage in "external", "linkonce_odr":
             _relink(self._final_module, linkage, "available_externally")  # so no machine code
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    """As numba does, but unrolling loops again would take a fifth longer, for no gain."""
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization, tuning.loop_unrolling = True, False
+    builder = llvm.create_pass_builder(machine, tuning)
+    passes = builder.getModulePassManager()
+    passes.add_refprune_pass()
+    passes.run(module, builder)
 
 
 def _relink(module: Any, old: str, new: str) -> None:

@@ -4,12 +4,15 @@ Each of some draws of the population gets several tries from the Gaussian stand-
 to the last round's, tempered if those are few. Some tries are wider, and some have a wild sample.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
 from ....data import DataError
 from ....models.arrays import Array
+from ....models.compiled.jit import kernel
 from ....models.compiled.lanes import LANES
 from ....models.population.kinetic.blocks import Sites
 from ....models.population.kinetic.laplace import settle
@@ -60,10 +63,15 @@ class _Tries:
         for draw in range(_DRAWS):
             state.h[:], state.shared[:] = self.h[draw], self.shared[draw]
             state.white[:], state.wild[:] = white[draw], wild[draw]
-            settle(arranged.layout, sites, *scratch, state, False)
+            _settle(arranged.layout, sites, *scratch, state, False)
             effects[draw], logs[draw] = state.effects, state.density
         effects = effects.reshape(-1, self.effects, LANES).swapaxes(1, 2).reshape(logs.size, -1)
         return effects, np.nan_to_num(logs.ravel(), nan=-np.inf)
+
+
+@kernel
+def _settle(*arguments: Any) -> None:
+    settle(*arguments)
 
 
 def _to_lanes(x: Array) -> Array:

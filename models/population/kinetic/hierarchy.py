@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from scipy import sparse
+from scipy.linalg import toeplitz
 
 from ...arrays import Array
 from ...priors import Prior
@@ -20,13 +21,15 @@ from .dose_levels import DoseLevels
 from .doses import Histories
 from .parameters import KINETICS, SIGNED
 from .profiles import Profiles
-from .spreads import GAPS, noise_sd, shift_covariance
+from .spreads import noise_sd, shift_correlation, shift_sd
 
 type Value = Mapping[str, Any]  # parameters and effects by name. In NumPy, draws may lead
 
 COVARIATE_FREEDOM = 2  # of the t: most effects are about 0, and the others keep their size
 COVARIATE_SD = 0.12  # fixed: if it were learnt, idle covariates would shrink the real ones
 _SITES = len(SHIFT_SITES)
+_GAPS = toeplitz(range(_SITES))  # between each pair of sites, which are evenly spaced
+_transitions = np.vectorize(transitions, signature="(2),(n)->(6,n)")
 _PERIOD_SD = 0.3
 _LEVELS = {"subject_level": "level_sd", "occasion_level": "occasion_sd"}
 _LEVELS |= {"occasion_carry_over": "carry_over_sd"}
@@ -244,11 +247,13 @@ class Hierarchy:
         return sparse.csr_array((values.ravel(), places.ravel(), starts), (len(values), edges[-1]))
 
     def shift_covariance(self, value: Value, xp: Any = np) -> Any:
-        """Of h × shift at the `SHIFT_SITES`, for one draw."""
-        poles = self.poles if len(self.poles) else -value["shift_decay"] * np.ones(2)
-        steps = transitions(poles, GAPS) if xp is np else Transitions()(poles, GAPS)
-        sizes = value["shift_sd"], value["shift_trend"], self.shift_positions
-        return shift_covariance(*sizes, poles[0], steps)
+        """Of h × shift at the `SHIFT_SITES`."""
+        poles = self.poles if len(self.poles) else -value["shift_decay"][..., None] * np.ones(2)
+        steps = (_transitions if xp is np else Transitions())(poles, SHIFT_SITES)
+        correlations = shift_correlation(poles[..., :1], xp.moveaxis(steps, -2, 0))
+        sd, trend = (value[x][..., None] for x in ("shift_sd", "shift_trend"))
+        sds = shift_sd(sd, trend, self.shift_positions)
+        return correlations[..., _GAPS] * sds[..., None] * sds[..., None, :]
 
     def noise_sd(self, value: Value, position: Any) -> Any:
         """In the design's `unit`. Draws, if there are any, need a last axis of length 1."""
@@ -268,9 +273,7 @@ class Hierarchy:
 
     def shift_roots(self, value: Value) -> Array:
         """The Cholesky factor of `shift_covariance` in each draw."""
-        names = [x for x in value if x.startswith("shift_")]
-        draws = (dict(zip(names, x, strict=True)) for x in zip(*map(value.get, names), strict=True))
-        return np.linalg.cholesky([self.shift_covariance(x) for x in draws])
+        return np.linalg.cholesky(self.shift_covariance(value))
 
     def standardised(
         self, value: Value, roots: Array, x: Array, design: Design

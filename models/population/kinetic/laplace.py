@@ -8,16 +8,16 @@ there is one dose and nothing is censored.
 """
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...arrays import Array
-from ...compiled.jit import kernel, kernel_part
+from ...compiled.jit import kernel_part
 from ...compiled.lanes import LANES, lanes, sqrt, where
 from ...compiled.simd import exp, exp_in_place, log_in_place
-from ..ops import transitions
+from ..solver.kalman import transition
+from .axis import SHIFT_SITES
 from .blocks import (
     ABSORPTION,
     FIRST_OWN,
@@ -47,7 +47,7 @@ from .mixtures import (
 )  # fmt: skip
 from .parameters import DECAY, NOISE, SHIFT, SLOPE
 from .response import LOG_TIME, LOGS, RATE, SHAPE, TIME, log_response
-from .spreads import GAPS, NOISE_FLOOR, shift_covariance
+from .spreads import NOISE_FLOOR, shift_correlation, shift_sd
 
 
 @kernel_part
@@ -91,15 +91,21 @@ def _multiply(rows: Array, x: Any, width: int, first: Any, last: Any, result: Ar
         product[j] = total
 
 
-@partial(kernel_part, _nrt=True)  # it makes arrays, though its caller does not
+@kernel_part
 def _invert_shift(layout: Layout, h: Array, precision: Array) -> float:
     """By Gauss and Jordan's elimination. Returns the log of the shift's normaliser."""
-    poles = layout.poles if len(layout.poles) else np.full(2, -math.exp(h[DECAY]))
-    sizes = math.exp(h[SHIFT]), h[SHIFT + 1], layout.shift_positions
-    covariance = shift_covariance(*sizes, poles[0], transitions(poles, GAPS))
+    first = second = -math.exp(h[DECAY])
+    if len(layout.poles):
+        first, second = layout.poles[0], layout.poles[1]
+    for gap in range(LEVEL):
+        correlation = shift_correlation(first, transition(first, second, SHIFT_SITES[gap]))
+        for a in range(LEVEL - gap):
+            precision[a, a + gap] = precision[a + gap, a] = correlation
     for a in range(LEVEL):
+        sd = shift_sd(math.exp(h[SHIFT]), h[SHIFT + 1], layout.shift_positions[a])
         for b in range(LEVEL):
-            precision[a, b] = covariance[a, b]
+            precision[a, b] *= sd
+            precision[b, a] *= sd
     determinant = 1.0
     for a in range(LEVEL):
         pivot, precision[a, a] = precision[a, a], 1.0
@@ -349,7 +355,7 @@ def _add_densities(layout: Layout, factor: Factor, work: Work, state: State) -> 
         lanes(state.density)[b] = total
 
 
-@kernel
+@kernel_part
 def settle(
     layout: Layout,
     sites: Sites,

@@ -113,6 +113,14 @@ class Chain:
     def look(self) -> Looks:
         return Looks(*(x[None].copy() for x in self.state[:3]))
 
+    def settled_density(self) -> float:
+        """The subjects' log density, once their effects are placed at their ε."""
+        places = self.now, self.tried, self.work
+        kernel.run(
+            self.problem.fixed, self.tunings[0], *places, self.steps, 0.0, False, 0, self.rng
+        )
+        return self.state.density.sum()
+
     def run(self, count: int, thin: int = 1, gain: float = 0.0, greedy: bool = False) -> Looks:
         """Keep `count` states, `thin` sweeps apart. A `greedy` chain holds the variances."""
         fixed = self.problem.fixed

@@ -29,6 +29,7 @@ from .....models.population.kinetic.laplace import (
     place_curves,
     place_effects,
     respond,
+    settle,
 )
 from .hyperpriors import log_prior
 from .proposals import Fitted, exchange, flip, redraw, redraw_variances
@@ -271,9 +272,15 @@ def run(
     fixed: Fixed, tuning: Tuning, now: Place, new: Place, work: Work, steps: Array, gain: float,
     greedy: bool, sweeps: int, rng: Any,
 ) -> None:  # fmt: skip
-    """Move `now`, with `new` as scratch. `steps` is (move, unit), and adapts by `gain`."""
+    """Move `now`, with `new` as scratch. `steps` is (move, unit), and adapts by `gain`.
+
+    With no `sweeps` it only calls `settle`, whose parts a second kernel would compile again.
+    """
     layout, pattern, sites = fixed.layout, fixed.pattern, tuning.sites
     state, tried, matrix = now.state, new.state, np.empty(now.root.shape)
+    if not sweeps:
+        settle(layout, sites, now.offsets, now.factor, work, state, False)
+        return
     counts = len(state.density), pattern.clusters[-1], 1
     all_odds, taken = np.empty(max(counts)), np.empty(len(state.density))
     stretch_state(tuning.stretches, layout.kinds, state, -1.0)

@@ -9,7 +9,6 @@ import numpy as np
 from .....models.arrays import Array
 from .....models.compiled.lanes import LANES
 from .....models.population.kinetic.blocks import FIRST_SAMPLE, WEIGHT
-from .....models.population.kinetic.laplace import settle
 from .....models.population.kinetic.parameters import NOISE
 from .....models.population.kinetic.sites import Linearised, Looks
 from ....metropolis import LogDensity
@@ -65,17 +64,14 @@ def _shrunk(slopes: Array, h: Array) -> tuple[Array, Array]:
 
 def _variances_density(chain: Chain) -> LogDensity:
     """Given the shared coefficients, with the subjects' effects integrated out by the stand-in."""
-    problem, (state, offsets, factor, *_) = chain.problem, chain.branch(chain.rng).now
+    problem, twin = chain.problem, chain.branch(chain.rng)
 
     def log_density(values: Array) -> float:
-        state.h[problem.own_sds] = values
-        settle(
-            problem.fixed.layout, chain.tunings[0].sites, offsets, factor, chain.work, state, False
-        )
-        found = state.density.sum() + problem.prior.log_density(state.h)
+        twin.state.h[problem.own_sds] = values
+        found = twin.settled_density() + problem.prior.log_density(twin.state.h)
         return found if np.isfinite(found) else -np.inf
 
-    state.white[:] = 0.0
+    twin.state.white[:] = 0.0
     return log_density
 
 

@@ -10,11 +10,12 @@ from scipy import stats
 from posology.data import read_concentrations
 from posology.inference import PopulationFit, PopulationGibbs, fit
 from posology.inference.diagnostics import scalar_draws
+from posology.inference.population.curves.integrals import _settle
 from posology.inference.population.samplers.sweep import kernel, tuning
 from posology.inference.population.samplers.sweep.chain import Problem
 from posology.inference.population.samplers.sweep.tuning import started
 from posology.models import PopulationGP
-from posology.models.population.kinetic import blocks, laplace, mixtures
+from posology.models.population.kinetic import blocks, mixtures
 from posology.models.population.kinetic.parameters import NOISE
 from tests.compartments import SCENARIOS, simulate
 from tests.dosing import mixed_study, trough_study
@@ -51,7 +52,7 @@ def _standardised(model, chain, named):
     """The sweep's density, with the indicators summed out, and for effects that have an SD of 1."""
     problem, (state, offsets, factor, *_) = chain.problem, chain.now
     arranged, layout, form = problem.arranged, problem.fixed.layout, model.form
-    laplace.settle(layout, chain.tunings[0].sites, offsets, factor, chain.work, state, True)
+    _settle(layout, chain.tunings[0].sites, offsets, factor, chain.work, state, True)
     count, size = len(model.subjects), len(layout.kinds)
     root = factor.root.reshape(size, size, -1)[..., :count]
     total = state.density[:count].sum() - np.log(np.diagonal(root)).sum()
