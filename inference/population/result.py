@@ -260,8 +260,12 @@ class PopulationFit(ExposureQuestions, Diagnosed, Displayed):
 
     def fitted(self) -> pd.DataFrame:
         """The samples, beside the median subject's curve under the same doses, and their own."""
-        population, individual = self.curves.fitted()[:, self.model.rows["sample"]]
+        population, individual = self._fitted
         return self.samples.assign(population=population, individual=individual)
+
+    @cached_property
+    def _fitted(self) -> Array:
+        return self.curves.fitted()[:, self.model.rows["sample"]]
 
     def mean_check(self) -> pd.DataFrame:
         """The samples' own mean beside the population's, by group and time."""

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Generator
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ _MOST_PANELS, _MOST_BANDS = 12, 4
 _COLOURS = INK, "#d55e00", "#009e73", "#7b3294", "#56b4e9"
 _LINES = "-", "--", "-.", ":"
 _MOST_TIMES = 1500  # along a subject's doses
+_DRAWN: WeakKeyDictionary[PopulationFit, xr.Dataset] = WeakKeyDictionary()
 MARKS: dict[int, Any] = {
     0: {"marker": "o", "label": "samples"},
     -1: {"marker": "v", "fillstyle": "none", "label": "below this limit"},
@@ -57,6 +59,13 @@ def _times(result: PopulationFit) -> Array:
     start = result.first_time
     ends = result.timeline.groupby("group")["time"].max()
     return np.union1d(start + (ends.max() - start) * np.linspace(0, 1, 60)[:-1] ** 2, ends)
+
+
+def _mean_curves(result: PopulationFit) -> xr.Dataset:
+    """Kept, since a report draws them up to three times."""
+    if result not in _DRAWN:
+        _DRAWN[result] = result.typical(_times(result))
+    return _DRAWN[result]
 
 
 def _dosed_times(result: PopulationFit, profile: Any, end: float) -> Array:
@@ -118,7 +127,7 @@ def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) ->
 
     Where dosing histories differ, the curve is that of a single dose, and has no samples.
     """
-    curves, regular = result.typical(_times(result)), result.regular
+    curves, regular = _mean_curves(result), result.regular
     grouped = "group" in curves.dims
     samples = _samples(result)
     axes = time_panels(result, ax, len(regular), "the", sharey=log)
@@ -148,7 +157,7 @@ def plot_typical(result: PopulationFit, *, log: bool = False, ax: Any = None) ->
 @as_studied()
 def plot_groups(result: PopulationFit, *, log: bool = False, ax: Any = None) -> Any:
     """Every group's mean curve on the same axes. A few have their bands, and a dozen a legend."""
-    curves = result.typical(_times(result))
+    curves = _mean_curves(result)
     names = ["population mean"] if result.groups is None else list(result.groups)
     title = "Mean curves" if len(names) > 1 else "Mean curve"
     ax = panel(ax, time_label(result, "the"), result.study.label("concentration"), title)
