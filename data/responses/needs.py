@@ -50,13 +50,17 @@ class Needs:
             x: "other response" if x == "response" else x for x in (*self.outcomes, *self.strata)
         }
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The purpose of each option that is named for an outcome or a stratum."""
+        return dict.fromkeys(("toxicity", self.toxicity), "response") | self.purposes
+
 
 def find_columns(
     table: Table, needs: Needs, options: Mapping[str, Any], given: Mapping[str, Any], ignore: Any
 ) -> tuple[Table, dict[str, Any]]:
     """The table, with a column for each drug, and the options with a header for each need."""
-    aliases = dict.fromkeys(("toxicity", needs.toxicity), "response") | needs.purposes
-    found: Any = {aliases.get(x, x): y for x, y in options.items() if y is not None}
+    found: Any = {needs.aliases.get(x, x): y for x, y in options.items() if y is not None}
     spoken_for = [x for y in (*found.values(), ignore) for x in np.ravel(y).tolist()]
     taken = {meant(table.headers, x) for x in spoken_for if isinstance(x, str)}
     for name, purpose in needs.purposes.items():

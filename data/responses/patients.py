@@ -84,7 +84,7 @@ def patients_in(
 ) -> Responses:
     needs = needs or Needs.implied_by(options)
     options = {x: y for x, y in options.items() if y or x != "efficacy"}
-    if unknown := sorted(set(options) - {*PURPOSES, "toxicity", needs.toxicity, *needs.purposes}):
+    if unknown := sorted(set(options) - {*PURPOSES, *needs.aliases}):
         problem = (
             "the model has no efficacy" if "efficacy" in unknown else f"choose from {list(OPTIONS)}"
         )
