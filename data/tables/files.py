@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyreadstat
 from charset_normalizer import from_bytes
 
 from ..errors import DataError, name_rows
@@ -103,6 +102,8 @@ def _text(path: Path, encoding: str | None) -> str:
 
 def _sas(path: Path, encoding: str | None) -> pd.DataFrame:
     transport = path.suffix.lower() == ".xpt"  # which does not state its encoding
+    import pyreadstat  # slow to import
+
     reader: Any = pyreadstat.read_xport if transport else pyreadstat.read_sas7bdat
     encoding = encoding or ("latin1" if transport else None)
     read = partial(reader, path, encoding=encoding, row_limit=MOST_ROWS + 1)
