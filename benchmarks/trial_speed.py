@@ -47,6 +47,11 @@ def other_responses():
     kinds = {
         "binary": (DoseResponse.binary, 0.5, respond),
         "count": (DoseResponse.count, 10, lambda x, rng: rng.poisson(np.exp(1 + x / 40))),
+        "overdispersed": (
+            partial(DoseResponse.count, family="negative_binomial"),
+            10,
+            lambda x, rng: rng.poisson(rng.gamma(10, 0.1) * np.exp(1 + x / 40)),
+        ),
         "continuous": (DoseResponse.continuous, 10, lambda x, rng: rng.normal(x / 5, 2)),
     }
     rows, targets = [], []
@@ -60,7 +65,7 @@ def other_responses():
             ]
             row[kind] = 1000 * np.median([timed(partial(enrol, *x))[1] for x in runs])
         rows.append(row)
-        for kind in "count", "continuous":
+        for kind in "count", "overdispersed", "continuous":
             work = f"{subjects} subjects, {predictor}: {kind} over binary"
             targets.append(target(work, row[kind] / row["binary"], 5, at_least=False))
     show("Milliseconds for a whole trial", rows)

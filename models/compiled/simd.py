@@ -1,4 +1,4 @@
-"""exp and log that numba can vectorise, and a PyTensor mode that uses them.
+"""exp, log and log Γ that numba can vectorise, and a PyTensor mode that uses them.
 
 Calls to the C library run one value at a time, and are most of the cost of a particle's
 likelihood. These are branch-free polynomials, accurate to a few units in the last place.
@@ -13,6 +13,7 @@ from pytensor.compile.mode import Mode, get_mode
 from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.tensor.elemwise import Elemwise
+from scipy.special import bernoulli
 
 from ..arrays import Array
 from .jit import KernelOp, kernel, kernel_in_order, kernel_part
@@ -27,8 +28,11 @@ _SINGLE_LN2_HIGH, _SINGLE_LN2_LOW = np.float32(355 / 512), np.float32(math.log(2
 _SINGLE_ROUNDER = np.float32(1.5 * 2.0**23)
 _LOG_SERIES = tuple(2 / k for k in range(19, 0, -2))
 _LONG_LOG_SERIES = tuple(2 / k for k in range(31, 0, -2))
-_REPLACED = (scalar.exp, scalar.log, scalar.log1p, scalar.sigmoid, scalar.softplus)
-_EXP, _LOG, _LOG1P, _SIGMOID, _SOFTPLUS = range(len(_REPLACED))
+_STIRLING = tuple(float(b) / (k * (k - 1)) for k, b in enumerate(bernoulli(16)) if k > 1 and b)[
+    ::-1
+]
+_REPLACED = (scalar.exp, scalar.log, scalar.log1p, scalar.sigmoid, scalar.gammaln, scalar.softplus)
+_EXP, _LOG, _LOG1P, _SIGMOID, _GAMMALN, _SOFTPLUS = range(len(_REPLACED))
 
 
 @kernel_in_order
@@ -94,6 +98,14 @@ def log_near_one(x: float) -> float:
     return s * _polynomial(_LONG_LOG_SERIES, s * s)
 
 
+@kernel_in_order
+def _stirling(x: float) -> float:
+    """log Γ(x), for x of at least 8."""
+    inverse = 1 / x
+    series = inverse * _polynomial(_STIRLING, inverse * inverse)
+    return (x - 0.5) * (log(x) - 1) + (0.5 * math.log(2 * math.pi) - 0.5 + series)
+
+
 @kernel_part
 def exp_in_place(x: Array) -> None:
     for i in range(len(x)):
@@ -122,6 +134,12 @@ def _each(function: int, x: Array) -> Array:
     elif function == _SIGMOID:
         for i in range(len(x)):
             result[i] = 1 / (1 + exp(-x[i]))
+    elif function == _GAMMALN:
+        for i in range(len(x)):
+            result[i] = _stirling(x[i])
+        for i in range(len(x)):
+            if not 8 <= x[i] < 1e300:
+                result[i] = math.lgamma(x[i])
     else:  # softplus(x) - max(x, 0), in two short loops
         for i in range(len(x)):
             result[i] = exp(-abs(x[i]))

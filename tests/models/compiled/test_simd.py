@@ -2,7 +2,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, gammaln
 
 from posology.models.compiled.graphs import CompiledGraph
 from posology.models.compiled.jit import kernel
@@ -30,7 +30,7 @@ def compiled():
     return dict(zip(EXACT, function(POINTS), strict=True))
 
 
-@pytest.mark.parametrize("name", EXACT)
+@pytest.mark.parametrize("name", [*EXACT, "gammaln"])
 def test_the_vector_function_is_the_one_compiled(name, monkeypatch):
     functions, real = [], pm.compile
     monkeypatch.setattr(
@@ -45,6 +45,12 @@ def test_the_vector_function_is_the_one_compiled(name, monkeypatch):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_every_value_matches_numpy(name, compiled):
     assert_allclose(compiled[name], EXACT[name](POINTS), rtol=2e-15, atol=1e-308)
+
+
+def test_log_gamma_matches_scipy():
+    x, points = pt.vector(), np.r_[SIZES[(SIZES > 1e-300) | (SIZES == 0)], -0.5, -8.5, np.nan]
+    (found,) = CompiledGraph([x], [pt.gammaln(x)], vectorise=True).bind()(points)
+    assert_allclose(found, gammaln(points), rtol=2e-15, atol=1e-15)
 
 
 def test_the_single_precision_exp_is_right_to_its_last_places():
