@@ -26,11 +26,12 @@ def test_the_sobol_set_is_calibrated_and_the_check_sees_a_planted_error():
         assert least_p(replicate, 200) < 0.001
 
 
-@pytest.mark.parametrize("sampler", ["gibbs", "conjugate"])
+@pytest.mark.parametrize("sampler", ["gibbs", pytest.param("conjugate", marks=pytest.mark.slow)])
 def test_the_gibbs_steps_are_calibrated(sampler):
     assert least_p(partial(calibration.classic, sampler=sampler), 30) > 0.01
 
 
+@pytest.mark.slow
 def test_the_check_sees_the_papers_n_in_place_of_the_rank():
     with calibration.with_n_for_the_rank():
         assert least_p(partial(calibration.classic, sampler="conjugate"), 10) < 1e-4

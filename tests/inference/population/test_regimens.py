@@ -62,7 +62,7 @@ def test_a_subject_under_any_doses_is_the_sum_of_single_ones(oral, doses):
 
 def test_a_steady_state_follows_from_a_single_dose(oral):
     found = oral.exposure(regimen=DAILY, level=2)
-    fine = np.linspace(0, 12, 2401)
+    fine = np.linspace(0, 12, 241)
     curve = mean_curve(AT_STEADY, fine)
     once = np.trapezoid(mean_curve(ORAL, fine), fine)
     true = {"ctrough": curve[-1], "auc": truth(ORAL)["auc_inf"], "cmax": curve.max()}
