@@ -36,7 +36,7 @@ _EXP, _LOG, _LOG1P, _SIGMOID, _GAMMALN, _SOFTPLUS = range(len(_REPLACED))
 
 
 @kernel_in_order
-def _polynomial(coefficients: Any, x: float) -> float:
+def _polynomial(coefficients: Any, x: Any) -> Any:
     """Horner's rule on the odd and the even powers side by side. The highest, first, is odd."""
     odd, even = coefficients[0], coefficients[1]
     for k in range(2, len(coefficients), 2):

@@ -114,7 +114,7 @@ class Rows:
 
         It is summed over a parent's two values. Any other missing outcome's term is dropped.
         """
-        table = np.empty((len(fields), *np.broadcast(*fields).shape))
+        table: Any = np.empty((len(fields), *np.broadcast(*fields).shape))
         for row, values in zip(table, fields, strict=True):
             row[:] = values
         pointwise, *rest = self._integrated(density, theta, table.reshape(len(fields), -1))
