@@ -13,12 +13,15 @@ class _Library(JITCodeLibrary):
     Copies can differ in their rounding. Each kernel keeps its own, not the first to be loaded.
     """
 
-    is_part = False
+    is_part, unrolls = False, True
 
     def _optimize_final_module(self) -> None:
         if not self.is_part:
             _relink(self._final_module, "linkonce_odr", "internal")
-            _optimise(self._final_module, self._codegen._tm)
+            if self.unrolls:
+                super()._optimize_final_module()
+            else:
+                _optimise_rolled(self._final_module, self._codegen._tm)
             return
         self._shared_module = self._final_module.clone()
         _relink(self._shared_module, "external", "linkonce_odr")
@@ -26,8 +29,7 @@ class _Library(JITCodeLibrary):
             _relink(self._final_module, linkage, "available_externally")  # so no machine code
 
 
-def _optimise(module: Any, machine: Any) -> None:
-    """As numba does, but unrolling loops again would take a fifth longer, for no gain."""
+def _optimise_rolled(module: Any, machine: Any) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization, tuning.loop_unrolling = True, False
     builder = llvm.create_pass_builder(machine, tuning)
@@ -44,8 +46,17 @@ def _relink(module: Any, old: str, new: str) -> None:
 
 
 class OncePerCaller(Compiler):
+    unrolls = True
+
     def compile_extra(self, func: Any) -> Any:
         self.state.library = library = _Library(self.state.targetctx.codegen(), func.__qualname__)
         library.is_part = self.state.flags.no_cpython_wrapper
+        library.unrolls = self.unrolls
         library.enable_object_caching()
         return super().compile_extra(func)
+
+
+class Rolled(OncePerCaller):
+    """Unrolls no loops. A large kernel whose loops are over lanes compiles a fifth sooner."""
+
+    unrolls = False

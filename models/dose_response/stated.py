@@ -69,17 +69,23 @@ class StatedModel(Portable):
         declared = self.declared
         columns = [self.pymc[x] for x in (*self.columns, *self.rows.strata)]
         data = [*declared.doses, *declared.responses, *columns]
-        if self.rows.others:
-            return self.graphs.density(data, joint=declared.observed)
-        return self.graphs.density(data, repeated=declared.responses)
+        joint = declared.observed if self.rows.others else ()
+        return self.graphs.density(data, joint, declared.responses if self._repeats else ())
+
+    @property
+    def _repeats(self) -> bool:
+        """Whether a look-ahead tries many values of one outcome at each dose."""
+        return self.rows.kinds in (("count",), ("continuous",))
 
     def density(self) -> Callable[..., Any]:
         """(particles, *the fields of some rows) → log-likelihoods, log prior, potentials.
 
-        An outcome may be a matrix of values for each row. The particles are the last axis.
+        Unless it is a lone binary one, an outcome may be a matrix of values for each row.
         """
-        evaluate = self.rows.integrated if self.rows.others else self.rows.repeated
-        return partial(evaluate, self._density.bind())
+        bound = self._density.bind()
+        if self.rows.others:
+            return partial(self.rows.integrated, bound)
+        return partial(self.rows.repeated, bound) if self._repeats else bound
 
     @cached_property
     def no_rows(self) -> Array:

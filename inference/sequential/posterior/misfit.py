@@ -46,8 +46,9 @@ def _variances(belief: Belief, rows: Array, fitted: Array, scale: Array) -> Arra
         low = np.maximum(2 * fitted - top, 0) * (not model.columns)
         steps = np.ceil((top - low + 1) / _COUNTS)[:, None]
         nodes = np.floor(low)[:, None] + steps * np.arange(_COUNTS)
-    dose, _, *others = rows.T.copy()
-    logs = belief.log_likelihood(dose, nodes.T, *others, theta=theta)
+    columns = rows.repeat(nodes.shape[1], axis=0).T.copy()
+    columns[1] = nodes.ravel()
+    logs = belief.log_likelihood(*columns, theta=theta).reshape(len(theta), *nodes.shape)
     if model.outcomes == "continuous":
         return np.mean(scale**2 / np.maximum(logs @ [-1, 2, -1], 1e-12), axis=0)
     chances = softmax(np.fmax(logs, -1e300), axis=-1)

@@ -9,6 +9,7 @@ import numpy as np
 from .....models.arrays import Array
 from .....models.compiled.jit import kernel, kernel_part
 from .....models.compiled.lanes import LANES, lanes, where
+from .....models.compiled.linking import Rolled
 from .....models.population.kinetic.blocks import (
     FIRST_OWN,
     FIRST_SAMPLE,
@@ -267,7 +268,7 @@ def _take_whole(move: int, new: Place, now: Place) -> None:
             _copy(new.offsets[k], now.offsets[k])
 
 
-@partial(kernel, nogil=True)
+@partial(kernel, nogil=True, pipeline_class=Rolled)
 def run(
     fixed: Fixed, tuning: Tuning, now: Place, new: Place, work: Work, steps: Array, gain: float,
     greedy: bool, sweeps: int, rng: Any,
