@@ -28,9 +28,7 @@ _SINGLE_LN2_HIGH, _SINGLE_LN2_LOW = np.float32(355 / 512), np.float32(math.log(2
 _SINGLE_ROUNDER = np.float32(1.5 * 2.0**23)
 _LOG_SERIES = tuple(2 / k for k in range(19, 0, -2))
 _LONG_LOG_SERIES = tuple(2 / k for k in range(31, 0, -2))
-_STIRLING = tuple(float(b) / (k * (k - 1)) for k, b in enumerate(bernoulli(16)) if k > 1 and b)[
-    ::-1
-]
+_STIRLING = tuple(float(bernoulli(16)[k]) / (k * (k - 1)) for k in range(16, 0, -2))
 _REPLACED = (scalar.exp, scalar.log, scalar.log1p, scalar.sigmoid, scalar.gammaln, scalar.softplus)
 _EXP, _LOG, _LOG1P, _SIGMOID, _GAMMALN, _SOFTPLUS = range(len(_REPLACED))
 
